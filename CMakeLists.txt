@@ -1,0 +1,55 @@
+cmake_minimum_required(VERSION 3.25)
+project(Equigraph VERSION 0.1.0 LANGUAGES CXX)
+
+option(EQUIGRAPH_TESTS "Build the tests" ON)
+option(EQUIGRAPH_WERROR "Treat warnings as errors" OFF)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+# The program finds its worker and its plugin beside itself.
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+if(NOT CMAKE_BUILD_TYPE)
+  add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-O2>)
+endif()
+add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wno-missing-field-initializers;-fno-semantic-interposition>"
+                    $<$<AND:$<COMPILE_LANGUAGE:CXX>,$<BOOL:${EQUIGRAPH_WERROR}>>:-Werror>)
+add_link_options(LINKER:--as-needed)
+
+include(cmake/Dependencies.cmake)
+include(cmake/Embed.cmake)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
+list(FILTER sources EXCLUDE REGEX "src/cli/|_main\\.cpp$")
+add_library(equigraph_core STATIC ${sources})
+equigraph_embed(equigraph_core rules/*.rules src/render/assets/*)
+target_include_directories(equigraph_core PUBLIC include src)
+target_link_libraries(equigraph_core
+  PUBLIC fmt::fmt nlohmann_json::nlohmann_json TBB::tbb
+  PRIVATE ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf SQLite3::SQLite3 z3::libz3 PkgConfig::Graphviz
+          Threads::Threads ${CMAKE_DL_LIBS})
+set_source_files_properties(src/runtime/runtime.cpp PROPERTIES
+  COMPILE_DEFINITIONS EQUIGRAPH_DEFAULT_ORT_LIBRARY="${EQUIGRAPH_ORT_LIBRARY}")
+# Folding large weights spends its time in these loops.
+set_source_files_properties(src/ops/numeric.cpp PROPERTIES COMPILE_OPTIONS -O3)
+
+add_executable(equigraph-worker src/runtime/worker_main.cpp)
+target_include_directories(equigraph-worker SYSTEM PRIVATE ${EQUIGRAPH_ORT_INCLUDE_DIR})
+target_link_libraries(equigraph-worker PRIVATE equigraph_core)
+
+file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.cpp)
+add_executable(equigraph ${cli_sources})
+target_link_libraries(equigraph PRIVATE equigraph_core CLI11::CLI11)
+target_compile_definitions(equigraph PRIVATE EQUIGRAPH_VERSION="${PROJECT_VERSION}")
+target_compile_options(equigraph PRIVATE -O0)  # CLI11 is slow to optimize, and nothing here is hot.
+add_dependencies(equigraph equigraph-worker)
+
+add_subdirectory(cuda)
+
+if(EQUIGRAPH_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

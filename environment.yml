@@ -1,0 +1,27 @@
+# Everything that building, running and testing Equigraph needs. scripts/build installs it in .env/.
+channels: [conda-forge]
+dependencies:
+  - gxx=14
+  - sysroot_linux-64=2.28
+  - cmake>=4.4
+  - ninja
+  - pkg-config
+  - ccache
+  - patchelf
+  - libonnx=1.22
+  - libprotobuf
+  - onnxruntime-cpp=1.24.2=*cpu  # for its headers
+  - onnxruntime=1.26.0=*cpu      # the library to load by default
+  - tbb-devel
+  - libz3
+  - graphviz
+  - cli11
+  - nlohmann_json
+  - fmt
+  - libsqlite
+  - gtest
+  - nanobind
+  - scikit-build-core
+  - python=3.11
+  - onnx=1.22.0=*_2              # the build that shares libonnx
+  - pytest

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace equigraph {
+
+/// Where models run, and on what inputs. Each field is the command line's flag of that name: see docs/usage.md.
+struct RunOptions {
+  std::string target = "auto";
+  std::filesystem::path ort_library;
+  int threads = 0;  ///< 0 is the runtime's own choice.
+  int device = 0;
+  bool tf32 = true;
+  bool cuda_graph = false;
+  std::map<std::string, std::vector<std::int64_t>> input_shapes;
+  std::vector<std::string> inputs;  ///< Each an ONNX test-data folder, or `NAME:FILE.npy`.
+  std::optional<double> rtol, atol;
+  /// Receives lines of progress, and notes on choices that were made for the user.
+  std::function<void(const std::string&)> progress;
+};
+
+struct OptimizeOptions : RunOptions {
+  double time_budget = 60;  ///< In seconds.
+  bool portable = false;
+  double max_size_growth = 1.5;
+  std::vector<std::filesystem::path> rules;
+  std::vector<std::string> skip_rules;
+  std::filesystem::path plan, save_plan;
+  std::filesystem::path cache;         ///< Empty is the file in the user's cache folder.
+  std::filesystem::path json, report;  ///< Empty writes none.
+};
+
+}  // namespace equigraph

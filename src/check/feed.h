@@ -1,0 +1,16 @@
+#pragma once
+
+#include "ir/graph.h"
+
+namespace equigraph {
+
+/// How many different feeds `draw_feed` has.
+inline constexpr int feed_variants = 4;
+
+/// Seeded inputs for a graph. Inputs with a default, and those that are not tensors of known rank, are left out.
+///
+/// Variant 0 has the sample sizes and full masks, and is the one to time. The others have other sizes on the dynamic
+/// axes, and masks that are padded on the right, padded on the left, and empty.
+Feed draw_feed(const Graph& graph, int variant = 0);
+
+}  // namespace equigraph

@@ -1,0 +1,46 @@
+#include "ir/constant.h"
+
+#include <algorithm>
+
+#include "support/hash.h"
+
+namespace equigraph {
+
+ConstantPtr Constant::stored(Tensor tensor) {
+  constexpr std::size_t hashed_bytes = 256;  // Enough to tell weights apart without reading them.
+  auto constant = std::make_shared<Constant>();
+  const std::string_view bytes = tensor.bytes();
+  constant->type = tensor.type();
+  constant->hash = Hash()
+                       .add(constant->type.text())
+                       .add(bytes.substr(0, hashed_bytes))
+                       .add(bytes.substr(bytes.size() / 2, hashed_bytes))
+                       .value();
+  constant->tensor = std::move(tensor);
+  return constant;
+}
+
+ConstantPtr Constant::derived(Call call, std::vector<ConstantPtr> operands, std::size_t result) {
+  auto constant = std::make_shared<Constant>();
+  constant->type = call.results.at(result);
+  Hash hash;
+  hash.add(constant->type.text()).add(result);
+  for (const ConstantPtr& operand : operands) {
+    hash.add(operand->hash);
+    constant->depth = std::max(constant->depth, operand->depth + 1);
+  }
+  constant->hash = hash.value();
+  constant->call = std::move(call);
+  constant->operands = std::move(operands);
+  constant->result = result;
+  return constant;
+}
+
+bool identical(const Constant& a, const Constant& b) {
+  if (&a == &b) return true;
+  return a.hash == b.hash && a.call.op == b.call.op && a.result == b.result && a.call.attributes == b.call.attributes &&
+         a.tensor == b.tensor &&
+         std::ranges::equal(a.operands, b.operands, [](auto& x, auto& y) { return identical(*x, *y); });
+}
+
+}  // namespace equigraph

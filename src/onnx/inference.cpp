@@ -1,0 +1,134 @@
+#include "onnx/inference.h"
+
+#include <onnx/defs/schema.h>
+#include <onnx/shape_inference/implementation.h>
+
+#include <deque>
+
+#include "onnx/reader.h"
+#include "ops/numeric.h"
+#include "ops/shape_arithmetic.h"
+
+namespace equigraph {
+namespace {
+
+/// Larger constants are weights, which no shape depends on.
+constexpr std::int64_t largest_shape_operand = 1024;
+
+/// What holds of an If's result whichever branch runs.
+std::vector<Type> branch_types(const Node& node, std::size_t count) {
+  std::vector<Type> types(count, Type::unknown());
+  const auto *yes = node.attributes.get_if<Body>("then_branch"), *no = node.attributes.get_if<Body>("else_branch");
+  if (!yes || !no || (*yes)->outputs().size() != count || (*no)->outputs().size() != count) return types;
+  for (std::size_t i = 0; i < count; ++i) {
+    const Type &a = (**yes)[(*yes)->outputs()[i].value].type, &b = (**no)[(*no)->outputs()[i].value].type;
+    if (!a.is_known() || !b.is_known() || a.rank() != b.rank()) continue;
+    types[i] = a;
+    for (int axis = 0; axis < a.rank(); ++axis) {
+      if (a.dim(axis) != b.dim(axis)) types[i].shape[axis] = Dim::unknown();
+    }
+  }
+  return types;
+}
+
+}  // namespace
+
+Type declared_type(const onnx::TypeProto& proto) {
+  if (!proto.has_tensor_type()) return Type::unknown();
+  const auto& tensor = proto.tensor_type();
+  Type type{static_cast<DataType>(std::clamp(tensor.elem_type(), 0, 255)), {}, tensor.has_shape()};
+  for (const auto& dim : tensor.shape().dim()) {
+    type.shape.push_back(dim.has_dim_value() && dim.dim_value() >= 0 ? Dim(dim.dim_value()) : Dim::unknown());
+  }
+  return type;
+}
+
+Type without_extents(Type type) {
+  for (Dim& dim : type.shape) dim = Dim::unknown();
+  return type;
+}
+
+void write_type(const Type& type, onnx::TypeProto& proto) {
+  auto& tensor = *proto.mutable_tensor_type();
+  tensor.set_elem_type(static_cast<int>(type.dtype));
+  if (!type.has_shape) return;
+  auto& shape = *tensor.mutable_shape();
+  for (const Dim& dim : type.shape) {
+    dim.is_static() ? shape.add_dim()->set_dim_value(dim.size()) : shape.add_dim()->set_dim_param(dim.text());
+  }
+}
+
+ForeignInference::ForeignInference(const onnx::ModelProto& model) {
+  for (const auto& opset : model.opset_import()) {
+    opsets_[is_default_domain(opset.domain()) ? "" : opset.domain()] = static_cast<int>(opset.version());
+  }
+  for (const auto& function : model.functions()) {
+    if (function.overload().empty()) functions_[function.domain() + ":" + function.name()] = &function;
+  }
+}
+
+std::vector<Type> ForeignInference::operator()(const Graph& graph, const Node& node, onnx::NodeProto& proto) const {
+  const auto count = static_cast<std::size_t>(proto.output_size());
+  if (node.domain.empty() && node.op_type == "If") return branch_types(node, count);
+  // A node that inference refuses may still run, or be the runtime's to refuse. Either way its types are unknown.
+  try {
+    std::vector<Type> types = by_schema(graph, node, proto);
+    if (const auto shape = infer_computed_shape(graph, node); shape && count == 1) types[0] = {types[0].dtype, *shape};
+    return types;
+  } catch (const std::exception&) {
+    return {count, Type::unknown()};
+  }
+}
+
+std::vector<Type> ForeignInference::by_schema(const Graph& graph, const Node& node, onnx::NodeProto& proto) const {
+  std::vector<Type> types(proto.output_size(), Type::unknown());
+  std::deque<onnx::TypeProto> input_types;
+  std::deque<onnx::TensorProto> input_data;
+  std::unordered_map<std::string, onnx::TypeProto*> types_by_name;
+  std::unordered_map<std::string, const onnx::TensorProto*> data_by_name;
+  std::unordered_map<std::string, Dim> extents;
+  for (int slot = 0; slot < proto.input_size(); ++slot) {
+    if (node.inputs[slot] == no_value) continue;
+    const Value& value = graph[node.inputs[slot]];
+    if (value.type.dtype == DataType::unknown) return types;
+    write_type(value.type, *(types_by_name[proto.input(slot)] = &input_types.emplace_back()));
+    for (const Dim& dim : value.type.shape) extents[dim.text()] = dim;
+    if (value.constant && value.type.bytes() <= largest_shape_operand) {
+      write_tensor(evaluate(*value.constant), input_data.emplace_back());
+      data_by_name[proto.input(slot)] = &input_data.back();
+    }
+  }
+
+  const onnx::ShapeInferenceOptions options;
+  onnx::shape_inference::InferenceContextImpl context(proto, types_by_name, data_by_name, {}, options);
+  const auto opset = opsets_.find(node.domain);
+  const auto* schema =
+      opset == opsets_.end() ? nullptr : onnx::OpSchemaRegistry::Schema(node.op_type, opset->second, node.domain);
+  if (const auto function = functions_.find(node.domain + ":" + node.op_type);
+      function != functions_.end() && proto.overload().empty()) {
+    std::vector<onnx::TypeProto> arguments;
+    for (const std::string& name : proto.input())
+      arguments.push_back(name.empty() ? onnx::TypeProto() : *types_by_name[name]);
+    const auto results = onnx::shape_inference::InferFunctionOutputTypes(
+        *function->second, arguments, {proto.attribute().begin(), proto.attribute().end()});
+    for (std::size_t i = 0; i < std::min(types.size(), results.size()); ++i) *context.getOutputType(i) = results[i];
+  } else if (schema && schema->has_type_and_shape_inference_function()) {
+    schema->Verify(proto);
+    schema->GetTypeAndShapeInferenceFunction()(context);
+    schema->CheckInputOutputType(context);
+  } else {
+    return types;
+  }
+
+  for (std::size_t i = 0; i < types.size(); ++i) {
+    const onnx::TypeProto& inferred = *context.getOutputType(i);
+    types[i] = declared_type(inferred);
+    for (int axis = 0; axis < types[i].rank(); ++axis) {
+      const auto extent = extents.find(inferred.tensor_type().shape().dim(axis).dim_param());
+      if (extent != extents.end()) types[i].shape[axis] = extent->second;
+    }
+  }
+  return types;
+}
+
+}  // namespace equigraph

@@ -1,0 +1,191 @@
+// Operators that work element by element, with broadcasting.
+
+#include <numbers>
+
+#include "ops/op.h"
+
+namespace equigraph {
+namespace {
+
+using Arrays = Op::Arrays;
+using Formula = std::function<Array(Algebra&, const Attributes&, Arrays)>;
+
+enum class Takes : std::uint8_t { anything, numbers, floats, booleans };
+
+struct Signature {
+  int inputs = 1;
+  Takes takes = Takes::floats;
+  bool gives_boolean = false;
+  int since = 7;
+  double work = 1;
+};
+
+Shape common_shape(const std::vector<Type>& types) {
+  Shape shape;
+  for (const Type& type : types) shape = broadcast_shapes(shape, type.shape);
+  return shape;
+}
+
+Op define(std::string_view name, Signature signature, Formula formula, std::vector<AttributeSpec> attributes = {}) {
+  return {
+      .name = name,
+      .kind = OpKind::elementwise,
+      .since = signature.since,
+      .min_inputs = signature.inputs == Op::variadic ? 1 : signature.inputs,
+      .max_inputs = signature.inputs,
+      .attributes = std::move(attributes),
+      .infer =
+          [signature](Call& call, const Setting&) {
+            const DataType dtype = same_dtype(call.inputs);
+            require(signature.takes != Takes::floats || is_float(dtype), "the operands must be floats");
+            require(signature.takes == Takes::anything ||
+                        (dtype == DataType::boolean) == (signature.takes == Takes::booleans),
+                    "the operands have the wrong element type");
+            for (const auto& [key, value] : call.attributes) {
+              require(
+                  key == "approximate" ? value.index() == Attribute("").index() : std::holds_alternative<float>(value),
+                  "an attribute has the wrong type");
+            }
+            call.results = {{signature.gives_boolean ? DataType::boolean : dtype, common_shape(call.inputs)}};
+          },
+      .meaning = [formula = std::move(formula)](Algebra& a, const Call& call,
+                                                Arrays x) { return std::vector{formula(a, call.attributes, x)}; },
+      .work = [signature](const Call&) { return signature.work; },
+  };
+}
+
+Formula directly(Fn fn) {
+  return [fn](Algebra& a, const Attributes&, Arrays x) { return a.map(fn, x); };
+}
+
+Formula folded_with(Fn fn) {
+  return [fn](Algebra& a, const Attributes&, Arrays x) {
+    Array result = x[0];
+    for (const Array& next : x.subspan(1)) result = a.apply(fn, {result, next});
+    return result;
+  };
+}
+
+Formula ordering(bool swapped, bool or_equal) {
+  return [=](Algebra& a, const Attributes&, Arrays x) {
+    const Array less = a.apply(Fn::less, {x[swapped ? 1 : 0], x[swapped ? 0 : 1]});
+    return or_equal ? a.apply(Fn::max, {less, a.map(Fn::equal, x)}) : less;
+  };
+}
+
+Array with(Algebra& a, Fn fn, const Array& x, double number) { return a.apply(fn, {x, a.number(number, x)}); }
+
+Array reciprocal(Algebra& a, const Array& x) { return a.apply(Fn::div, {a.number(1, x), x}); }
+
+Array hard_sigmoid(Algebra& a, const Array& x, double alpha, double beta) {
+  return with(a, Fn::max, with(a, Fn::min, with(a, Fn::add, with(a, Fn::mul, x, alpha), beta), 1), 0);
+}
+
+Array gelu(Algebra& a, const Attributes& attributes, Arrays operands) {
+  const Array& x = operands[0];
+  Array gate;
+  if (attributes.text("approximate") == "tanh") {
+    const Array cubic = a.apply(Fn::add, {x, with(a, Fn::mul, with(a, Fn::pow, x, 3), 0.044715)});
+    gate = a.apply(Fn::tanh, {with(a, Fn::mul, cubic, std::numbers::sqrt2 * std::numbers::inv_sqrtpi)});
+  } else {
+    gate = a.apply(Fn::erf, {with(a, Fn::div, x, std::numbers::sqrt2)});
+  }
+  return with(a, Fn::mul, a.apply(Fn::mul, {x, with(a, Fn::add, gate, 1)}), 0.5);
+}
+
+Array clip(Algebra& a, const Attributes& attributes, Arrays operands) {
+  Array x = operands[0];
+  if (attributes.contains("min")) x = with(a, Fn::max, x, attributes.real("min"));
+  if (attributes.contains("max")) x = with(a, Fn::min, x, attributes.real("max"));
+  return x;
+}
+
+Op where() {
+  Op op = define("Where", {.inputs = 3, .since = 9}, directly(Fn::select));
+  op.infer = [](Call& call, const Setting&) {
+    require(call.inputs[0].dtype == DataType::boolean, "the condition must be boolean");
+    call.results = {{same_dtype(std::span(call.inputs).subspan(1)), common_shape(call.inputs)}};
+  };
+  return op;
+}
+
+DataType cast_target(const Attributes& attributes) {
+  const std::int64_t to = attributes.integer("to");
+  require(0 < to && to < 256 && is_computable(static_cast<DataType>(to)), "the target type is not modelled");
+  return static_cast<DataType>(to);
+}
+
+Op cast() {
+  Op op = define("Cast", {}, [](Algebra& a, const Attributes& at, Arrays x) { return a.cast(x[0], cast_target(at)); },
+                 {{"to"}, {"saturate", 1}});
+  op.infer = [](Call& call, const Setting&) { call.results = {{cast_target(call.attributes), call.inputs[0].shape}}; };
+  return op;
+}
+
+}  // namespace
+
+std::vector<Op> elementwise_ops() {
+  constexpr Signature transcendental{.work = 12}, arithmetic{2, Takes::numbers}, logic{2, Takes::booleans};
+  constexpr Signature any_count{Op::variadic, Takes::numbers, false, 8}, comparison{2, Takes::numbers, true};
+  constexpr Signature weak_comparison{2, Takes::numbers, true, 12};
+  using At = const Attributes&;
+  return {
+      define("Identity", {1, Takes::anything}, [](Algebra&, At, Arrays x) { return x[0]; }),
+      define("Neg", {1, Takes::numbers}, directly(Fn::neg)),
+      define("Abs", {1, Takes::numbers},
+             [](Algebra& a, At, Arrays x) {
+               const Array negative = with(a, Fn::less, x[0], 0);
+               return a.apply(Fn::select, {negative, a.map(Fn::neg, x), with(a, Fn::add, x[0], 0)});
+             }),
+      define("Relu", {1, Takes::numbers}, [](Algebra& a, At, Arrays x) { return with(a, Fn::max, x[0], 0); }),
+      define("Floor", {}, directly(Fn::floor)),
+      define("Ceil", {},
+             [](Algebra& a, At, Arrays x) { return a.apply(Fn::neg, {a.apply(Fn::floor, {a.map(Fn::neg, x)})}); }),
+      define("Reciprocal", {}, [](Algebra& a, At, Arrays x) { return reciprocal(a, x[0]); }),
+      define("Sqrt", {.work = 4}, directly(Fn::sqrt)),
+      define("Exp", transcendental, directly(Fn::exp)),
+      define("Log", transcendental, directly(Fn::log)),
+      define("Tanh", transcendental, directly(Fn::tanh)),
+      define("Sin", transcendental, directly(Fn::sin)),
+      define("Cos", transcendental, directly(Fn::cos)),
+      define("Erf", {.since = 9, .work = 12}, directly(Fn::erf)),
+      define("Sigmoid", transcendental,
+             [](Algebra& a, At, Arrays x) {
+               return reciprocal(a, with(a, Fn::add, a.apply(Fn::exp, {a.map(Fn::neg, x)}), 1));
+             }),
+      define("LeakyRelu", {},
+             [](Algebra& a, At at, Arrays x) {
+               return a.apply(Fn::select, {with(a, Fn::less, x[0], 0), with(a, Fn::mul, x[0], at.real("alpha")), x[0]});
+             },
+             {{"alpha", 0.01F}}),
+      define("HardSigmoid", {},
+             [](Algebra& a, At at, Arrays x) { return hard_sigmoid(a, x[0], at.real("alpha"), at.real("beta")); },
+             {{"alpha", 0.2F}, {"beta", 0.5F}}),
+      define("HardSwish", {.since = 14},
+             [](Algebra& a, At, Arrays x) { return a.apply(Fn::mul, {x[0], hard_sigmoid(a, x[0], 1.0 / 6, 0.5)}); }),
+      define("Gelu", {.since = 20, .work = 16}, gelu, {{"approximate", "none"}}),
+      define("Clip", {}, clip,
+             {{.name = "min", .slot = 1, .input_since = 11}, {.name = "max", .slot = 2, .input_since = 11}}),
+      define("IsNaN", {.gives_boolean = true, .since = 9}, directly(Fn::is_nan)),
+      define("Not", {1, Takes::booleans}, [](Algebra& a, At, Arrays x) { return with(a, Fn::equal, x[0], 0); }),
+      define("Add", arithmetic, directly(Fn::add)),
+      define("Sub", arithmetic, directly(Fn::sub)),
+      define("Mul", arithmetic, directly(Fn::mul)),
+      define("Div", arithmetic, directly(Fn::div)),
+      define("Pow", {.inputs = 2, .work = 12}, directly(Fn::pow)),
+      define("Sum", {Op::variadic, Takes::numbers}, folded_with(Fn::add)),
+      define("Max", any_count, folded_with(Fn::max)),
+      define("Min", any_count, folded_with(Fn::min)),
+      define("And", logic, directly(Fn::min)),
+      define("Or", logic, directly(Fn::max)),
+      define("Equal", {2, Takes::anything, true}, directly(Fn::equal)),
+      define("Less", comparison, ordering(false, false)),
+      define("Greater", comparison, ordering(true, false)),
+      define("LessOrEqual", weak_comparison, ordering(false, true)),
+      define("GreaterOrEqual", weak_comparison, ordering(true, true)),
+      where(),
+      cast(),
+  };
+}
+
+}  // namespace equigraph

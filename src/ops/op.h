@@ -1,0 +1,100 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "ir/constant.h"
+#include "ops/algebra.h"
+
+namespace equigraph {
+
+/// One attribute of an operator's normal form, and how each opset spells it.
+struct AttributeSpec {
+  std::string_view name;
+  std::optional<Attribute> fallback{};    ///< ONNX's default. It is filled in on reading and left out on writing.
+  std::optional<std::int64_t> neutral{};  ///< A list that holds only this number is left out on writing.
+  int since = 1;                          ///< The first opset that can say anything but the default.
+  int slot = -1;                          ///< The input that it became...
+  int input_since = 0;                    ///< ...in this opset.
+};
+
+enum class OpKind : std::uint8_t {
+  elementwise,  ///< Each result element comes from the operands' elements at its place, after broadcasting.
+  reshape,      ///< The same elements in the same order.
+  movement,     ///< Copies elements, and computes none.
+  linear,       ///< A convolution or a matrix product: where the time usually goes.
+  other,
+};
+
+/// What is known when a call's results are inferred, beside the call itself.
+struct Setting {
+  int opset;
+  std::size_t output_count = 1;
+};
+
+/// An operator's whole definition. Everything else (importer, exporter, folder, verifier, estimate) reads this.
+///
+/// In normal form every attribute is present, axes are not negative, padding is explicit, and what later opsets pass as
+/// a constant input (a target shape, axes, slice bounds) is an attribute.
+struct Op {
+  using Arrays = std::span<const Array>;
+  static constexpr int variadic = 1 << 30;
+
+  std::string_view name;
+  OpKind kind = OpKind::other;
+  int since = 7;  ///< The first opset in which we read and write it.
+  int min_inputs = 1, max_inputs = 1;
+  std::vector<AttributeSpec> attributes{};
+  /// Brings `call.attributes` into normal form and sets `call.results`. Throws `IllFormed`.
+  std::function<void(Call& call, const Setting& setting)> infer;
+  /// The results, from the operands. Of `call`, only the attributes and the results' types may be read.
+  std::function<std::vector<Array>(Algebra& algebra, const Call& call, Arrays operands)> meaning;
+  /// Arithmetic operations for each element of the result, for the static estimate. If unset, 1 or 0 by kind.
+  std::function<double(const Call& call)> work{};
+  /// Adds the attributes that files state although the normal form implies them.
+  std::function<void(Call& call)> spell{};
+};
+
+/// The operator of ONNX's default domain with this name, or null if it is not defined here.
+const Op* find_op(std::string_view name);
+const std::vector<Op>& all_ops();
+
+/// Checks operands and attributes, and returns the call in normal form with its results. Throws `IllFormed`.
+Call make_call(const Op& op, std::vector<Type> inputs, Attributes attributes, const Setting& setting);
+
+// For the definitions.
+
+std::vector<Op> elementwise_ops();
+std::vector<Op> layout_ops();
+std::vector<Op> indexing_ops();
+std::vector<Op> window_ops();
+std::vector<Op> product_ops();
+std::vector<Op> reduction_ops();
+
+/// Throws `IllFormed` with the reason unless the condition holds.
+void require(bool condition, const char* reason);
+/// `axis` counted from the front. Throws `IllFormed` if it is out of range.
+int normal_axis(std::int64_t axis, int rank);
+/// The same for several, which must differ. The result is ascending.
+Ints normal_axes(const Ints& axes, int rank);
+/// Throws `IllFormed` if the shapes do not broadcast.
+Shape broadcast_shapes(const Shape& a, const Shape& b);
+/// Throws `IllFormed` if both are static and differ. Otherwise returns the one that says more.
+Dim same_extent(const Dim& a, const Dim& b);
+/// Throws `IllFormed` unless all have one element type, which it returns.
+DataType same_dtype(std::span<const Type> types);
+/// 0, 1, ..., count - 1.
+Ints iota(std::int64_t count);
+
+template <class T>
+std::vector<T> permuted(const std::vector<T>& items, const Ints& perm) {
+  std::vector<T> result;
+  result.reserve(perm.size());
+  for (const std::int64_t index : perm) result.push_back(items.at(index));
+  return result;
+}
+
+}  // namespace equigraph

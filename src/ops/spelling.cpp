@@ -1,0 +1,98 @@
+#include "ops/spelling.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "ops/numeric.h"
+#include "ops/shape_arithmetic.h"
+
+namespace equigraph {
+namespace {
+
+bool is_input(const AttributeSpec& spec, int opset) { return spec.slot >= 0 && opset >= spec.input_since; }
+
+Attribute as_attribute(const Value& operand) {
+  require(operand.constant && is_computable(operand.type.dtype) && operand.type.rank() <= 1, "an operand is computed");
+  const Tensor tensor = evaluate(*operand.constant);
+  if (!is_float(tensor.dtype())) {
+    require(tensor.dims().size() == 1, "a list is not one-dimensional");
+    return tensor.values<std::int64_t>();
+  }
+  require(tensor.count() == 1, "a scalar has several elements");
+  const double value = tensor.values<double>()[0];
+  require(static_cast<float>(value) == value, "a scalar does not fit an attribute");
+  return static_cast<float>(value);
+}
+
+void drop_omitted_tail(std::vector<ValueId>& values) {
+  while (!values.empty() && values.back() == no_value) values.pop_back();
+}
+
+Call normalize(const Graph& graph, Node& node) {
+  const Op& op = *node.op;
+  drop_omitted_tail(node.outputs);
+  for (const AttributeSpec& spec : op.attributes) {
+    if (!is_input(spec, graph.opset()) || node.input(spec.slot) == no_value) continue;
+    const Value& operand = graph[std::exchange(node.inputs[spec.slot], no_value)];
+    if (op.name == "Reshape" && operand.contents) {
+      const auto target = constant_target(graph, node, *operand.contents);
+      require(target.has_value(), "no constant says the target shape");
+      node.attributes = {{"shape", *target}};
+    } else {
+      node.attributes.insert_or_assign(std::string(spec.name), as_attribute(operand));
+    }
+  }
+  drop_omitted_tail(node.inputs);
+  std::vector<Type> inputs;
+  for (const ValueId input : node.inputs) {
+    require(input != no_value, "an input is omitted");
+    inputs.push_back(graph[input].type);
+  }
+  Call call = make_call(op, std::move(inputs), node.attributes, {graph.opset(), node.outputs.size()});
+  require(call.results.size() == node.outputs.size() && std::ranges::count(node.outputs, no_value) == 0,
+          "optional outputs are asked for");
+  node.attributes = call.attributes;
+  return call;
+}
+
+}  // namespace
+
+std::optional<Call> adopt(const Graph& graph, Node& node) {
+  const Op* op = node.domain.empty() ? find_op(node.op_type) : nullptr;
+  if (!op) return std::nullopt;
+  try {
+    Node known = node;
+    known.op = op;
+    Call call = normalize(graph, known);
+    node = std::move(known);
+    return call;
+  } catch (const IllFormed&) {
+    return std::nullopt;
+  }
+}
+
+bool is_implied(const AttributeSpec& spec, const Attributes& attributes) {
+  const auto found = attributes.find(spec.name);
+  if (found == attributes.end() || found->second == spec.fallback) return true;
+  const auto* list = std::get_if<Ints>(&found->second);
+  return list && spec.neutral && std::ranges::all_of(*list, [&](std::int64_t each) { return each == spec.neutral; });
+}
+
+Spelling spell(Call call, int opset) {
+  if (call.op->spell) call.op->spell(call);
+  Spelling spelling;
+  for (const AttributeSpec& spec : call.op->attributes) {
+    if (is_implied(spec, call.attributes)) continue;
+    const Attribute& value = call.attributes.find(spec.name)->second;
+    if (!is_input(spec, opset)) {
+      spelling.attributes.emplace(spec.name, value);
+    } else if (const auto* list = std::get_if<Ints>(&value)) {
+      spelling.operands[spec.slot] = Tensor::ints(*list);
+    } else {
+      spelling.operands[spec.slot] = Tensor::scalar(call.inputs[0].dtype, std::get<float>(value));
+    }
+  }
+  return spelling;
+}
+
+}  // namespace equigraph

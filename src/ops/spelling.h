@@ -1,0 +1,25 @@
+#pragma once
+
+// Between the normal form of a node and the way that one opset spells it.
+
+#include "ir/graph.h"
+#include "ops/op.h"
+
+namespace equigraph {
+
+/// Turns a node as a file spells it into a known one, and returns its call. Returns nothing and leaves the node as it
+/// is if we do not model it: another operator, an unknown type, a computed axis.
+std::optional<Call> adopt(const Graph& graph, Node& node);
+
+/// How a file spells a known node.
+struct Spelling {
+  Attributes attributes;
+  /// Constant inputs by slot. They come after the node's own inputs; slots in between are omitted.
+  std::map<int, Tensor> operands;
+};
+Spelling spell(Call call, int opset);
+
+/// Whether a file may leave the attribute out.
+bool is_implied(const AttributeSpec& spec, const Attributes& attributes);
+
+}  // namespace equigraph

@@ -1,0 +1,13 @@
+#include "rewrite/native/native.h"
+
+#include <algorithm>
+
+namespace equigraph {
+
+Rules native_rules() {
+  Rules all;
+  for (const auto family : {cleanup_rules}) std::ranges::move(family(), std::back_inserter(all));
+  return all;
+}
+
+}  // namespace equigraph

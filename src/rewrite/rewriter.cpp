@@ -1,0 +1,68 @@
+#include "rewrite/rewriter.h"
+
+#include <algorithm>
+
+namespace equigraph {
+
+bool is_dead(const Graph& graph, NodeId id) {
+  const Node& node = graph[id];
+  return node.alive && node.domain.empty() && std::ranges::all_of(node.outputs, [&](ValueId output) {
+           return output == no_value || graph[output].uses.empty();
+         });
+}
+
+Rewriter::Outcome Rewriter::apply(const std::string& name, const Site& site) {
+  const Mark start = mark();
+  const std::int64_t weight_before = graph_.weight_bytes();
+  const auto undo = [&](Outcome outcome) { return rollback(start), outcome; };
+  const Node& root = graph_[site.nodes.at(0)];
+  const auto named = std::ranges::find_if(root.outputs, [](ValueId output) { return output != no_value; });
+  try {
+    Builder builder(graph_, named == root.outputs.end() ? root.op_type : graph_[*named].name);
+    site.apply(builder);
+  } catch (const IllFormed&) {
+    return undo(Outcome::declined);
+  }
+  const Graph::Changes raw = graph_.changes_since(start.checkpoint);
+  if (has_cycle(raw)) return undo(Outcome::declined);
+  std::vector<NodeId> suspects = site.nodes;
+  suspects.insert(suspects.end(), raw.added.begin(), raw.added.end());
+  for (const auto& [from, to] : raw.replaced) suspects.push_back(graph_[from].producer);
+  remove_dead(std::move(suspects));
+  if (graph_.weight_bytes() > std::max(weight_limit_, weight_before)) return undo(Outcome::too_large);
+  Graph::Changes changes = graph_.changes_since(start.checkpoint);
+  if (changes.removed.empty() && changes.replaced.empty()) return undo(Outcome::declined);
+  log_.push_back({name, std::move(changes)});
+  return Outcome::applied;
+}
+
+void Rewriter::rollback(const Mark& mark) {
+  graph_.rollback(mark.checkpoint);
+  log_.resize(mark.log_size);
+}
+
+void Rewriter::remove_dead(std::vector<NodeId> suspects) {
+  while (!suspects.empty()) {
+    const NodeId id = suspects.back();
+    suspects.pop_back();
+    if (id == no_node || !is_dead(graph_, id)) continue;
+    graph_.remove_node(id);
+    for (const ValueId input : graph_[id].inputs) {
+      if (input != no_value) suspects.push_back(graph_[input].producer);
+    }
+  }
+}
+
+// Merging nodes makes a cycle if one of them fed another. That takes a new node that joins several computed values,
+// and several replaced values.
+bool Rewriter::has_cycle(const Graph::Changes& changes) const {
+  if (changes.replaced.size() < 2) return false;
+  return std::ranges::any_of(changes.added, [&](NodeId id) {
+    const auto& inputs = graph_[id].inputs;
+    const auto is_computed = [&](ValueId input) { return graph_[input].producer != no_node; };
+    return std::ranges::count_if(inputs, is_computed) > 1 &&
+           std::ranges::any_of(inputs, [&](ValueId input) { return graph_.depends_on(input, {&id, 1}); });
+  });
+}
+
+}  // namespace equigraph

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <functional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "rewrite/rule.h"
+
+namespace equigraph {
+
+/// One edit that was made to a graph. Together they are its provenance.
+struct Applied {
+  std::string name;  ///< Of the rule, or of the simplifier's own step.
+  Graph::Changes changes;
+};
+
+/// Applies sites to a graph, whole or not at all, and records what became of which nodes.
+class Rewriter {
+ public:
+  /// No edit may take the graph's weights over `weight_limit` bytes.
+  explicit Rewriter(Graph& graph, std::int64_t weight_limit = INT64_MAX) : graph_(graph), weight_limit_(weight_limit) {}
+
+  const Graph& graph() const { return graph_; }
+  const std::vector<Applied>& log() const { return log_; }
+
+  enum class Outcome : std::uint8_t { applied, declined, too_large };
+  /// Applies the site and removes the nodes that it leaves dead. Unless that succeeds, the graph is as it was.
+  Outcome apply(const std::string& name, const Site& site);
+  Outcome apply(const Match& match) { return apply(match.rule->name, match.site); }
+  void set_body(NodeId id, const std::string& attribute, Body body) { graph_.set_body(id, attribute, std::move(body)); }
+
+  struct Mark {
+    Graph::Checkpoint checkpoint;
+    std::size_t log_size;
+  };
+  Mark mark() const { return {graph_.checkpoint(), log_.size()}; }
+  void rollback(const Mark& mark);
+
+ private:
+  void remove_dead(std::vector<NodeId> suspects);
+  bool has_cycle(const Graph::Changes& changes) const;
+
+  Graph& graph_;
+  std::int64_t weight_limit_;
+  std::vector<Applied> log_;
+};
+
+/// Whether the node can go: nothing reads it, and it is not a custom operator, which may have effects of its own.
+bool is_dead(const Graph& graph, NodeId id);
+
+}  // namespace equigraph

@@ -1,0 +1,65 @@
+#include "rewrite/rule.h"
+
+#include <algorithm>
+
+#include "rewrite/native/native.h"
+#include "rewrite/text/load.h"
+
+namespace equigraph {
+namespace {
+
+bool is_quantization(const Graph& graph, NodeId id) {
+  return id != no_node && graph[id].op_type.ends_with("uantizeLinear");
+}
+
+/// Whether the node computes on wide floats, whose rounding no quantizer beside it would magnify. Indices and
+/// conditions may be among its operands.
+bool is_over_reals(const Graph& graph, NodeId id) {
+  const Node& node = graph[id];
+  const auto is_wide = [&](ValueId value) {
+    return value != no_value && (graph[value].type.dtype == DataType::f32 || graph[value].type.dtype == DataType::f64);
+  };
+  const auto is_dequantized = [&](ValueId value) {
+    return value != no_value && is_quantization(graph, graph[value].producer);
+  };
+  const auto is_quantized = [&](ValueId value) {
+    return value != no_value &&
+           std::ranges::any_of(graph[value].uses, [&](Use use) { return is_quantization(graph, use.node); });
+  };
+  return std::ranges::any_of(node.inputs, is_wide) && std::ranges::none_of(node.inputs, is_dequantized) &&
+         std::ranges::none_of(node.outputs, is_quantized);
+}
+
+}  // namespace
+
+const Rules& builtin_rules() {
+  static const Rules rules = [] {
+    Rules all = native_rules();
+    std::ranges::move(shipped_text_rules(), std::back_inserter(all));
+    return all;
+  }();
+  return rules;
+}
+
+void RuleIndex::add(const Rule& rule) {
+  for (const std::string& root : rule.roots) by_root_[root].push_back(&rule);
+}
+
+std::vector<Match> RuleIndex::match(const Graph& graph, NodeId root) const {
+  std::vector<Match> matches;
+  const auto rules = by_root_.find(graph[root].op_type);
+  if (rules == by_root_.end() || !graph[root].domain.empty()) return matches;
+  for (const Rule* rule : rules->second) {
+    Sites sites;
+    rule->match(graph, root, sites);
+    for (Site& site : sites) {
+      if (rule->domain == Domain::any ||
+          std::ranges::all_of(site.nodes, [&](NodeId id) { return is_over_reals(graph, id); })) {
+        matches.push_back({rule, std::move(site)});
+      }
+    }
+  }
+  return matches;
+}
+
+}  // namespace equigraph

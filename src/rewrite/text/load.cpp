@@ -1,0 +1,7 @@
+#include "rewrite/text/load.h"
+
+namespace equigraph {
+
+Rules shipped_text_rules() { return {}; }
+
+}  // namespace equigraph

@@ -1,0 +1,180 @@
+#include "runtime/runtime.h"
+
+#include <poll.h>
+#include <spawn.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <cstdlib>
+
+#include "runtime/channel.h"
+#include "support/fail.h"
+#include "support/interrupt.h"
+
+namespace equigraph {
+
+/// The child process. It ends when this object does, or when this process does.
+class Worker {
+ public:
+  Worker() {
+    std::array<int, 2> sockets{};
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets.data()) != 0)
+      throw DeviceError("cannot open a socket pair");
+    std::string program = program_folder() / "equigraph-worker";
+    std::array<char*, 2> arguments{program.data(), nullptr};
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_adddup2(&actions, sockets[1], STDIN_FILENO);
+    const int error = posix_spawn(&process_, program.c_str(), &actions, nullptr, arguments.data(), environ);
+    posix_spawn_file_actions_destroy(&actions);
+    close(sockets[1]);
+    socket_ = sockets[0];
+    if (error != 0) {
+      close(socket_);
+      fail<DeviceError>("cannot start '{}': {}", program, std::generic_category().message(error));
+    }
+  }
+  Worker(const Worker&) = delete;
+  Worker& operator=(const Worker&) = delete;
+  ~Worker() { stop(); }
+
+  bool is_alive() const { return socket_ >= 0; }
+
+  /// Sends a message that has no reply.
+  void tell(const Message& message) const {
+    if (is_alive()) send_message(socket_, message);
+  }
+
+  Message ask(const Message& request) {
+    if (!is_alive()) throw RuntimeFailure("ONNX Runtime crashed on another model");
+    if (send_message(socket_, request)) wait_for_reply();
+    auto reply = receive_message(socket_);
+    if (!reply) {
+      const int status = stop();
+      fail<RuntimeFailure>("ONNX Runtime crashed ({})",
+                           WIFSIGNALED(status) ? strsignal(WTERMSIG(status)) : "it exited");
+    }
+    if (reply->header.contains("error")) throw RuntimeFailure(reply->header["error"].get<std::string>());
+    return std::move(*reply);
+  }
+
+ private:
+  void wait_for_reply() {
+    constexpr int tick_ms = 100;
+    constexpr Seconds patience{600};  // A loop may never end on inputs that we made up.
+    const Instant deadline = now() + patience;
+    try {
+      for (pollfd readable{socket_, POLLIN, 0}; check_interrupt(), poll(&readable, 1, tick_ms) <= 0;) {
+        if (now() > deadline) fail<RuntimeFailure>("ONNX Runtime did not answer in {} s", patience.count());
+      }
+    } catch (const Error&) {
+      stop();
+      throw;
+    }
+  }
+
+  int stop() {
+    int status = 0;
+    if (!is_alive()) return status;
+    close(std::exchange(socket_, -1));
+    kill(process_, SIGKILL);
+    waitpid(process_, &status, 0);
+    return status;
+  }
+
+  pid_t process_ = 0;
+  int socket_ = -1;
+};
+
+namespace {
+
+/// A relocated copy has its own library; a build uses the one that it was configured with.
+fs::path default_library() {
+  if (const char* named = std::getenv("EQUIGRAPH_ORT_LIBRARY")) return named;
+  return EQUIGRAPH_DEFAULT_ORT_LIBRARY;
+}
+
+}  // namespace
+
+Session::~Session() {
+  if (worker_) worker_->tell({{{"do", "close"}, {"session", id_}}});
+}
+
+void Session::bind(const Feed& feed) {
+  Message request{{{"do", "bind"}, {"session", id_}, {"names", nlohmann::json::array()}}};
+  for (const auto& [name, tensor] : feed) {
+    request.header["names"].push_back(name);
+    request.tensors.push_back(tensor);
+  }
+  worker_->ask(request);
+}
+
+Outputs Session::run() {
+  const Message reply = worker_->ask({{{"do", "run"}, {"session", id_}}});
+  Outputs outputs;
+  auto next = reply.tensors.begin();
+  for (const auto& output : reply.header["outputs"]) {
+    const auto first = std::exchange(next, next + output["parts"].get<int>());
+    outputs.push_back({output["name"], {first, next}});
+  }
+  return outputs;
+}
+
+Micros Session::time(int runs) {
+  return Micros(worker_->ask({{{"do", "time"}, {"session", id_}, {"runs", runs}}}).header["micros"].get<double>());
+}
+
+std::vector<KernelRun> Session::profile() {
+  const fs::path file = worker_->ask({{{"do", "profile"}, {"session", id_}}}).header["file"].get<std::string>();
+  const auto events = nlohmann::json::parse(map_file(file).view, nullptr, /*allow_exceptions=*/false);
+  fs::remove(file);
+  if (!events.is_array()) throw RuntimeFailure("ONNX Runtime wrote a profile that is not JSON");
+  constexpr std::string_view suffix = "_kernel_time";
+  std::vector<KernelRun> runs;
+  for (const auto& event : events) {
+    const std::string name = event["name"];
+    if (event["cat"] != "Node" || !name.ends_with(suffix)) continue;
+    const auto& details = event["args"];
+    runs.push_back({name.substr(0, name.size() - suffix.size()), details["op_name"],
+                    details["input_type_shape"].dump() + details["output_type_shape"].dump(),
+                    Micros(event["dur"].get<double>())});
+  }
+  return runs;
+}
+
+// The cap leaves room for several sessions of the model with their packed weights and activations.
+Runtime::Runtime(fs::path library, std::int64_t model_bytes)
+    : library_(library.empty() ? default_library() : std::move(library)),
+      memory_cap_((std::int64_t{8} << 30) + 8 * model_bytes) {
+  start();
+}
+
+void Runtime::start() {
+  worker_ = std::make_shared<Worker>();
+  try {
+    const Message reply =
+        worker_->ask({{{"do", "load"}, {"library", fs::absolute(library_)}, {"memory_cap", memory_cap_}}});
+    version_ = reply.header["version"];
+    has_cuda_provider_ = reply.header["cuda"];
+  } catch (const RuntimeFailure& failure) {
+    fail<InputError>("cannot use '{}' as ONNX Runtime: {}; name a libonnxruntime.so with --ort-library",
+                     library_.string(), failure.what());
+  }
+}
+
+Session Runtime::open(const fs::path& model, const SessionOptions& options) {
+  if (!worker_->is_alive()) start();
+  Message request{{{"do", "open"},
+                   {"model", model},
+                   {"level", options.level},
+                   {"threads", options.threads},
+                   {"save", options.save_optimized},
+                   {"profile", options.profile_prefix},
+                   {"config", options.config}}};
+  if (options.cuda) request.header["cuda"] = *options.cuda;
+  return {worker_, worker_->ask(request).header["session"]};
+}
+
+}  // namespace equigraph

@@ -1,0 +1,93 @@
+#include "support/files.h"
+
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <link.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <cerrno>
+#include <cstdlib>
+#include <fstream>
+#include <system_error>
+
+#include "support/fail.h"
+
+namespace equigraph {
+namespace {
+
+std::string system_reason() { return std::generic_category().message(errno); }
+
+}  // namespace
+
+SharedBytes SharedBytes::own(std::string bytes) {
+  auto owner = std::make_shared<const std::string>(std::move(bytes));
+  return {*owner, owner};
+}
+
+SharedBytes map_file(const fs::path& file) {
+  std::error_code error;
+  const std::size_t size = fs::file_size(file, error);
+  if (error) fail<InputError>("cannot read '{}': {}", file.string(), error.message());
+  if (size == 0) return {};
+  const int descriptor = open(file.c_str(), O_RDONLY | O_CLOEXEC);
+  if (descriptor < 0) fail<InputError>("cannot read '{}': {}", file.string(), system_reason());
+  void* address = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, descriptor, 0);
+  close(descriptor);
+  if (address == MAP_FAILED) fail<InputError>("cannot map '{}': {}", file.string(), system_reason());
+  return {{static_cast<const char*>(address), size}, {address, [size](void* start) { munmap(start, size); }}};
+}
+
+StagedFile::StagedFile(fs::path destination) : destination_(std::move(destination)) {
+  static std::atomic<int> count;
+  if (fs::exists(destination_) && !fs::is_regular_file(destination_)) {
+    fail<InputError>("cannot write '{}': it is a folder or a device; name a file", destination_.string());
+  }
+  staged_ = destination_.parent_path() / fmt::format(".equigraph-{}-{}.partial", getpid(), count++);
+  if (!std::ofstream(staged_)) fail<InputError>("cannot write '{}': {}", destination_.string(), system_reason());
+}
+
+StagedFile::~StagedFile() {
+  std::error_code ignored;
+  fs::remove(staged_, ignored);
+}
+
+void StagedFile::commit() {
+  std::error_code error;
+  fs::rename(staged_, destination_, error);
+  if (error) fail<InputError>("cannot write '{}': {}", destination_.string(), error.message());
+}
+
+void write_file(const fs::path& file, std::string_view bytes) {
+  std::ofstream stream(file, std::ios::binary);
+  stream << bytes << std::flush;
+  if (!stream) fail<InputError>("cannot write '{}': {}", file.string(), system_reason());
+}
+
+void write_file_atomically(const fs::path& file, std::string_view bytes) {
+  StagedFile staged(file);
+  write_file(staged.path(), bytes);
+  staged.commit();
+}
+
+ScratchFolder::ScratchFolder() {
+  std::string pattern = fs::temp_directory_path() / "equigraph-XXXXXX";
+  if (!mkdtemp(pattern.data())) fail<InputError>("cannot create '{}': {}; set TMPDIR", pattern, system_reason());
+  path_ = pattern;
+}
+
+ScratchFolder::~ScratchFolder() {
+  std::error_code ignored;
+  fs::remove_all(path_, ignored);
+}
+
+fs::path program_folder() {
+  Dl_info info;
+  link_map* object = nullptr;
+  dladdr1(reinterpret_cast<void*>(&program_folder), &info, reinterpret_cast<void**>(&object), RTLD_DL_LINKMAP);
+  const bool is_main_program = *object->l_name == '\0';
+  return fs::canonical(is_main_program ? "/proc/self/exe" : object->l_name).parent_path();
+}
+
+}  // namespace equigraph

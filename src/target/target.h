@@ -1,0 +1,72 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <set>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "check/difference.h"
+#include "ir/graph.h"
+#include "runtime/runtime.h"
+
+namespace equigraph {
+
+/// One launch, or one call into a library, of those that run a graph.
+struct Kernel {
+  std::string signature;  ///< All that its time depends on, bar the target's identity. Equal ones are timed once.
+  std::string op_type;    ///< As users know it, such as `Conv` or `ReorderInput`.
+  std::string value{};    ///< The name of a value of the graph that it helps to compute, or empty.
+};
+
+/// By signature. A kernel that could not be timed is absent, which is not the same as free.
+using KernelTimes = std::map<std::string, Micros>;
+
+/// What a kernel's time depends on beside its signature: the cache's key, and what a report says of the measurement.
+struct TargetIdentity {
+  std::string name;         ///< `cuda`, `cpu` or `static`.
+  std::string device{};     ///< Like `NVIDIA H100 80GB HBM3`.
+  std::string libraries{};  ///< Like `ONNX Runtime 1.26.0`.
+  std::string settings{};   ///< Threads and precision, like `1 thread`.
+  std::string executor{};   ///< What runs whole graphs, like `ONNX Runtime's CPU provider`. Empty if nothing does.
+};
+
+/// The target cannot run this graph: it lacks a kernel, or memory, or the runtime failed on it. The message says which.
+/// Other graphs may still run. Any other `DeviceError` means that the device is lost.
+using CannotRun = RuntimeFailure;
+
+/// A whole model, ready to run on fixed inputs. Both methods throw `CannotRun`.
+class Executable {
+ public:
+  virtual ~Executable() = default;
+  virtual Outputs run() = 0;
+  /// The mean time of `runs` runs in a row.
+  virtual Micros time(int runs) = 0;
+};
+
+/// Everything about a device. Graphs are lowered and timed at their sample sizes, with any weights.
+class Target {
+ public:
+  virtual ~Target() = default;
+
+  virtual const TargetIdentity& identity() const = 0;
+  /// False if times are estimates, in which case nothing can be loaded.
+  bool measures() const { return !identity().executor.empty(); }
+
+  /// The kernels that run a graph after the runtime's own optimizer has been over it. Throws `CannotRun`.
+  virtual std::vector<Kernel> lower(const Model& model) = 0;
+
+  /// Times at least the `wanted` kernels of these graphs, together, so that the times compare. Throws `CannotRun`.
+  virtual KernelTimes time(std::span<const Model* const> models, const std::set<std::string>& wanted) = 0;
+
+  /// Loads a model's file afresh, as the user would deploy it. Throws `CannotRun`.
+  virtual std::unique_ptr<Executable> load(const fs::path& model, const Feed& feed) = 0;
+
+  /// Called once with the original, before the search. A target that runs graphs by its own means checks here that it
+  /// gets the runtime's answers, and throws `DeviceError` naming the first node where it does not. Returns what the
+  /// user should know, such as operators that have no kernel.
+  virtual std::vector<std::string> admit(const fs::path& /*model*/, const Feed& /*feed*/) { return {}; }
+};
+
+}  // namespace equigraph

@@ -1,0 +1,29 @@
+"""Runs the built program as a user would."""
+
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+PROGRAM = Path(os.environ.get("EQUIGRAPH_BUILD", ROOT / "build")) / "bin" / "equigraph"
+
+
+@pytest.fixture
+def equigraph(tmp_path):
+    """Call the program in a temporary folder with its own cache, and assert on its exit code."""
+
+    def call(*arguments, code=0, **environment):
+        result = subprocess.run(
+            [PROGRAM, *map(str, arguments)],
+            cwd=tmp_path,
+            env={**os.environ, "XDG_CACHE_HOME": str(tmp_path / "cache"), **environment},
+            capture_output=True,
+            text=True,
+            check=False,
+        )
+        assert result.returncode == code, result.stdout + result.stderr
+        return result
+
+    return call
