@@ -10,7 +10,7 @@ namespace equigraph::cli {
 struct CheckFailed {};
 
 // Each adds a subcommand, whose callback does the work.
-void add_optimize(CLI::App& app);
+void add_bench(CLI::App& app);
 
 /// The flags that every command which runs models shares. Progress goes to stderr.
 void add_run_flags(CLI::App& command, RunOptions& options);

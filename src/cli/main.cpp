@@ -1,1 +1,81 @@
-int main() { return 0; }
+#include <fmt/format.h>
+
+#include <csignal>
+#include <filesystem>
+
+#include "cli/commands.h"
+#include "driver/inputs.h"
+#include "equigraph/error.h"
+
+namespace equigraph::cli {
+
+void add_run_flags(CLI::App& command, RunOptions& options) {
+  const auto add = [&](const char* name, auto& field, const char* value, const char* help) {
+    return command.add_option(name, field, help)->option_text(value)->group("Where and on what it runs");
+  };
+  const auto read_shapes = [&options](const std::vector<std::string>& texts) {
+    for (const std::string& text : texts) options.input_shapes.insert(parse_input_shape(text));
+  };
+  add("--target", options.target, "NAME", "auto, cuda, cpu or static; auto is cuda where a GPU works, else cpu")
+      ->check(CLI::IsMember({"auto", "cuda", "cpu", "static"}));
+  add("--threads", options.threads, "N", "As in deployment; default: the runtime's own")->check(CLI::Range(0, 4096));
+  add("--device", options.device, "N", "Which GPU")->check(CLI::NonNegativeNumber);
+  add("--ort-library", options.ort_library, "FILE", "The libonnxruntime to measure and check with");
+  add("--inputs", options.inputs, "DIR|NAME:FILE.npy", "Real inputs: an ONNX test-data folder, or arrays")
+      ->allow_extra_args(false);
+  add("--rtol", options.rtol, "X", "Tolerance relative to each value; default for float32: 1e-4");
+  add("--atol", options.atol, "X", "Absolute tolerance; default for float32: 1e-4 of the output's largest magnitude");
+  for (CLI::Option* option :
+       {command
+            .add_option_function<std::vector<std::string>>("--input-shapes", read_shapes,
+                                                           "A size for a dynamic input; repeatable")
+            ->option_text("NAME:1,3,224,224")
+            ->allow_extra_args(false),
+        command.add_flag_callback(
+            "--no-tf32", [&options] { options.tf32 = false; }, "On a GPU, time with TF32 off"),
+        command.add_flag("--cuda-graph", options.cuda_graph, "On a GPU, time whole models as CUDA graphs")}) {
+    option->group("Where and on what it runs");
+  }
+  options.progress = [](const std::string& line) { fmt::print(stderr, "{}\n", line); };
+}
+
+namespace {
+
+enum ExitCode : std::uint8_t { done = 0, check_failed = 1, bad_input = 2, device_failed = 3, interrupted = 130 };
+
+int refuse(const std::exception& error, ExitCode code) {
+  fmt::print(stderr, "error: {}\n", error.what());
+  return code;
+}
+
+int run(int argc, char** argv) {
+  CLI::App app("Equigraph makes an ONNX model faster without changing its answers.", "equigraph");
+  app.set_version_flag("--version", "equigraph " EQUIGRAPH_VERSION);
+  app.require_subcommand(1);
+  add_bench(app);
+  try {
+    app.parse(argc, argv);
+    return done;
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? done : bad_input;
+  } catch (const CheckFailed&) {
+    return check_failed;
+  } catch (const Interrupted& error) {
+    return refuse(error, interrupted);
+  } catch (const InputError& error) {
+    return refuse(error, bad_input);
+  } catch (const std::filesystem::filesystem_error& error) {
+    return refuse(error, bad_input);
+  } catch (const std::exception& error) {
+    return refuse(error, device_failed);
+  }
+}
+
+}  // namespace
+}  // namespace equigraph::cli
+
+int main(int argc, char** argv) {
+  for (const int signal : {SIGINT, SIGTERM}) std::signal(signal, [](int) { equigraph::interrupt(); });
+  std::signal(SIGXFSZ, SIG_IGN);  // A write past the file-size limit then fails like any other.
+  return equigraph::cli::run(argc, argv);
+}

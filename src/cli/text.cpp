@@ -1,0 +1,110 @@
+#include "cli/text.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <set>
+
+namespace equigraph::cli {
+namespace {
+
+std::string size_text(std::int64_t bytes) {
+  const auto kib = static_cast<double>(bytes) / 1024;
+  return kib < 1024 ? fmt::format("{:.1f} KiB", kib) : fmt::format("{:.1f} MiB", kib / 1024);
+}
+
+std::string latency_text(double ms) { return fmt::format("{:.{}f} ms", ms, ms < 0.1 ? 4 : ms < 10 ? 3 : 2); }
+
+std::string speedup_line(const Interval& speedup) {
+  return fmt::format("Speed-up       {:.2f}x (95% interval {:.2f} to {:.2f}){}\n", speedup.median, speedup.low,
+                     speedup.high, speedup.low <= 1 && 1 <= speedup.high ? ", which is within the noise" : "");
+}
+
+std::string platform_lines(const Platform& platform) {
+  return fmt::format("Measured on    {}: {}, {}\n               {}, {}\n", platform.target, platform.device,
+                     platform.settings, platform.executor, platform.libraries);
+}
+
+std::string row(const std::string& label, const auto& before, const auto& after) {
+  return fmt::format("{:<28}{:>12}{:>12}\n", label, before, after);
+}
+
+std::string operator_table(const Report& report) {
+  std::map<std::string, std::pair<int, int>> counts;
+  for (const auto& [type, count] : report.original.operators) counts[type].first = count;
+  for (const auto& [type, count] : report.optimized.operators) counts[type].second = count;
+  std::string text = row("", "original", "optimized");
+  int before = 0, after = 0, unchanged = 0;
+  for (const auto& [type, count] : counts) {
+    before += count.first;
+    after += count.second;
+    if (count.first == count.second) {
+      unchanged += count.first;
+    } else {
+      text += row(type, count.first, count.second);
+    }
+  }
+  if (unchanged > 0 && unchanged < std::max(before, after)) text += row("Other operators", unchanged, unchanged);
+  return text + row("All nodes", before, after) +
+         row("File size", size_text(report.original.bytes), size_text(report.optimized.bytes));
+}
+
+std::string rewrite_table(const Report& report) {
+  if (report.rewrites.empty()) return "No rewrite was worth making.\n";
+  std::string text = fmt::format("{:<40}{:>12}\n", "Rewrites", "sites");
+  for (const Rewrite& rewrite : report.rewrites)
+    text += fmt::format("{:<40}{:>12}\n", rewrite.rule, rewrite.sites.size());
+  return text;
+}
+
+std::string kernel_table(const ModelSummary& model) {
+  constexpr std::size_t listed = 15;
+  std::map<std::string, std::pair<double, int>> by_type;
+  double total = 0;
+  for (const KernelTime& kernel : model.kernels) {
+    by_type[kernel.op_type].first += kernel.ms;
+    ++by_type[kernel.op_type].second;
+    total += kernel.ms;
+  }
+  std::vector<KernelTime> types, slowest = model.kernels;
+  for (const auto& [type, sum] : by_type)
+    types.push_back({type, fmt::format("{} kernel{}", sum.second, sum.second == 1 ? "" : "s"), sum.first});
+  const auto table = [&](std::vector<KernelTime>& rows, std::size_t most) {
+    std::ranges::stable_sort(rows, std::greater(), &KernelTime::ms);
+    rows.resize(std::min(most, rows.size()));
+    std::string text;
+    for (const KernelTime& each : rows)
+      text += fmt::format("{:>12}{:>7.1f}%  {:<26}{}\n", latency_text(each.ms), 100 * each.ms / total, each.op_type,
+                          each.node);
+    return text;
+  };
+  return fmt::format("\n{}, by operator\n{}\nThe slowest kernels\n{}", model.file.string(), table(types, types.size()),
+                     table(slowest, listed));
+}
+
+}  // namespace
+
+std::string to_text(const Report& report) {
+  std::string text = operator_table(report);
+  if (report.speedup)
+    text += row("Latency", latency_text(*report.original.latency_ms), latency_text(*report.optimized.latency_ms));
+  text += "\n" + rewrite_table(report) + "\n";
+  text += report.speedup ? speedup_line(*report.speedup)
+                         : fmt::format("Speed-up       not measured (target {})\n", report.platform.target);
+  text += report.max_error ? fmt::format("Largest error  {:.2g}, within tolerance\n", *report.max_error)
+                           : "Largest error  not checked\n";
+  if (report.speedup) text += platform_lines(report.platform);
+  return text + fmt::format("Wrote          {}\n", report.optimized.file.string());
+}
+
+std::string to_text(const BenchReport& report) {
+  std::string text;
+  for (const ModelSummary& model : report.models)
+    text += fmt::format("Latency        {}  {}\n", latency_text(*model.latency_ms), model.file.string());
+  if (report.speedup) text += speedup_line(*report.speedup);
+  text += platform_lines(report.platform);
+  for (const ModelSummary& model : report.models) text += model.kernels.empty() ? "" : kernel_table(model);
+  return text;
+}
+
+}  // namespace equigraph::cli

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <vector>
+
+#include "equigraph/options.h"
+#include "ir/graph.h"
+
+namespace equigraph {
+
+/// Imports a model with the sample sizes that the user gave, by `input_shapes` or by real `inputs`, and tells them the
+/// sizes that were chosen for them.
+Model load_model(const fs::path& file, const RunOptions& options);
+
+/// The inputs to run a model on. The first is the one to time. If the user gave real inputs, it is the only one, with
+/// any that they left out drawn. Throws `InputError` if those do not fit the model.
+std::vector<Feed> feeds_for(const Graph& graph, const RunOptions& options);
+
+/// Reads `NAME:1,3,224,224`, `NAME:1x3x224x224` or `NAME:[1,3,224,224]`. Throws `InputError`.
+std::pair<std::string, Ints> parse_input_shape(const std::string& text);
+
+}  // namespace equigraph

@@ -1,0 +1,34 @@
+#include "driver/workbench.h"
+
+#include "support/fail.h"
+#include "target/cpu/cpu_target.h"
+#include "target/cuda/cuda_target.h"
+#include "target/static/estimate.h"
+
+namespace equigraph {
+
+Workbench::Workbench(const RunOptions& options, std::int64_t model_bytes) : runtime(options.ort_library, model_bytes) {
+  if (options.threads < 0 || options.device < 0)
+    throw InputError("the thread count and the device number cannot be negative");
+  if (!(options.rtol.value_or(0) >= 0 && options.atol.value_or(0) >= 0))
+    throw InputError("a tolerance cannot be negative");
+  if (options.target == "static") {
+    target = make_static_target();
+  } else if (options.target == "cpu") {
+    target = make_cpu_target(runtime, stage, options.threads);
+  } else if (options.target == "cuda") {
+    target = make_cuda_target(runtime, stage, options);
+  } else if (options.target == "auto") {
+    try {
+      target = make_cuda_target(runtime, stage, options);
+      tell(options, fmt::format("Target: cuda, on {}", target->identity().device));
+    } catch (const DeviceError& error) {
+      target = make_cpu_target(runtime, stage, options.threads);
+      tell(options, fmt::format("Target: cpu ({})", error.what()));
+    }
+  } else {
+    fail<InputError>("there is no target '{}'; choose auto, cuda, cpu or static", options.target);
+  }
+}
+
+}  // namespace equigraph

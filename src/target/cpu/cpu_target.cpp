@@ -1,0 +1,130 @@
+#include "target/cpu/cpu_target.h"
+
+#include <fmt/format.h>
+
+#include <fstream>
+#include <thread>
+
+#include "check/feed.h"
+#include "onnx/import.h"
+#include "target/session_executable.h"
+#include "target/statistics.h"
+
+namespace equigraph {
+namespace {
+
+constexpr int fewest_rounds = 5, most_rounds = 40;
+constexpr Seconds enough_time{0.03};
+
+std::string processor_name() {
+  std::ifstream info("/proc/cpuinfo");
+  for (std::string line; std::getline(info, line);) {
+    if (line.starts_with("model name")) return line.substr(line.find(": ") + 2);
+  }
+  return "an unnamed processor";
+}
+
+/// The runtime names a node that it rewrote after the node or value that it came from, with a suffix.
+std::string origin_of(std::string name, const Graph& graph) {
+  while (!name.empty() && !graph.find(name))
+    name.resize(name.find_last_of("_/") == std::string::npos ? 0 : name.find_last_of("_/"));
+  return name;
+}
+
+/// A session with its profiler on, and what the runtime made of each node.
+class Probe {
+ public:
+  Probe(Runtime& runtime, Stage& stage, const Model& model, int threads)
+      : saved_(stage.reserve()),
+        session_(runtime.open(*stage.write(model, Weights::placeholder),
+                              {.level = Level::all,
+                               .threads = threads,
+                               .save_optimized = *saved_,
+                               .profile_prefix = *saved_,
+                               .config = {{"session.optimized_model_external_initializers_file_name",
+                                           saved_->filename().string() + ".data"}}})) {
+    session_.bind(draw_feed(model.graph));
+    const Graph lowered = import_onnx(*saved_, {.keep_spelling = true}).graph;
+    for (const NodeId id : lowered.sorted()) {
+      const Node& node = lowered[id];
+      std::string signature = fmt::format("{}.{}({})", node.domain, node.op_type, to_text(node.attributes));
+      for (const ValueId input : node.inputs)
+        signature += input != no_value && lowered[input].constant ? lowered[input].type.text() : "_";
+      kernels_[node.name] = {std::move(signature), node.op_type, origin_of(node.name, model.graph)};
+    }
+  }
+
+  void run() { session_.time(1); }
+
+  /// Every run of a kernel so far, in order. The nodes inside control flow are counted with the node that holds them.
+  std::vector<std::pair<Kernel, Micros>> finish() {
+    std::vector<std::pair<Kernel, Micros>> runs;
+    for (const KernelRun& run : session_.profile()) {
+      const auto kernel = kernels_.find(run.node);
+      if (kernel != kernels_.end()) runs.emplace_back(kernel->second, run.time).first.signature += run.operands;
+    }
+    return runs;
+  }
+
+ private:
+  StagedModel saved_;
+  Session session_;
+  std::map<std::string, Kernel> kernels_;
+};
+
+class CpuTarget : public Target {
+ public:
+  CpuTarget(Runtime& runtime, Stage& stage, int threads)
+      : runtime_(runtime),
+        stage_(stage),
+        threads_(threads),
+        identity_{"cpu", processor_name(), "ONNX Runtime " + runtime.version(),
+                  threads == 0 ? fmt::format("default threads on {} processors", std::thread::hardware_concurrency())
+                               : fmt::format("{} thread{}", threads, threads == 1 ? "" : "s"),
+                  "ONNX Runtime's CPU provider"} {}
+
+  const TargetIdentity& identity() const override { return identity_; }
+
+  // The shapes of the runtime's own operators are known only once it has run.
+  std::vector<Kernel> lower(const Model& model) override {
+    Probe probe(runtime_, stage_, model, threads_);
+    probe.run();
+    std::vector<Kernel> kernels;
+    for (auto& [kernel, time] : probe.finish()) kernels.push_back(std::move(kernel));
+    return kernels;
+  }
+
+  KernelTimes time(std::span<const Model* const> models, const std::set<std::string>& /*wanted*/) override {
+    std::vector<Probe> probes;
+    for (const Model* model : models) probes.emplace_back(runtime_, stage_, *model, threads_);
+    const Instant start = now();
+    for (int round = 0; round < fewest_rounds || (round < most_rounds && now() - start < enough_time); ++round) {
+      for (Probe& probe : probes) probe.run();
+    }
+    std::map<std::string, std::vector<double>> samples;
+    for (Probe& probe : probes) {
+      for (const auto& [kernel, time] : probe.finish()) samples[kernel.signature].push_back(time.count());
+    }
+    KernelTimes times;
+    for (auto& [signature, values] : samples) times[signature] = Micros(mean_of_faster_half(std::move(values)));
+    return times;
+  }
+
+  std::unique_ptr<Executable> load(const fs::path& model, const Feed& feed) override {
+    return std::make_unique<SessionExecutable>(runtime_.open(model, {.level = Level::all, .threads = threads_}), feed);
+  }
+
+ private:
+  Runtime& runtime_;
+  Stage& stage_;
+  int threads_;
+  TargetIdentity identity_;
+};
+
+}  // namespace
+
+std::unique_ptr<Target> make_cpu_target(Runtime& runtime, Stage& stage, int threads) {
+  return std::make_unique<CpuTarget>(runtime, stage, threads);
+}
+
+}  // namespace equigraph

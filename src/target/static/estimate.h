@@ -1,0 +1,17 @@
+#pragma once
+
+#include <memory>
+
+#include "target/target.h"
+
+namespace equigraph {
+
+/// A roofline estimate of one node's time on a notional accelerator: a launch, plus its arithmetic or its memory
+/// traffic, whichever takes longer. It ranks rewrites, and is never shown as a measurement.
+Micros estimate(const Graph& graph, NodeId node);
+Micros estimate(const Graph& graph, std::span<const NodeId> nodes);
+
+/// One kernel a node, timed by `estimate`.
+std::unique_ptr<Target> make_static_target();
+
+}  // namespace equigraph
