@@ -42,14 +42,18 @@ const Rules& builtin_rules() {
 }
 
 void RuleIndex::add(const Rule& rule) {
+  if (rule.pattern) return patterns_.add(rule);
   for (const std::string& root : rule.roots) by_root_[root].push_back(&rule);
 }
 
 std::vector<Match> RuleIndex::match(const Graph& graph, NodeId root) const {
   std::vector<Match> matches;
-  const auto rules = by_root_.find(graph[root].op_type);
-  if (rules == by_root_.end() || !graph[root].domain.empty()) return matches;
-  for (const Rule* rule : rules->second) {
+  if (!graph[root].domain.empty()) return matches;
+  std::vector<const Rule*> rules = patterns_.candidates(graph, root);
+  if (const auto native = by_root_.find(graph[root].op_type); native != by_root_.end()) {
+    rules.insert(rules.begin(), native->second.begin(), native->second.end());
+  }
+  for (const Rule* rule : rules) {
     Sites sites;
     rule->match(graph, root, sites);
     for (Site& site : sites) {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "ops/builder.h"
+#include "rewrite/text/index.h"
 
 namespace equigraph {
 
@@ -65,7 +66,8 @@ struct Match {
   Site site;
 };
 
-/// Finds sites by the root's operator. The rules must outlive it.
+/// Finds sites by the root's operator, and those of text rules by the operators below it too. The rules must outlive
+/// it.
 class RuleIndex {
  public:
   RuleIndex() = default;
@@ -75,6 +77,7 @@ class RuleIndex {
 
  private:
   std::unordered_map<std::string, std::vector<const Rule*>> by_root_;
+  PatternIndex patterns_;
 };
 
 }  // namespace equigraph
