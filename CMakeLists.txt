@@ -48,6 +48,7 @@ target_compile_options(equigraph PRIVATE -O0)  # CLI11 is slow to optimize, and 
 add_dependencies(equigraph equigraph-worker)
 
 add_subdirectory(cuda)
+add_subdirectory(examples)
 
 if(EQUIGRAPH_TESTS)
   enable_testing()

@@ -1,0 +1,2 @@
+add_executable(highlight_convs highlight_convs.cpp)
+target_link_libraries(highlight_convs PRIVATE equigraph_core)

@@ -1,0 +1,135 @@
+// Draws one side of a scene as SVG.
+
+const text = (x, y, kind, content) => svg("text", { x, y, class: kind }, content);
+const tooltip = (content) => svg("title", {}, content);
+
+/** From pale to hot. The root keeps cheap nodes apart when one dwarfs them. */
+const heatColour = (share) => `hsl(${48 - 36 * Math.sqrt(share)} 100% ${96 - 34 * Math.sqrt(share)}%)`;
+
+function drawNode(node, { width, height }) {
+  const time = node.ms === undefined ? "" : timeText(node.ms);
+  const title = (node.change ? `${SIGNS[node.change]} ` : "") + node.op;
+  const isLong = [...title].length > 11; // Then the time goes under it.
+  const detail = node.detail ?? node.name;
+  return [
+    svg("rect", { class: "face", width, height, rx: node.port ? height / 2 : 6 }),
+    node.change === "changed" && svg("rect", { class: "inner", x: 3, y: 3, width: width - 6, height: height - 6, rx: 4 }),
+    text(node.port ? 16 : 9, 16, "title", shorten(title, 20)),
+    text(node.port ? 16 : 9, 30, "small", shorten(detail, isLong && time ? 16 : 25, !node.detail)),
+    time && text(width - 8, isLong ? 30 : 16, "time", time),
+    tooltip(`${node.op} ${node.name}`),
+  ];
+}
+
+function drawFolded(group, contents, { width, height }) {
+  const marks = Object.keys(SIGNS).filter((change) => contents[change] > 0);
+  const mark = (change) => svg("tspan", { class: change }, `${SIGNS[change]}${numberText(contents[change])} ${change} `);
+  const count = group.count > 1 ? ` ×${numberText(group.count)}` : "";
+  return [
+    svg("rect", { class: "back", x: 4, y: 4, width, height, rx: 6 }),
+    svg("rect", { class: "face", width, height, rx: 6 }),
+    text(9, 17, "title", `▸ ${shorten(group.label, 32 - count.length)}${count}`),
+    text(9, 32, "small", shorten(`${counted(contents.nodes.length, "node")}: ${operatorsText(contents.nodes)}`, 44)),
+    text(9, 47, "marks", marks.map(mark)),
+    contents.ms !== undefined && text(width - 8, 47, "time", timeText(contents.ms)),
+    tooltip(`${titleOf(group)}: ${operatorsText(contents.nodes, 20)}. Click to open.`),
+  ];
+}
+
+/** Tensors that come from far away, as a tag beside their reader. It leads to where the first is made. */
+function drawStub(tensors, item, x) {
+  const [first] = tensors;
+  const left = x + item.width / 2 + STUB.gap;
+  const element = svg(
+    "g",
+    { class: "stub", transform: `translate(${left},${item.top + item.height / 2})` },
+    svg("path", { d: `M0,0 h${-STUB.gap}`, class: "tie" }),
+    svg("path", { d: `M0,0 l9,-14 H${STUB.width} v28 H9 z` }),
+    text(12, -2, "small", shorten(first.name, 16, true)),
+    text(12, 10, "small", tensors.size > 1 ? `and ${tensors.size - 1} more` : shorten(first.shape, 16)),
+    tooltip([...tensors].slice(0, 20).map((tensor) => `${tensor.name} ${tensor.shape}`).join("\n")),
+  );
+  element.action = () => showNode(first.producer);
+  return element;
+}
+
+function drawItem(item, side, x, slowest) {
+  const subject = item.group ? contentsOf(item.group, side) : rows[item.row][side];
+  const isTouched = item.group?.contents.some((each) => each.removed + each.added + each.changed > 0);
+  const kinds = item.group ? ["folded", isTouched && "touched"] : ["node", subject.port && "port", subject.change];
+  const element = svg(
+    "g",
+    { class: kinds.filter(Boolean).join(" "), transform: `translate(${x - item.width / 2},${item.top})` },
+    svg("rect", { class: "halo", x: -4, y: -4, width: item.width + 8, height: item.height + 8, rx: 9 }),
+    item.group ? drawFolded(item.group, subject, item) : drawNode(subject, item),
+  );
+  if (subject.ms !== undefined) element.style.setProperty("--heat", heatColour(subject.ms / slowest));
+  if (subject.highlight) element.style.setProperty("--fill", CSS.supports("color", subject.highlight) ? subject.highlight : "gold");
+  element.action = item.group ? () => toggleGroup(item.group) : () => selectNode(subject);
+  return element;
+}
+
+function drawEdge(scene, { from, to, tensor }, route) {
+  let [x, y] = [route[0].x, from.top + from.height];
+  let path = `M${x},${y}`;
+  for (const vertex of route.slice(1)) {
+    const isEnd = vertex === route.at(-1);
+    const { top, height } = scene.ranks[vertex.rank];
+    // Edges enter a node on the side that they come from.
+    const next = vertex.x + (isEnd ? Math.max(-50, Math.min(50, (x - vertex.x) / 4)) : 0);
+    const bottom = isEnd ? to.top - 5 : top;
+    const middle = (y + bottom) / 2;
+    path += `C${x},${middle} ${next},${middle} ${next},${bottom}`;
+    [x, y] = [next, top + height];
+    path += isEnd ? "v5m-3,-5l3,5l3,-5" : `V${y}`;
+  }
+  return svg("path", { class: "edge", d: path }, tooltip(`${tensor.name}: ${tensor.dtype} ${tensor.shape}`));
+}
+
+/** One label under each item, with the shapes that leave it. */
+function drawShapes(edges, layout) {
+  const shapes = new Map();
+  for (const { from, tensor } of edges) shapes.set(from, (shapes.get(from) ?? new Set()).add(tensor.shape));
+  return [...shapes].map(([from, texts]) =>
+    text(layout.vertexOf(from).x + 7, from.top + from.height + (from.group ? 15 : 11), "shape", shorten([...texts].join(", "), 26)),
+  );
+}
+
+/** Returns the band's frame, and its label, which the camera keeps in sight. */
+function drawBand(scene, band, layout) {
+  let [left, right] = [-FOLDED.width / 2, FOLDED.width / 2];
+  for (const item of scene.items.slice(band.first, band.last + 1)) {
+    const vertex = layout.vertexOf(item);
+    if (vertex) [left, right] = [Math.min(left, vertex.x - vertex.left), Math.max(right, vertex.x + vertex.right)];
+  }
+  const margin = BAND.margin * band.nesting + 26;
+  [left, right] = [left - margin, right + margin];
+  const frame = svg("rect", { class: "band", x: left, y: band.top, width: right - left, height: band.bottom - band.top, rx: 8 });
+  const label = text(left + 8, band.top + 16, "band-label", [`▾ ${shorten(titleOf(band.group), 48)}`, tooltip("Click to fold")]);
+  label.action = () => toggleGroup(band.group);
+  return { frame, label, left };
+}
+
+/** `slowest` is the time that gets the hottest colour. */
+function drawSide(scene, side, slowest) {
+  const layout = layOut(scene, side);
+  const bands = scene.bands.map((band) => drawBand(scene, band, layout));
+  const elements = new Map();
+  const stubs = [];
+  for (const item of scene.items) {
+    const vertex = layout.vertexOf(item);
+    if (vertex) elements.set(item, drawItem(item, side, vertex.x, slowest));
+    if (item.stubs[side].size > 0) stubs.push(drawStub(item.stubs[side], item, vertex.x));
+  }
+  const world = svg(
+    "g",
+    {},
+    bands.map((band) => band.frame),
+    scene.edges[side].map((edge, index) => drawEdge(scene, edge, layout.routes[index])),
+    drawShapes(scene.edges[side], layout),
+    [...elements.values()],
+    stubs,
+    bands.map((band) => band.label),
+  );
+  return { world, layout, bands, elements };
+}
