@@ -11,6 +11,7 @@ struct CheckFailed {};
 
 // Each adds a subcommand, whose callback does the work.
 void add_bench(CLI::App& app);
+void add_compare(CLI::App& app);
 void add_render(CLI::App& app);
 
 /// The flags that every command which runs models shares. Progress goes to stderr.

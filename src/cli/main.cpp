@@ -53,6 +53,7 @@ int run(int argc, char** argv) {
   app.set_version_flag("--version", "equigraph " EQUIGRAPH_VERSION);
   app.require_subcommand(1);
   add_bench(app);
+  add_compare(app);
   add_render(app);
   try {
     app.parse(argc, argv);

@@ -1,0 +1,171 @@
+#include "equigraph/compare.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "compare/per_node.h"
+#include "driver/inputs.h"
+#include "onnx/import.h"
+#include "support/fail.h"
+
+namespace equigraph {
+namespace {
+
+/// Keeps the largest error, and the first cause.
+void record(const Outputs& want, const Outputs& got, const RunOptions& options, Comparison& result) {
+  const Tolerance tolerance{options.rtol, options.atol};
+  ++result.input_sets;
+  for (std::size_t i = 0; i < std::min(want.size(), got.size()); ++i)
+    result.max_error = std::max(result.max_error, difference(Outputs{want[i]}, Outputs{got[i]}, tolerance).error);
+  if (result.same) result.cause = difference(want, got, tolerance).cause;
+  result.same = result.cause.empty();
+}
+
+/// The folder's `test_data_set_*`, or itself if it is one.
+std::vector<fs::path> data_sets(const fs::path& folder) {
+  std::vector<fs::path> sets;
+  for (const auto& entry : fs::directory_iterator(folder)) {
+    if (entry.is_directory() && entry.path().filename().string().starts_with("test_data_set_")) sets.push_back(entry);
+  }
+  std::ranges::sort(sets);
+  return sets.empty() ? std::vector{folder} : sets;
+}
+
+Comparison compare_with_test_data(const fs::path& file, const fs::path& folder, CompareOptions options) {
+  if (options.per_node || !options.against.empty() || !options.inputs.empty())
+    throw InputError(
+        "a test-data folder holds the inputs and only the outputs: leave out --per-node, --save-node, "
+        "--against and --inputs");
+  const Graph graph = import_onnx(file).graph;
+  Runner runner(file, options.target == "auto" ? reference_place : options.target, options);
+  Comparison result;
+  for (const fs::path& set : data_sets(folder)) {
+    Outputs expected;
+    for (const Port& port : graph.outputs()) {
+      const fs::path tensor = set / fmt::format("output_{}.pb", expected.size());
+      if (!fs::exists(tensor))
+        fail<InputError>("'{}' is not a test-data folder for this model: it has no {}", set.string(),
+                         tensor.filename().string());
+      expected.push_back({port.name, {import_tensor(tensor)}});
+    }
+    if (std::ranges::any_of(graph.inputs(), [](const Port& port) { return !port.fallback; })) options.inputs = {set};
+    const bool was_same = result.same;
+    record(expected, runner.run(feeds_for(graph, options).at(0)), options, result);
+    if (was_same && !result.same) result.cause += fmt::format(", in '{}'", set.string());
+  }
+  return result;
+}
+
+std::vector<std::string> required_inputs(const Graph& graph) {
+  std::vector<std::string> names;
+  for (const Port& port : graph.inputs()) {
+    if (!port.fallback) names.push_back(port.name);
+  }
+  return names;
+}
+
+/// Inputs and outputs correspond by name where both models have the same names, and otherwise by position.
+class Pairing {
+ public:
+  Pairing(const Graph& first, const Graph& second) : inputs_{required_inputs(first), required_inputs(second)} {}
+
+  /// Empty if the inputs can be paired.
+  std::string mismatch() const {
+    if (inputs_[0].size() == inputs_[1].size()) return "";
+    return fmt::format("the inputs [{}] became [{}]", fmt::join(inputs_[0], ", "), fmt::join(inputs_[1], ", "));
+  }
+
+  bool renames_inputs() const { return !std::ranges::is_permutation(inputs_[0], inputs_[1]); }
+
+  Feed feed_for_second(const Feed& feed) const {
+    if (!renames_inputs()) return feed;
+    Feed renamed;
+    for (const auto& [name, tensor] : feed) {
+      const auto position = std::ranges::find(inputs_[0], name);
+      renamed[position == inputs_[0].end() ? name : inputs_[1][position - inputs_[0].begin()]] = tensor;
+    }
+    return renamed;
+  }
+
+  static Outputs in_order_of(const Outputs& want, const Outputs& got) {
+    if (!std::ranges::is_permutation(want, got, {}, &Output::name, &Output::name)) return got;
+    Outputs ordered;
+    for (const Output& output : want) ordered.push_back(*std::ranges::find(got, output.name, &Output::name));
+    return ordered;
+  }
+
+ private:
+  std::array<std::vector<std::string>, 2> inputs_;
+};
+
+std::string sizes_text(const Feed& feed) {
+  std::vector<std::string> texts;
+  for (const auto& [name, tensor] : feed) texts.push_back(name + " " + tensor.type().text());
+  return fmt::to_string(fmt::join(texts, ", "));
+}
+
+/// Stops at the first set of inputs on which the outputs differ, and returns that; else the first set. Returns null if
+/// the second model cannot run a set.
+const Feed* compare_outputs(Runner& first, Runner& second, const std::vector<Feed>& feeds, const Pairing& pairing,
+                            const RunOptions& options, Comparison& result) {
+  for (const Feed& feed : feeds) {
+    Outputs want;
+    try {
+      want = first.run(feed);
+    } catch (const RuntimeFailure& failure) {
+      if (&feed != feeds.data()) continue;  // The model may not take the other sizes that were drawn.
+      fail<DeviceError>("cannot run {}: {}", first.describe(), failure.what());
+    }
+    try {
+      record(want, Pairing::in_order_of(want, second.run(pairing.feed_for_second(feed))), options, result);
+    } catch (const RuntimeFailure& failure) {
+      result.same = false;
+      result.cause = fmt::format("{} fails on {}: {}", second.describe(), sizes_text(feed), failure.what());
+      return nullptr;
+    }
+    if (result.same) continue;
+    if (!difference(want, first.run(feed), {options.rtol, options.atol}).agrees())
+      tell(options,
+           fmt::format("warning: {} differs from itself between runs, as with a random operator", first.describe()));
+    return &feed;
+  }
+  return feeds.data();
+}
+
+Comparison compare_models(const fs::path& first_file, const fs::path& second_file, const CompareOptions& options) {
+  const bool is_alone = second_file.empty();
+  const std::string place = options.target == "auto" && !is_alone ? reference_place : options.target;
+  const Graph graph = load_model(first_file, options).graph;
+  const Pairing pairing(graph, is_alone ? graph : import_onnx(second_file).graph);
+  const std::vector<Feed> feeds = feeds_for(graph, options);
+  if (!pairing.mismatch().empty()) return {.same = false, .cause = pairing.mismatch()};
+  if (pairing.renames_inputs()) tell(options, "The inputs have other names; pairing them by position.");
+
+  Runner first(first_file, !options.against.empty() ? options.against : is_alone ? reference_place : place, options);
+  Runner second(is_alone ? first_file : second_file, place, options);
+  tell(options, fmt::format("Comparing {} with {}", first.describe(), second.describe()));
+  Comparison result;
+  const Feed* feed = compare_outputs(first, second, feeds, pairing, options, result);
+  if (feed && options.per_node)
+    compare_per_node({first, *feed}, {second, pairing.feed_for_second(*feed)}, options, result);
+  return result;
+}
+
+}  // namespace
+
+Comparison compare(const fs::path& first, const fs::path& second, const CompareOptions& options) {
+  CompareOptions complete = options;
+  if (!options.save_node.empty()) {
+    complete.per_node = true;
+    for (const fs::path& model : {first, second}) {
+      if (std::error_code absent; fs::equivalent(model, options.save_node, absent))
+        fail<InputError>("--save-node would overwrite '{}'; name another file", model.string());
+    }
+    const StagedFile is_writable(options.save_node);
+  }
+  return fs::is_directory(second) ? compare_with_test_data(first, second, complete)
+                                  : compare_models(first, second, complete);
+}
+
+}  // namespace equigraph

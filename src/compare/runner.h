@@ -1,0 +1,36 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "driver/workbench.h"
+
+namespace equigraph {
+
+/// The place where ONNX Runtime runs a model on the CPU with its optimizer off.
+inline constexpr const char* reference_place = "reference";
+
+/// One model of a comparison, and where it runs: on the reference, or on a target as deployed.
+class Runner {
+ public:
+  /// Throws `InputError` for a place that runs nothing.
+  Runner(fs::path file, const std::string& place, const RunOptions& options);
+
+  const fs::path& file() const { return file_; }
+  /// Like `'model.onnx' on cuda`.
+  std::string describe() const;
+
+  /// Both throw `RuntimeFailure`.
+  Outputs run(const Feed& feed);
+  /// Runs another model in the same place.
+  Outputs run(const Model& model, const Feed& feed);
+
+ private:
+  fs::path file_;
+  bool is_reference_;
+  int threads_;
+  Workbench bench_;
+  std::optional<Session> session_;
+};
+
+}  // namespace equigraph
