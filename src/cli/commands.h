@@ -10,6 +10,7 @@ namespace equigraph::cli {
 struct CheckFailed {};
 
 // Each adds a subcommand, whose callback does the work.
+void add_optimize(CLI::App& app);
 void add_bench(CLI::App& app);
 void add_compare(CLI::App& app);
 void add_render(CLI::App& app);

@@ -52,6 +52,7 @@ int run(int argc, char** argv) {
   CLI::App app("Equigraph makes an ONNX model faster without changing its answers.", "equigraph");
   app.set_version_flag("--version", "equigraph " EQUIGRAPH_VERSION);
   app.require_subcommand(1);
+  add_optimize(app);
   add_bench(app);
   add_compare(app);
   add_render(app);

@@ -29,7 +29,6 @@ Shape reshape(Attributes& attributes, const Shape& from) {
   const Ints& target = attributes.ints("shape");
   Shape shape = reshaped(from, to_shape(target), attributes.integer("allowzero") != 0);
   if (std::ranges::count(target, 0) == 0) attributes["allowzero"] = 0;
-  if (is_static(shape) && product(shape) != 0) attributes = {{"shape", sizes(shape)}, {"allowzero", 0}};
   return shape;
 }
 

@@ -31,6 +31,7 @@ enum class Phase : std::uint8_t {
   cleanup,   ///< Wherever it matches, to a fixed point, unpriced. It must make progress, and never lose time.
   portable,  ///< Where the cost says so. It removes work, and so is also tried under `--portable`.
   tuned,     ///< Where the cost says so. Whether it pays depends on the device.
+  finish,    ///< Once, just before writing. It joins what the other rules prefer to see apart.
 };
 
 /// For which element types a rule holds.

@@ -4,8 +4,9 @@
 
 #include "ops/numeric.h"
 #include "ops/op.h"
+#include "rewrite/native/layers.h"
 #include "rewrite/native/native.h"
-#include "rewrite/sketch.h"
+#include "rewrite/native/samples.h"
 
 namespace equigraph {
 namespace {
@@ -125,6 +126,16 @@ void sample_gemm(Sketch& s) {
            {{"transA", flip_a}, {"transB", flip_b}, {"alpha", s.pick({1.0F, 0.5F})}, {"beta", s.pick({1.0F, -2.0F})}}));
 }
 
+void match_join_gemm(const Graph& graph, NodeId root, Sites& sites) {
+  const auto layer = layer_at(graph, root);
+  if (!layer || layer->bias == no_value || graph[layer->x].type.rank() != 2) return;
+  sites.push_back({layer->nodes, [layer = *layer](Builder& b) {
+                     b.replace(layer.output, b.op("Gemm", {layer.x, layer.weight, layer.bias}));
+                   }});
+}
+
+void sample_join_gemm(Sketch& s) { s.output(sample_dense(s, sample_rows(s, s.between(1, 3)), s.between(1, 3))); }
+
 void match_sum(const Graph& graph, NodeId root, Sites& sites) {
   if (!graph[root].op) return;
   sites.push_back({{root}, [=](Builder& b) {
@@ -159,6 +170,7 @@ Rules cleanup_rules() {
        sample_neutral_operand},
       {"sum-to-add", Phase::cleanup, Domain::any, {"Sum"}, match_sum, sample_sum},
       {"gemm-to-matmul", Phase::cleanup, Domain::reals, {"Gemm"}, match_gemm, sample_gemm},
+      {"matmul-to-gemm", Phase::finish, Domain::reals, {"MatMul"}, match_join_gemm, sample_join_gemm},
   };
 }
 

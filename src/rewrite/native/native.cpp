@@ -6,7 +6,8 @@ namespace equigraph {
 
 Rules native_rules() {
   Rules all;
-  for (const auto family : {cleanup_rules}) std::ranges::move(family(), std::back_inserter(all));
+  for (const auto family : {cleanup_rules, folding_rules, layout_rules, split_concat_rules, sum_rules, sibling_rules})
+    std::ranges::move(family(), std::back_inserter(all));
   return all;
 }
 

@@ -7,6 +7,11 @@
 namespace equigraph {
 
 Rules cleanup_rules();
+Rules folding_rules();
+Rules layout_rules();
+Rules sibling_rules();
+Rules split_concat_rules();
+Rules sum_rules();
 
 Rules native_rules();
 

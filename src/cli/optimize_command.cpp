@@ -1,0 +1,59 @@
+#include <fmt/format.h>
+
+#include "cli/commands.h"
+#include "cli/text.h"
+#include "equigraph/optimize.h"
+#include "support/files.h"
+
+namespace equigraph::cli {
+namespace {
+
+struct Arguments {
+  fs::path input, output;
+  bool no_report = false;
+  OptimizeOptions options;
+};
+
+void run(Arguments& arguments) {
+  OptimizeOptions& options = arguments.options;
+  if (arguments.output.empty()) arguments.output = fs::path(arguments.input).replace_extension(".optimized.onnx");
+  if (options.report.empty() && !arguments.no_report)
+    options.report = fs::path(arguments.output).replace_extension(".html");
+  fmt::print("{}", to_text(optimize(arguments.input, arguments.output, options)));
+  if (!options.report.empty()) fmt::print("Report         {}\n", options.report.string());
+}
+
+}  // namespace
+
+void add_optimize(CLI::App& app) {
+  const auto arguments = std::make_shared<Arguments>();
+  OptimizeOptions& options = arguments->options;
+  CLI::App& command = *app.add_subcommand("optimize", "Write a faster model that computes the same");
+  command.footer(
+      "Examples:\n"
+      "  equigraph optimize model.onnx\n"
+      "  equigraph optimize model.onnx -o fast.onnx --target cpu --threads 1\n"
+      "  equigraph optimize bert.onnx --input-shapes input_ids:1,64");
+  const auto add = [&](const char* name, auto& field, const char* value, const char* help) {
+    return command.add_option(name, field, help)->option_text(value)->allow_extra_args(false);
+  };
+  add("input", arguments->input, "IN.onnx", "The model")->required();
+  add("output,-o,--output", arguments->output, "OUT.onnx", "Where to write the result; default: IN.optimized.onnx");
+  add("--time-budget", options.time_budget, "SECONDS", "For the search and the race; default 60");
+  command.add_flag("--portable", options.portable, "Only rewrites that remove work, and so should help anywhere");
+  add("--max-size-growth", options.max_size_growth, "FACTOR",
+      "How much the file may grow; default 1.5, with 1 MiB of slack");
+  add("--rules", options.rules, "FILE", "Add rules, which are verified first; repeatable");
+  add("--skip-rules", options.skip_rules, "GLOB", "Leave out the rules whose names match; repeatable");
+  add("--save-plan", options.save_plan, "FILE", "Record the rewrites");
+  add("--plan", options.plan, "FILE", "Replay recorded rewrites without searching");
+  add("--cache", options.cache, "FILE", "The kernel-time database; default: in your cache folder");
+  add("--json", options.json, "FILE", "Write the report for programs");
+  CLI::Option* report =
+      add("--report", options.report, "FILE.html", "Write the report for people; default: beside the output");
+  command.add_flag("--no-report", arguments->no_report, "Write no HTML report")->excludes(report);
+  add_run_flags(command, options);
+  command.callback([arguments] { run(*arguments); });
+}
+
+}  // namespace equigraph::cli

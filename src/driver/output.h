@@ -1,0 +1,32 @@
+#pragma once
+
+#include <optional>
+
+#include "ir/graph.h"
+
+namespace equigraph {
+
+/// A model on its way to the user's file. Until `commit`, an earlier model there is whole, with its external data; from
+/// then on this one is. No file that the input reads is written to.
+class PendingOutput {
+ public:
+  /// Throws `InputError` if the destination cannot be written.
+  PendingOutput(fs::path destination, fs::path input);
+  PendingOutput(const PendingOutput&) = delete;
+  PendingOutput& operator=(const PendingOutput&) = delete;
+  ~PendingOutput();
+
+  /// Writes the model under a temporary name, from which it can be loaded. It replaces what an earlier call wrote.
+  const fs::path& write(const Model& model);
+  void commit();
+
+ private:
+  /// The external data of the model that is at the destination now, if we wrote it and the input does not need it.
+  std::vector<fs::path> superseded_data() const;
+
+  fs::path destination_, input_;
+  StagedFile staged_;
+  std::optional<fs::path> data_;
+};
+
+}  // namespace equigraph

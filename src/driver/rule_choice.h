@@ -1,0 +1,15 @@
+#pragma once
+
+#include "equigraph/options.h"
+#include "equigraph/report.h"
+#include "rewrite/rule.h"
+
+namespace equigraph {
+
+/// The built-in rules and the user's, less those to skip. Throws `InputError` if one of the user's is not verified.
+Rules choose_rules(const OptimizeOptions& options);
+
+/// Verifies the rules that were used, and notes each one's verdict.
+void add_verdicts(std::vector<Rewrite>& rewrites, const Rules& rules);
+
+}  // namespace equigraph

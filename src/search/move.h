@@ -1,0 +1,32 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "simplify/simplify.h"
+#include "support/time.h"
+
+namespace equigraph {
+
+/// A site by name, which means the same in every graph that came about by the same steps.
+struct Step {
+  const Rule* rule;
+  std::string at;  ///< The first output of the site's root.
+  std::string variant;
+
+  friend bool operator==(const Step&, const Step&) = default;
+};
+
+Step step_of(const Graph& graph, const Match& match);
+
+/// What the search accepts or rejects as one: a step, or a few of which the first may lose.
+struct Move {
+  std::vector<Step> steps;
+  Micros gain{};  ///< As priced on its window.
+};
+
+/// Applies each step and cleans up after it. Unless all apply, the graph is as it was.
+Rewriter::Outcome apply_move(Rewriter& rewriter, const Simplifier& simplifier, const Move& move);
+
+}  // namespace equigraph

@@ -1,0 +1,17 @@
+#pragma once
+
+// Plans: the moves of a result, stored so that they can be replayed on the same model with other weights.
+
+#include "search/finalist.h"
+
+namespace equigraph {
+
+std::string plan_text(const std::vector<Move>& moves);
+
+/// Throws `InputError` if the file is no plan, is of a newer format, or names a rule that is not among `rules`.
+std::vector<Move> read_plan(const fs::path& file, const Rules& rules);
+
+/// Throws `InputError`, naming the first rewrite that does not fit the model.
+void require_fit(const std::vector<Move>& plan, const Replayer& replay);
+
+}  // namespace equigraph

@@ -1,0 +1,98 @@
+#include "search/pricer.h"
+
+#include <algorithm>
+#include <array>
+
+#include "search/window.h"
+
+namespace equigraph {
+namespace {
+
+/// Gains in this range, as shares of the time before, could be noise either way, and so need two timings.
+constexpr double doubtful_loss = -0.02, doubtful_gain = 0.2;
+
+bool is_near_tie(const Price& price) {
+  return doubtful_loss * price.before < price.gain() && price.gain() < doubtful_gain * price.before;
+}
+
+template <class TimeOf>
+std::optional<Price> total(const std::map<std::string, int>& surplus, TimeOf time_of) {
+  Price price;
+  for (const auto& [signature, count] : surplus) {
+    const std::optional<Micros> time = time_of(signature);
+    if (!time) return std::nullopt;
+    (count > 0 ? price.before : price.after) += *time * std::abs(count);
+  }
+  return price;
+}
+
+}  // namespace
+
+std::optional<Price> Pricer::operator()(const Model& before, const Model& after) {
+  const std::pair key{fingerprint(before.graph), fingerprint(after.graph)};
+  const auto [entry, is_new] = prices_.try_emplace(key);
+  if (!is_new) return entry->second;
+  try {
+    Surplus surplus;
+    for (const std::string& signature : kernels_of(before, key.first)) ++surplus[signature];
+    for (const std::string& signature : kernels_of(after, key.second)) --surplus[signature];
+    std::erase_if(surplus, [](const auto& kernel) { return kernel.second == 0; });
+    return entry->second = price(before, after, surplus);
+  } catch (const CannotRun&) {
+    return std::nullopt;
+  }
+}
+
+std::optional<Price> Pricer::price(const Model& before, const Model& after, const Surplus& surplus) {
+  int samples = INT32_MAX;
+  const auto cached = total(surplus, [&](const std::string& signature) -> std::optional<Micros> {
+    const auto entry = cache_.time(signature);
+    samples = std::min(samples, entry ? entry->samples : 0);
+    return entry ? std::optional(entry->time) : std::nullopt;
+  });
+  if (cached && (samples > 1 || !measures() || !is_near_tie(*cached))) return cached;
+
+  // Times that were taken together compare better than those in the cache, which the machine has drifted from.
+  std::set<std::string> wanted;
+  for (const auto& [signature, count] : surplus) wanted.insert(signature);
+  const auto measure = [&] {
+    const KernelTimes times = target_.time(std::array{&before, &after}, wanted);
+    remember(times);
+    return total(surplus, [&](const std::string& signature) {
+      return times.contains(signature) ? std::optional(times.at(signature)) : std::nullopt;
+    });
+  };
+  const auto first = measure();
+  if (!first || !measures() || !is_near_tie(*first)) return first;
+  const auto second = measure();
+  return second ? std::optional(Price{(first->before + second->before) / 2, (first->after + second->after) / 2})
+                : first;
+}
+
+std::vector<std::string> Pricer::kernels_of(const Model& model, std::uint64_t fingerprint) {
+  if (auto known = cache_.lowering(fingerprint)) return std::move(*known);
+  std::vector<std::string> signatures;
+  for (Kernel& kernel : target_.lower(model)) signatures.push_back(std::move(kernel.signature));
+  cache_.store_lowering(fingerprint, signatures);
+  return signatures;
+}
+
+// The kernels that were timed again show how far the machine's speed has drifted. New times are scaled back by that.
+void Pricer::remember(const KernelTimes& times) {
+  constexpr int longest_memory = 8;
+  Micros then{}, now{}, all{};
+  for (const auto& [signature, time] : times) {
+    all += time;
+    if (const auto entry = cache_.time(signature)) {
+      then += entry->time;
+      now += time;
+    }
+  }
+  const double scale = now > all / 10 ? then / now : 1;
+  for (const auto& [signature, time] : times) {
+    const auto [mean, samples] = cache_.time(signature).value_or(KernelCache::Entry{{}, 0});
+    cache_.store_time(signature, {mean + (time * scale - mean) / (samples + 1), std::min(samples + 1, longest_memory)});
+  }
+}
+
+}  // namespace equigraph

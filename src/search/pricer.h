@@ -1,0 +1,41 @@
+#pragma once
+
+#include <map>
+#include <optional>
+
+#include "target/cache.h"
+
+namespace equigraph {
+
+/// The time of the kernels in which two graphs differ. Those that both have cancel exactly, whatever the noise.
+struct Price {
+  Micros before{}, after{};
+
+  Micros gain() const { return before - after; }
+};
+
+/// Prices a change from kernel times, and times only what the cache cannot settle.
+class Pricer {
+ public:
+  Pricer(Target& target, KernelCache& cache) : target_(target), cache_(cache) {}
+
+  bool measures() const { return target_.measures(); }
+  /// Nothing if the target cannot run both graphs, or cannot time a kernel in which they differ.
+  std::optional<Price> operator()(const Model& before, const Model& after);
+  /// How many different pairs of graphs have been priced.
+  int pairs() const { return static_cast<int>(prices_.size()); }
+
+ private:
+  /// How many more times each kernel runs in one graph than in the other.
+  using Surplus = std::map<std::string, int>;
+
+  std::optional<Price> price(const Model& before, const Model& after, const Surplus& surplus);
+  std::vector<std::string> kernels_of(const Model& model, std::uint64_t fingerprint);
+  void remember(const KernelTimes& times);
+
+  Target& target_;
+  KernelCache& cache_;
+  std::map<std::pair<std::uint64_t, std::uint64_t>, std::optional<Price>> prices_;
+};
+
+}  // namespace equigraph

@@ -1,0 +1,27 @@
+#pragma once
+
+// The last word on the search's moves, from whole models.
+
+#include "check/checker.h"
+#include "search/finalist.h"
+#include "search/search.h"
+
+namespace equigraph {
+
+/// The finalist of these moves, less the rules that make the whole model fail its check. If the cleaned model fails
+/// too, the result has no moves and still fails.
+Finalist checked_finalist(const Replayer& replay, std::vector<Move> moves, Checker& checker, Stage& stage,
+                          Rejections& rejected);
+
+struct Race {
+  Target& target;
+  Stage& stage;
+  const Replayer& replay;
+  const Feed& feed;
+  Instant deadline;
+};
+
+/// Times whole models against each other, and takes the moves that do not pay back out, a rule at a time.
+Finalist take_out_losers(const Race& race, Finalist best, Rejections& rejected);
+
+}  // namespace equigraph

@@ -1,0 +1,225 @@
+#include "search/window.h"
+
+#include <algorithm>
+#include <deque>
+#include <map>
+#include <set>
+
+#include "ops/builder.h"
+#include "ops/numeric.h"
+#include "ops/op.h"
+#include "support/hash.h"
+
+namespace equigraph {
+namespace {
+
+constexpr int context_depth = 5;
+constexpr std::size_t most_context = 40, most_readers = 4;
+
+bool is_linear(const Node& node) { return node.op && node.op->kind == OpKind::linear; }
+
+/// Foreign nodes may need inputs that we cannot make up. Computed reshapes only need the sample sizes.
+bool can_be_context(const Graph& graph, const Node& node) {
+  if (node.op_type == "Reshape" && !node.op && node.inputs.size() == 2)
+    return graph[node.inputs[1]].contents.has_value();
+  return node.op && (!node.is("Gather") || graph[node.inputs[1]].constant);
+}
+
+/// Whether walking from `node`, past cheap operators on images, soon comes to a convolution.
+bool leads_to_conv(const Graph& graph, NodeId id, bool upstream) {
+  for (int walked = 0; walked < 4 * context_depth && id != no_node; ++walked) {
+    const Node& node = graph[id];
+    if (node.is("Conv")) return true;
+    if (!node.op || is_linear(node) || node.op->kind == OpKind::reshape || node.is("Transpose")) return false;
+    const auto& uses = graph[node.output()].uses;
+    id = upstream ? graph[node.input()].producer : uses.empty() ? no_node : uses[0].node;
+  }
+  return false;
+}
+
+/// Copies nodes into a new graph. What they read from outside becomes an input, or a shared constant.
+class Cutter {
+ public:
+  explicit Cutter(const Graph& graph) : graph_(graph), window_(graph.opset()) {}
+
+  /// Throws `IllFormed` if the value cannot be made up.
+  ValueId read(ValueId id, bool through_stand_in = false) {
+    if (id == no_value) return id;
+    if (const auto found = copies_.find(id); found != copies_.end()) return found->second;
+    const Value& value = graph_[id];
+    require(value.type.is_known(), "a value on the cut has no known type");
+    const ValueId copy = window_.add_value({name_of(id), value.type, value.constant, value.contents});
+    if (!value.constant) window_.add_input({name_of(id), copy});
+    return copies_[id] = through_stand_in ? stand_in(copy) : copy;
+  }
+
+  void copy(NodeId id) {
+    Node node = graph_[id];
+    require(node.domain.empty() && node.captures.empty(), "a node needs the rest of its model");
+    node.envelope.clear();
+    for (ValueId& input : node.inputs) input = read(input);
+    for (ValueId& output : node.outputs) {
+      if (output == no_value) continue;
+      const ValueId original = output;
+      output = copies_[original] = window_.add_value({name_of(original), graph_[original].type});
+    }
+    window_.add_node(std::move(node));
+  }
+
+  void output(ValueId copy) {
+    require(window_[copy].type.is_known(), "a value on the cut has no known type");
+    window_.add_output({"output" + std::to_string(window_.outputs().size()), copy});
+  }
+
+  ValueId stand_in(ValueId image) {
+    const Type& type = window_[image].type;
+    if (type.rank() != 4 || !is_float(type.dtype) || !type.dim(1).is_static() || window_[image].constant) return image;
+    Builder b(window_, window_[image].name);
+    const std::int64_t channels = type.dim(1).size();
+    return b.op("Conv", {image, b.filled(0.5, image, {channels, 1, 1, 1})}, {{"group", channels}});
+  }
+
+  Model finish() && { return {std::move(window_)}; }
+
+ private:
+  static std::string name_of(ValueId id) { return "v" + std::to_string(static_cast<std::uint32_t>(id)); }
+
+  const Graph& graph_;
+  Graph window_;
+  std::map<ValueId, ValueId> copies_;
+};
+
+/// Surviving nodes whose results only one side reads. The other side may compute the same from their inputs, so they
+/// cannot be fed with made-up values.
+std::set<NodeId> bridges(const Graph& graph, const Graph::Changes& changes) {
+  constexpr std::size_t most_bridges = 64;
+  std::set<NodeId> inside(changes.removed.begin(), changes.removed.end()), found;
+  inside.insert(changes.added.begin(), changes.added.end());
+  const auto inputs_of = [&](std::vector<NodeId> nodes, bool is_after) {
+    std::set<ValueId> values;
+    nodes.insert(nodes.end(), found.begin(), found.end());
+    for (const NodeId id : nodes) values.insert(graph[id].inputs.begin(), graph[id].inputs.end());
+    for (const auto& [from, to] : changes.replaced) values.insert(is_after ? to : from);
+    std::erase_if(values, [&](ValueId id) {
+      return id == no_value || graph[id].constant || inside.contains(graph[id].producer);
+    });
+    return values;
+  };
+  while (found.size() < most_bridges) {
+    std::vector<ValueId> lopsided;
+    std::ranges::set_symmetric_difference(inputs_of(changes.removed, false), inputs_of(changes.added, true),
+                                          std::back_inserter(lopsided));
+    std::erase_if(lopsided, [&](ValueId id) { return graph[id].producer == no_node || graph[id].contents; });
+    if (lopsided.empty()) break;
+    // The latest one first: taking it in often makes the others common to both sides.
+    std::vector<NodeId> producers;
+    for (const ValueId id : lopsided) producers.push_back(graph[id].producer);
+    const NodeId latest = graph.sorted(producers).back();
+    found.insert(latest);
+    inside.insert(latest);
+  }
+  return found;
+}
+
+}  // namespace
+
+std::vector<NodeId> context_of(const Graph& graph, const Graph::Changes& changes) {
+  struct Reach {
+    NodeId node;
+    int depth;
+    bool downstream;
+  };
+  std::deque<Reach> frontier;
+  const auto go_up = [&](const Node& node, int depth) {
+    for (const ValueId input : node.inputs) {
+      if (input != no_value && !graph[input].contents) frontier.push_back({graph[input].producer, depth, false});
+    }
+  };
+  for (const NodeId id : changes.rewired) frontier.push_back({id, 1, true});
+  for (const auto* nodes : {&changes.added, &changes.removed}) {
+    for (const NodeId id : *nodes) go_up(graph[id], 1);
+  }
+  const std::set<NodeId> added(changes.added.begin(), changes.added.end());
+  std::set<NodeId> context;
+  for (; !frontier.empty(); frontier.pop_front()) {
+    const auto [id, depth, downstream] = frontier.front();
+    if (id == no_node || added.contains(id) || !graph[id].alive || !can_be_context(graph, graph[id])) continue;
+    if ((depth > 1 && context.size() >= most_context) || !context.insert(id).second) continue;
+    if (is_linear(graph[id]) || depth == context_depth) continue;
+    go_up(graph[id], depth + 1);
+    for (const ValueId output : graph[id].outputs) {
+      if (!downstream || graph[output].uses.size() > most_readers) continue;
+      for (const NodeId reader : graph.readers(output)) frontier.push_back({reader, depth + 1, true});
+    }
+  }
+  return {context.begin(), context.end()};
+}
+
+std::optional<Model> cut_window(const Graph& graph, const std::vector<NodeId>& core,
+                                const std::vector<NodeId>& context) try {
+  std::set<NodeId> inside(core.begin(), core.end());
+  inside.insert(context.begin(), context.end());
+  const auto is_anchor = [&](NodeId id) { return is_linear(graph[id]) && std::ranges::binary_search(context, id); };
+  const std::vector<NodeId> order = graph.sorted(std::vector(inside.begin(), inside.end()));
+  Cutter cutter(graph);
+  for (const NodeId id : order) {
+    for (const ValueId input : graph[id].inputs) {
+      if (input != no_value) cutter.read(input, !is_anchor(id) && leads_to_conv(graph, graph[input].producer, true));
+    }
+    cutter.copy(id);
+  }
+  for (const NodeId id : order) {
+    for (const ValueId output : graph[id].outputs) {
+      if (output == no_value) continue;
+      const auto outside =
+          std::ranges::find_if(graph[output].uses, [&](Use use) { return !inside.contains(use.node); });
+      if (outside == graph[output].uses.end()) continue;
+      const bool feeds_conv = !is_anchor(id) && leads_to_conv(graph, outside->node, false);
+      cutter.output(feeds_conv ? cutter.stand_in(cutter.read(output)) : cutter.read(output));
+    }
+  }
+  return std::move(cutter).finish();
+} catch (const IllFormed&) {
+  return std::nullopt;
+}
+
+std::optional<std::pair<Model, Model>> cut_regions(const Graph& graph, const Graph::Changes& changes) try {
+  const std::set<NodeId> shared = bridges(graph, changes);
+  const auto cut = [&](std::vector<NodeId> nodes, bool is_after) {
+    nodes.insert(nodes.end(), shared.begin(), shared.end());
+    Cutter cutter(graph);
+    for (const NodeId id : graph.sorted(nodes)) cutter.copy(id);
+    for (const auto& [from, to] : changes.replaced) cutter.output(cutter.read(is_after ? to : from));
+    return std::move(cutter).finish();
+  };
+  return std::pair{cut(changes.removed, false), cut(changes.added, true)};
+} catch (const IllFormed&) {
+  return std::nullopt;
+}
+
+std::uint64_t fingerprint(const Graph& window) {
+  constexpr std::int64_t largest_operand = 16;  // The runtime's fusions read exponents and scales.
+  Hash hash;
+  std::map<std::string, std::size_t> symbols;
+  const auto add = [&](ValueId id) {
+    hash.add(static_cast<std::uint32_t>(id));
+    if (id == no_value) return;
+    const Value& value = window[id];
+    hash.add(static_cast<std::uint64_t>(value.type.dtype)).add(value.constant ? 1 : 0);
+    for (const Dim& dim : value.type.shape) {
+      hash.add(dim.sample().value_or(-1))
+          .add(dim.is_static() ? 0 : symbols.try_emplace(dim.text(), symbols.size() + 1).first->second);
+    }
+    if (value.constant && value.type.bytes() <= largest_operand) hash.add(evaluate(*value.constant).bytes());
+  };
+  hash.add(window.opset());
+  for (const NodeId id : window.sorted()) {
+    hash.add(window[id].op_type).add(to_text(window[id].attributes));
+    std::ranges::for_each(window[id].inputs, add);
+    std::ranges::for_each(window[id].outputs, add);
+  }
+  for (const Port& port : window.outputs()) add(port.value);
+  return hash.value();
+}
+
+}  // namespace equigraph

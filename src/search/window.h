@@ -1,0 +1,29 @@
+#pragma once
+
+// Small models cut from a graph, on which a move is priced and checked.
+
+#include <optional>
+#include <vector>
+
+#include "ir/graph.h"
+
+namespace equigraph {
+
+/// The untouched nodes around a change that the runtime might fuse with it, or keep in one layout with it: the cheap
+/// ones nearby, up to and including the next convolution or product. Call it on the changed graph.
+std::vector<NodeId> context_of(const Graph& graph, const Graph::Changes& changes);
+
+/// A model of `core` and `context`, which are alive. Its outputs are the values that the rest of the graph reads. Where
+/// the cut falls between convolutions, a cheap one stands in for those outside, so that the runtime keeps its layout.
+/// Nothing if a value on the cut has no known type.
+std::optional<Model> cut_window(const Graph& graph, const std::vector<NodeId>& core,
+                                const std::vector<NodeId>& context);
+
+/// Two models that should compute the same: what a change removed, and what it added. An input has one name in both.
+/// Call it on the changed graph.
+std::optional<std::pair<Model, Model>> cut_regions(const Graph& graph, const Graph::Changes& changes);
+
+/// Equal for windows that differ only in names and in the values of weights.
+std::uint64_t fingerprint(const Graph& window);
+
+}  // namespace equigraph

@@ -1,0 +1,102 @@
+#include "simplify/simplify.h"
+
+#include <deque>
+#include <unordered_set>
+
+#include "simplify/steps.h"
+#include "support/interrupt.h"
+
+namespace equigraph {
+namespace {
+
+/// The nodes at which a clean-up may have become possible through these changes.
+std::vector<NodeId> disturbed_by(const Graph& graph, const Graph::Changes& changes) {
+  constexpr std::size_t few = 8;  // The many readers of a mask gain nothing when it loses one.
+  std::vector<NodeId> nodes = changes.added;
+  nodes.insert(nodes.end(), changes.rewired.begin(), changes.rewired.end());
+  const auto add_readers = [&](const std::vector<ValueId>& values) {
+    for (const ValueId value : values) {
+      if (value == no_value || graph[value].uses.size() > few) continue;
+      for (const NodeId reader : graph.readers(value)) nodes.push_back(reader);
+    }
+  };
+  for (const NodeId removed : changes.removed) add_readers(graph[removed].inputs);
+  for (std::size_t i = 0, count = nodes.size(); i < count; ++i) add_readers(graph[nodes[i]].outputs);
+  return nodes;
+}
+
+bool apply_first(Rewriter& rewriter, const RuleIndex& rules, NodeId id) {
+  for (const Match& match : rules.match(rewriter.graph(), id)) {
+    if (rewriter.apply(match) == Rewriter::Outcome::applied) return true;
+  }
+  return false;
+}
+
+}  // namespace
+
+Simplifier::Simplifier(const Rules& rules) {
+  for (const Rule& rule : rules) {
+    if (rule.phase == Phase::cleanup) cleanup_.add(rule);
+    if (rule.phase == Phase::finish) finish_.add(rule);
+  }
+}
+
+void Simplifier::clean(Rewriter& rewriter) const {
+  const Graph& graph = rewriter.graph();
+  const std::vector<NodeId> order = graph.sorted();
+  for (const NodeId id : order) {
+    for (const auto& [name, attribute] : graph[id].attributes) {
+      if (!std::holds_alternative<Body>(attribute)) continue;
+      Graph body = *std::get<Body>(attribute);
+      constexpr std::int64_t slack_bytes = 1024;
+      Rewriter inner(body, body.weight_bytes() + slack_bytes);
+      clean(inner);
+      finish(inner);
+      rewriter.set_body(id, name, std::make_shared<const Graph>(std::move(body)));
+    }
+  }
+  run(rewriter, order);
+}
+
+void Simplifier::clean_after_edit(Rewriter& rewriter) const {
+  run(rewriter, disturbed_by(rewriter.graph(), rewriter.log().back().changes));
+}
+
+void Simplifier::finish(Rewriter& rewriter) const {
+  for (const NodeId id : rewriter.graph().sorted()) {
+    if (rewriter.graph()[id].alive) apply_first(rewriter, finish_, id);
+  }
+}
+
+void Simplifier::run(Rewriter& rewriter, const std::vector<NodeId>& start) const {
+  std::deque<NodeId> worklist;
+  std::unordered_set<NodeId> waiting;
+  const auto enqueue = [&](const std::vector<NodeId>& nodes) {
+    for (const NodeId id : nodes) {
+      if (waiting.insert(id).second) worklist.push_back(id);
+    }
+  };
+  enqueue(start);
+  // A user's clean-up rules may undo each other. Any prefix of the edits is a correct graph.
+  std::size_t edits_left = 1000 + 20 * rewriter.graph().node_count();
+  for (; !worklist.empty() && edits_left > 0; worklist.pop_front()) {
+    check_interrupt();
+    const NodeId id = worklist.front();
+    waiting.erase(id);
+    if (!rewriter.graph()[id].alive || !simplify_node(rewriter, id)) continue;
+    --edits_left;
+    enqueue(disturbed_by(rewriter.graph(), rewriter.log().back().changes));
+  }
+}
+
+bool Simplifier::simplify_node(Rewriter& rewriter, NodeId id) const {
+  const Graph& graph = rewriter.graph();
+  const auto take = [&](const char* name, const std::optional<Site>& site) {
+    return site && rewriter.apply(name, *site) == Rewriter::Outcome::applied;
+  };
+  if (is_dead(graph, id)) return take("remove-dead-code", Site{{id}, [](Builder&) {}});
+  return take("fold-constants", fold_constants(graph, id)) || take("remove-dropout", remove_dropout(graph, id)) ||
+         apply_first(rewriter, cleanup_, id) || take("merge-duplicates", merge_duplicate(graph, id));
+}
+
+}  // namespace equigraph

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <span>
+
+#include "rewrite/rewriter.h"
+
+namespace equigraph {
+
+/// One-way clean-ups, run to a fixed point from a worklist: constant folding, common subexpressions, dead code, and the
+/// rules of `Phase::cleanup`.
+class Simplifier {
+ public:
+  /// `rules` must outlive this.
+  explicit Simplifier(const Rules& rules);
+
+  /// Cleans the whole graph, and the bodies of its control flow.
+  void clean(Rewriter& rewriter) const;
+  /// Cleans what the last edit disturbed, and what follows from that.
+  void clean_after_edit(Rewriter& rewriter) const;
+  /// Applies the rules of `Phase::finish`, after which the graph is only fit to be written.
+  void finish(Rewriter& rewriter) const;
+
+ private:
+  void run(Rewriter& rewriter, const std::vector<NodeId>& start) const;
+  bool simplify_node(Rewriter& rewriter, NodeId id) const;
+
+  RuleIndex cleanup_, finish_;
+};
+
+}  // namespace equigraph
