@@ -9,6 +9,7 @@
 #include "driver/rule_choice.h"
 #include "driver/summary.h"
 #include "driver/workbench.h"
+#include "render/report.h"
 #include "search/plan.h"
 #include "search/race.h"
 #include "support/fail.h"
@@ -226,6 +227,7 @@ Report optimize(const fs::path& input, const fs::path& output, const OptimizeOpt
   require_distinct_and_writable(input, output, options);
   Report report = Optimization(input, output, options).run();
   if (!options.json.empty()) write_file_atomically(options.json, to_json(report));
+  if (!options.report.empty()) write_html_report(report, options.report);
   return report;
 }
 

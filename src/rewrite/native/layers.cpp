@@ -42,7 +42,8 @@ std::optional<Layer> layer_at(const Graph& graph, NodeId id) {
   if (layer.is_conv) return layer;
   if (graph[layer.weight].type.rank() != 2 || graph[layer.weight].type.bytes() == 0) return std::nullopt;
   const NodeId next = graph.sole_reader(layer.output);
-  const auto sum = next != no_node && graph[next].is("Add") ? with_constant(graph, graph[next]) : std::nullopt;
+  if (next == no_node || !graph[next].is("Add")) return layer;
+  const auto sum = with_constant(graph, graph[next]);
   const Type& result = graph[layer.output].type;
   if (sum && is_per_channel(graph[sum->constant].type, result, result.rank() - 1)) {
     layer.nodes.push_back(next);

@@ -207,13 +207,13 @@ void sample_activation_before_concat(Sketch& s) {
 
 Rules split_concat_rules() {
   return {
-      {"cancel-split-concat",
+      {"join-split-parts",
        Phase::cleanup,
        Domain::any,
        {"Concat"},
        match_split_then_concat,
        sample_split_then_concat},
-      {"cancel-concat-split",
+      {"split-at-concat-seams",
        Phase::cleanup,
        Domain::any,
        {"Split"},
