@@ -7,3 +7,5 @@ target_compile_options(equigraph-tests PRIVATE -O0)  # Tests take longer to opti
 target_link_libraries(equigraph-tests PRIVATE equigraph_core GTest::gmock_main)
 add_dependencies(equigraph-tests equigraph-worker)
 add_test(NAME unit COMMAND equigraph-tests)
+# It runs whole models.
+set_source_files_properties(cuda/host_device.cpp PROPERTIES COMPILE_OPTIONS -O3)

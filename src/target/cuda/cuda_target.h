@@ -8,8 +8,16 @@
 
 namespace equigraph {
 
+namespace cuda {
+class Device;
+}
+
 /// The `cuda` target on GPU number `options.device`. Where no GPU works, it quickly throws a `DeviceError` that says
-/// why.
+/// why. The target outlives what it loads.
 std::unique_ptr<Target> make_cuda_target(Runtime& runtime, Stage& stage, const RunOptions& options);
+
+/// The same on any device.
+std::unique_ptr<Target> make_cuda_target(Runtime& runtime, Stage& stage, const RunOptions& options,
+                                         std::unique_ptr<cuda::Device> device);
 
 }  // namespace equigraph

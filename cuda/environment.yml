@@ -1,0 +1,8 @@
+# Added to the environment on a machine that has an NVIDIA driver and no CUDA Toolkit.
+channels: [conda-forge]
+dependencies:
+  - cuda-version=13.0
+  - cuda-nvcc
+  - cuda-cudart-dev
+  - libcublas-dev
+  - libcudnn-dev=9

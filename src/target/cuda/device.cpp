@@ -1,0 +1,23 @@
+#include "target/cuda/device.h"
+
+#include <dlfcn.h>
+
+#include "support/fail.h"
+
+namespace equigraph::cuda {
+
+std::unique_ptr<Device> open_gpu(int number) {
+  // The driver comes first, because the plugin's libraries are large and slow to load.
+  if (!dlopen("libcuda.so.1", RTLD_LAZY)) fail<DeviceError>("there is no NVIDIA driver: {}", dlerror());
+  const fs::path file = program_folder() / "libequigraph_cuda.so";
+  if (!fs::exists(file)) {
+    fail<DeviceError>("there is no CUDA plugin at '{}'; build where CMake finds the CUDA Toolkit and cuDNN 9",
+                      file.string());
+  }
+  void* plugin = dlopen(file.c_str(), RTLD_NOW);
+  void* entry = plugin ? dlsym(plugin, "equigraph_open_gpu") : nullptr;
+  if (!entry) fail<DeviceError>("the CUDA plugin does not load: {}; add its folder to LD_LIBRARY_PATH", dlerror());
+  return std::unique_ptr<Device>(reinterpret_cast<decltype(&equigraph_open_gpu)>(entry)(number));
+}
+
+}  // namespace equigraph::cuda

@@ -1,0 +1,241 @@
+#include "cuda/host_device.h"
+
+#include <algorithm>
+#include <cmath>
+#include <optional>
+#include <utility>
+
+namespace equigraph::testing {
+namespace {
+
+using namespace cuda;
+using Floats = std::vector<float>;
+
+void insist(bool condition, const char* rule) {
+  if (!condition) throw std::logic_error(std::string("a launch breaks a rule: ") + rule);
+}
+
+Floats floats(const void* tensor, DataType dtype, std::int64_t count) {
+  Floats values(count);
+  for (Index i = 0; i < count; ++i) values[i] = load<float>(tensor, dtype, i);
+  return values;
+}
+
+/// A team without threads. Its lanes run in turn, again and again, and each round settles one more `combine`.
+struct Team {
+  struct Shared {
+    std::vector<long double> settled;
+    std::optional<long double> pending;
+  };
+  static constexpr int size = 3;
+  int lane;
+  Shared& shared;
+  mutable std::size_t calls = 0;
+
+  template <class T, class Function>
+  T combine(T value, Function function) const {
+    const std::size_t call = calls++;
+    if (call == shared.settled.size())
+      shared.pending = shared.pending ? function(static_cast<T>(*shared.pending), value) : value;
+    return call < shared.settled.size() ? static_cast<T>(shared.settled[call]) : value;
+  }
+};
+
+template <class Record>
+void run_own(const Record& record, const Addresses& x) {
+  if constexpr (requires { record.count; }) {
+    insist(record.count > 0, "a grid has at least one block");
+    for (Index i = 0; i < record.count; ++i) compute(record, x, i);
+  } else {
+    insist(record.rows > 0, "a grid has at least one block");
+    for (Index row = 0; row < record.rows; ++row) {
+      for (Team::Shared shared;; shared.settled.push_back(*std::exchange(shared.pending, std::nullopt))) {
+        for (int lane = 0; lane < Team::size; ++lane) compute(record, x, row, Team{lane, shared});
+        if (!shared.pending) break;
+      }
+    }
+  }
+}
+
+void execute(const OwnKernel& kernel, const Addresses& x) {
+  std::visit([&](const auto& record) { run_own(record, x); }, kernel);
+}
+
+/// For each position of the kernel and each of the output, the pixel that it reads, or -1 in the padding.
+template <class Window>
+std::vector<std::vector<Index>> taps_of(const Window& window) {
+  insist(window.rank == 2 || window.rank == 3, "cuDNN takes two or three spatial axes");
+  std::vector<std::vector<Index>> taps{{0}};
+  for (const Slide& axis : std::span(window.axes).first(window.rank)) {
+    insist(axis.output == 1 + (axis.input + 2 * axis.pad - ((axis.kernel - 1) * axis.dilation + 1)) / axis.stride,
+           "the output's size follows from the descriptor");
+    std::vector<std::vector<Index>> wider;
+    for (const auto& tap : taps) {
+      for (Index k = 0; k < axis.kernel; ++k) {
+        auto& pixels = wider.emplace_back();
+        for (const Index line : tap) {
+          for (Index i = 0, at = k * axis.dilation - axis.pad; i < axis.output; ++i, at += axis.stride)
+            pixels.push_back(line < 0 || at < 0 || at >= axis.input ? -1 : line * axis.input + at);
+        }
+      }
+    }
+    taps = std::move(wider);
+  }
+  return taps;
+}
+
+template <class Window>
+Index input_pixels(const Window& window) {
+  return window.axes[0].input * window.axes[1].input * (window.rank == 3 ? window.axes[2].input : 1);
+}
+
+/// `weights` times the matrix `rows`, which is `width` wide.
+Floats weighted_sum(const float* weights, const Floats& rows, std::size_t width) {
+  Floats sums(width);
+  for (std::size_t row = 0; row < rows.size() / width; ++row) {
+    for (std::size_t i = 0; i < width; ++i) sums[i] += weights[row] * rows[row * width + i];
+  }
+  return sums;
+}
+
+void execute(const Convolution& conv, const Addresses& x) {
+  const auto taps = taps_of(conv);
+  const Index pixels = input_pixels(conv), channels = conv.channels / conv.groups, filters = conv.filters / conv.groups;
+  const std::int64_t depth = channels * std::ssize(taps);
+  const Floats input = floats(x.at[1], conv.dtype, conv.batch * conv.channels * pixels);
+  const Floats weights = floats(x.at[2], conv.dtype, conv.filters * depth);
+  Index written = 0;
+  for (Index group = 0; group < conv.batch * conv.groups; ++group) {
+    Floats patches;
+    for (Index plane = group * channels; plane < (group + 1) * channels; ++plane) {
+      for (const auto& tap : taps) {
+        for (const Index pixel : tap) patches.push_back(pixel < 0 ? 0 : input[plane * pixels + pixel]);
+      }
+    }
+    for (Index filter = 0; filter < filters; ++filter) {
+      const float* row = &weights[(group % conv.groups * filters + filter) * depth];
+      for (const float sum : weighted_sum(row, patches, taps[0].size())) store(x.at[0], conv.dtype, written++, sum);
+    }
+  }
+}
+
+void execute(const Pool& pool, const Addresses& x) {
+  for (const Slide& axis : pool.axes) insist(axis.dilation == 1 && axis.pad < axis.kernel, "cuDNN's pools are plain");
+  const auto taps = taps_of(pool);
+  Index written = 0;
+  for (Index plane = 0; plane < pool.batch * pool.channels; ++plane) {
+    for (std::size_t i = 0; i < taps[0].size(); ++i) {
+      double sum = 0, top = -HUGE_VAL, seen = 0;
+      for (const auto& tap : taps) {
+        if (tap[i] < 0) continue;
+        const double value = load<float>(x.at[1], pool.dtype, plane * input_pixels(pool) + tap[i]);
+        sum += value, top = larger(top, value), ++seen;
+      }
+      const double mean = sum / (pool.kind == PoolKind::mean ? seen : static_cast<double>(taps.size()));
+      store(x.at[0], pool.dtype, written++, pool.kind == PoolKind::max ? top : mean);
+    }
+  }
+}
+
+/// Sets each element of the result from its position and channel.
+template <class Formula>
+void by_channel(const Planes& planes, const Addresses& x, Formula formula) {
+  for (Index i = 0; i < planes.batch * planes.channels * planes.pixels; ++i)
+    store(x.at[0], planes.dtype, i, formula(i, i / planes.pixels % planes.channels));
+}
+
+void execute(const AddBias& add, const Addresses& x) {
+  by_channel(add.planes, x, [&](Index i, Index channel) {
+    return load<float>(x.at[0], add.planes.dtype, i) + load<float>(x.at[1], add.planes.dtype, channel);
+  });
+}
+
+void execute(const BatchNorm& norm, const Addresses& x) {
+  by_channel(norm.planes, x, [&](Index i, Index channel) {
+    const auto parameter = [&](int slot) { return load<float>(x.at[slot], DataType::f32, channel); };
+    const float centred = load<float>(x.at[1], norm.planes.dtype, i) - parameter(4);
+    return parameter(3) + parameter(2) * centred / std::sqrt(norm.epsilon + parameter(5));
+  });
+}
+
+void execute(const ResponseNorm& norm, const Addresses& x) {
+  const Index behind = (norm.size - 1) / 2, ahead = norm.size - behind - 1;
+  by_channel(norm.planes, x, [&](Index i, Index channel) {
+    const auto neighbour = [&](Index away) {
+      return load<float>(x.at[1], norm.planes.dtype, i + away * norm.planes.pixels);
+    };
+    float squares = 0;
+    for (Index away = -std::min(behind, channel); away <= std::min(ahead, norm.planes.channels - 1 - channel); ++away)
+      squares += neighbour(away) * neighbour(away);
+    return neighbour(0) / std::pow(norm.bias + norm.alpha / static_cast<float>(norm.size) * squares, norm.beta);
+  });
+}
+
+/// op(matrix) of one member of a stack, densely in column-major order, and its number of rows.
+std::pair<Floats, Index> applied(const void* stack, DataType dtype, const Matrix& matrix, Index member) {
+  insist(matrix.rows > 0 && matrix.columns > 0 && matrix.leading >= matrix.rows, "a leading dimension spans a column");
+  Floats dense(static_cast<std::size_t>(matrix.rows) * matrix.columns);
+  for (Index column = 0; column < matrix.columns; ++column) {
+    for (Index row = 0; row < matrix.rows; ++row) {
+      dense[matrix.transposed ? row * matrix.columns + column : column * matrix.rows + row] =
+          load<float>(stack, dtype, member * matrix.stride + column * matrix.leading + row);
+    }
+  }
+  return {dense, matrix.transposed ? matrix.columns : matrix.rows};
+}
+
+void execute(const Product& product, const Addresses& x) {
+  const Matrix& d = product.d;
+  insist(!d.transposed && (product.batch == 1 || d.stride >= d.leading * d.columns), "results do not overlap");
+  insist((product.beta != 0) == (x.at[Product::addend] != nullptr), "beta goes with an addend");
+  for (Index member = 0; member < product.batch; ++member) {
+    const auto [a, m] = applied(x.at[Product::left], product.dtype, product.a, member);
+    const auto [b, k] = applied(x.at[Product::right], product.dtype, product.b, member);
+    insist(m == d.rows && std::ssize(a) / m == k && std::ssize(b) / k == d.columns, "the shapes fit");
+    for (Index column = 0; column < d.columns; ++column) {
+      const Floats sums = weighted_sum(&b[column * k], a, m);
+      for (Index row = 0, at = member * d.stride + column * d.leading; row < m; ++row, ++at) {
+        float value = product.alpha * sums[row];
+        if (product.beta != 0) value += product.beta * load<float>(x.at[Product::addend], product.dtype, at);
+        if (product.has_bias) value += load<float>(x.at[Product::bias], product.dtype, row);
+        store(x.at[Product::result], product.dtype, at, value);
+      }
+    }
+  }
+}
+
+class HostProgram : public Program {
+ public:
+  // Memory starts as NaNs, so that reading what nothing wrote shows.
+  explicit HostProgram(const Image& image)
+      : memory_(image.bytes / sizeof(WidestUnit) + 1, {{UINT64_MAX, UINT64_MAX}}), launches_(image.launches) {
+    for (const auto& [offset, tensor] : image.contents) std::ranges::copy(tensor.bytes(), bytes() + offset);
+  }
+
+  void run() override {
+    for (const Launch& launch : launches_) {
+      for (const std::int64_t offset : launch.operands)
+        insist(offset == absent || offset % alignment == 0, "alignment");
+      std::visit([&](const auto& work) { execute(work, launch.addresses(bytes())); }, launch.work);
+    }
+  }
+  std::string read(std::int64_t offset, std::int64_t count) override {
+    return {bytes() + offset, bytes() + offset + count};
+  }
+  Micros latency(int /*runs*/) override { return cost(); }
+  Micros cost() override { throw CannotRun("the host interpreter yields no time"); }
+
+ private:
+  char* bytes() { return reinterpret_cast<char*>(memory_.data()); }
+
+  std::vector<WidestUnit> memory_;
+  std::vector<Launch> launches_;
+};
+
+}  // namespace
+
+std::unique_ptr<Program> HostDevice::load(const Image& image, Mode /*mode*/) {
+  return std::make_unique<HostProgram>(image);
+}
+
+}  // namespace equigraph::testing
