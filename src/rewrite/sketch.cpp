@@ -24,17 +24,17 @@ Ints Sketch::permutation(std::int64_t rank) {
   return perm;
 }
 
-ValueId Sketch::data(const Ints& dims) { return input("x", {DataType::f32, to_shape(dims)}); }
+ValueId Sketch::data(const Ints& dims) { return input("x", {dtype_, to_shape(dims)}); }
 ValueId Sketch::weight(const Ints& dims) { return drawn(dims, true); }
 ValueId Sketch::positive(const Ints& dims) { return drawn(dims, false); }
 
 ValueId Sketch::drawn(const Ints& dims, bool any_sign) {
   std::vector<float> values(product(dims));
   for (float& value : values) {
-    value = static_cast<float>(between(1, 12)) / 4;
+    value = static_cast<float>(between(1, 12)) / (is_float(dtype_) ? 4.0F : 1.0F);
     if (any_sign && one_in(2)) value = -value;
   }
-  return constant(Tensor::of(DataType::f32, dims, std::move(values)));
+  return constant(Tensor::of(dtype_, dims, std::move(values)));
 }
 
 }  // namespace equigraph

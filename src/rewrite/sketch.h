@@ -11,7 +11,9 @@ namespace equigraph {
 /// simply not an instance.
 class Sketch : public Builder {
  public:
-  Sketch(Graph& graph, std::uint32_t seed) : Builder(graph), random_(seed) {}
+  /// Inputs and weights have the element type `dtype`. The verifier varies it for rules of `Domain::any`.
+  Sketch(Graph& graph, std::uint32_t seed, DataType dtype = DataType::f32)
+      : Builder(graph), random_(seed), dtype_(dtype) {}
 
   /// From `low` to `high`, both included.
   std::int64_t between(std::int64_t low, std::int64_t high);
@@ -23,9 +25,9 @@ class Sketch : public Builder {
   }
   Ints permutation(std::int64_t rank);
 
-  /// A new float32 input.
+  /// A new input.
   ValueId data(const Ints& dims);
-  /// A float32 constant of small multiples of 1/4, none of them zero, which are exact in any arithmetic.
+  /// A constant of small multiples of 1/4 (or small integers), none of them zero, which are exact in any arithmetic.
   ValueId weight(const Ints& dims);
   /// The same, all positive.
   ValueId positive(const Ints& dims);
@@ -34,6 +36,7 @@ class Sketch : public Builder {
   ValueId drawn(const Ints& dims, bool any_sign);
 
   std::mt19937 random_;
+  DataType dtype_;
 };
 
 }  // namespace equigraph
