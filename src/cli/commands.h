@@ -13,6 +13,7 @@ struct CheckFailed {};
 void add_optimize(CLI::App& app);
 void add_bench(CLI::App& app);
 void add_compare(CLI::App& app);
+void add_rules(CLI::App& app);
 void add_render(CLI::App& app);
 
 /// The flags that every command which runs models shares. Progress goes to stderr.

@@ -55,6 +55,7 @@ int run(int argc, char** argv) {
   add_optimize(app);
   add_bench(app);
   add_compare(app);
+  add_rules(app);
   add_render(app);
   try {
     app.parse(argc, argv);

@@ -67,4 +67,15 @@ Type map_type(Fn fn, std::span<const Array> operands) {
   return type;
 }
 
+Type concat_type(std::span<const Array> parts, int axis) {
+  Type type = parts[0]->type;
+  for (const Array& part : parts.subspan(1)) type.shape[axis] = type.shape[axis] + part->type.shape[axis];
+  return type;
+}
+
+Type take_type(Type array, const Type& indices, int axis) {
+  array.shape.insert(array.shape.erase(array.shape.begin() + axis), indices.shape.begin(), indices.shape.end());
+  return array;
+}
+
 }  // namespace equigraph

@@ -80,12 +80,13 @@ class Algebra {
   virtual Array reduce(Fn fn, const Array& array) = 0;
   /// The product of [..., m, k] and [..., k, n], whose leading extents are equal.
   virtual Array contract(const Array& a, const Array& b) = 0;
+  /// By default a view, which takes any extent that is not the number 1 to be the target's.
+  virtual Array broadcast_to(const Array& array, const Shape& shape);
 
   // Shorthands, in terms of the above.
   Array apply(Fn fn, std::initializer_list<Array> operands) { return map(fn, {operands.begin(), operands.size()}); }
   /// A scalar with the element type of `like`.
   Array number(double value, const Array& like) { return constant(Tensor::scalar(like->type.dtype, value)); }
-  Array broadcast_to(const Array& array, const Shape& shape);
   Array transpose(const Array& array, const Ints& perm);
   Array slice(const Array& array, int axis, const Dim& start, const Dim& count, std::int64_t step = 1);
   /// `pads` holds the amount before each axis, then the amount after each.
@@ -96,5 +97,8 @@ class Algebra {
 
 /// The type of `map(fn, operands)`. Throws `IllFormed` if the operands do not broadcast.
 Type map_type(Fn fn, std::span<const Array> operands);
+/// The types of `concat` and `take`.
+Type concat_type(std::span<const Array> parts, int axis);
+Type take_type(Type array, const Type& indices, int axis);
 
 }  // namespace equigraph

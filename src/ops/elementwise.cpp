@@ -10,7 +10,7 @@ namespace {
 using Arrays = Op::Arrays;
 using Formula = std::function<Array(Algebra&, const Attributes&, Arrays)>;
 
-enum class Takes : std::uint8_t { anything, numbers, floats, booleans };
+enum class Takes : std::uint8_t { anything, numbers, signed_numbers, floats, booleans };
 
 struct Signature {
   int inputs = 1;
@@ -38,6 +38,8 @@ Op define(std::string_view name, Signature signature, Formula formula, std::vect
           [signature](Call& call, const Setting&) {
             const DataType dtype = same_dtype(call.inputs);
             require(signature.takes != Takes::floats || is_float(dtype), "the operands must be floats");
+            require(signature.takes != Takes::signed_numbers || !name_of(dtype).starts_with('u'),
+                    "the operand must be signed");
             require(signature.takes == Takes::anything ||
                         (dtype == DataType::boolean) == (signature.takes == Takes::booleans),
                     "the operands have the wrong element type");
@@ -131,7 +133,7 @@ std::vector<Op> elementwise_ops() {
   using At = const Attributes&;
   return {
       define("Identity", {1, Takes::anything}, [](Algebra&, At, Arrays x) { return x[0]; }),
-      define("Neg", {1, Takes::numbers}, directly(Fn::neg)),
+      define("Neg", {1, Takes::signed_numbers}, directly(Fn::neg)),
       define("Abs", {1, Takes::numbers},
              [](Algebra& a, At, Arrays x) {
                const Array negative = with(a, Fn::less, x[0], 0);

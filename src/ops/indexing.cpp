@@ -119,9 +119,7 @@ void infer_gather(Call& call, const Setting&) {
   const int axis = settle_axis(call);
   const Type& indices = call.inputs[1];
   require(indices.dtype == DataType::i64 || indices.dtype == DataType::i32, "the indices must be integers");
-  Type result = call.inputs[0];
-  result.shape.insert(result.shape.erase(result.shape.begin() + axis), indices.shape.begin(), indices.shape.end());
-  call.results = {result};
+  call.results = {take_type(call.inputs[0], indices, axis)};
 }
 
 void infer_pad(Call& call, const Setting&) {

@@ -124,8 +124,7 @@ class NumericAlgebra : public Algebra {
   }
 
   Array concat(std::span<const Array> parts, int axis) override {
-    Type type = parts[0]->type;
-    for (const Array& part : parts.subspan(1)) type.shape[axis] = type.shape[axis] + part->type.shape[axis];
+    const Type type = concat_type(parts, axis);
     return computed(type.dtype, type, [&]<class T>(T) {
       const std::vector<Elements<T>> held(parts.begin(), parts.end());
       std::vector<std::span<const T>> spans(held.size());
@@ -135,9 +134,7 @@ class NumericAlgebra : public Algebra {
   }
 
   Array take(const Array& array, const Array& indices, int axis) override {
-    Type type = array->type;
-    type.shape.insert(type.shape.erase(type.shape.begin() + axis), indices->type.shape.begin(),
-                      indices->type.shape.end());
+    const Type type = take_type(array->type, indices->type, axis);
     return computed(type.dtype, type, [&]<class T>(T) {
       return dense::take(Elements<T>(array).span(), tensor_of(array).dims(), tensor_of(indices).values<std::int64_t>(),
                          axis);

@@ -17,7 +17,7 @@ const T& as(const Datum& datum) {
 }
 
 Ints ints_of(const Datum& datum) {
-  require(is_static(as<Shape>(datum)), "an attribute would depend on a dynamic extent");
+  if (!is_static(as<Shape>(datum))) throw NotFixed("an attribute would depend on a dynamic extent");
   return sizes(as<Shape>(datum));
 }
 
@@ -101,23 +101,6 @@ bool compare(std::string_view test, Datum a, Datum b) {
   return excess == 0 ? test.ends_with('=') : test.starts_with(excess < 0 ? '<' : '>');
 }
 
-Attribute to_attribute(const Datum& datum, const Op& op, std::string_view name) {
-  const auto spec = std::ranges::find(op.attributes, name, &AttributeSpec::name);
-  const bool is_real = spec->fallback ? std::holds_alternative<float>(*spec->fallback) : op.name == "Clip";
-  if (is_real) return real_of(datum);
-  if (std::holds_alternative<Shape>(datum)) return ints_of(datum);
-  if (std::holds_alternative<Dim>(datum)) return integer_of(datum);
-  return as<std::string>(datum);
-}
-
-/// A `perm` of negative axes orders the last axes, and leaves the others in place.
-Ints whole_permutation(const Ints& perm, int rank) {
-  if (perm.empty() || std::ranges::max(perm) >= 0 || std::ssize(perm) > rank) return perm;
-  Ints whole = iota(rank - std::ssize(perm));
-  for (const std::int64_t axis : perm) whole.push_back(axis + rank);
-  return whole;
-}
-
 }  // namespace
 
 std::size_t arity_of(std::string_view function) {
@@ -141,7 +124,7 @@ Datum evaluate(const Expression& expression, const Scope& scope) {
     case Expression::Kind::name: break;
   }
   const auto found = scope.find(expression.text);
-  if (found == scope.end()) fail<IllFormed>("'{}' has no value", expression.text);
+  if (found == scope.end()) fail<NotFixed>("'{}' has no value", expression.text);
   return found->second;
 }
 
@@ -165,6 +148,22 @@ Datum to_datum(const Attribute& attribute) {
   if (const auto* list = std::get_if<Ints>(&attribute)) return to_shape(*list);
   if (const auto* real = std::get_if<float>(&attribute)) return *real;
   return to_text(attribute);
+}
+
+Attribute to_attribute(const Datum& datum, const Op& op, std::string_view name) {
+  const auto spec = std::ranges::find(op.attributes, name, &AttributeSpec::name);
+  const bool is_real = spec->fallback ? std::holds_alternative<float>(*spec->fallback) : op.name == "Clip";
+  if (is_real) return real_of(datum);
+  if (std::holds_alternative<Shape>(datum)) return ints_of(datum);
+  if (std::holds_alternative<Dim>(datum)) return integer_of(datum);
+  return as<std::string>(datum);
+}
+
+Ints whole_permutation(const Ints& perm, int rank) {
+  if (perm.empty() || std::ranges::max(perm) >= 0 || std::ssize(perm) > rank) return perm;
+  Ints whole = iota(rank - std::ssize(perm));
+  for (const std::int64_t axis : perm) whole.push_back(axis + rank);
+  return whole;
 }
 
 Attributes attributes_of(const Term& term, const Scope& scope, int rank) {

@@ -13,6 +13,12 @@ namespace equigraph {
 using Datum = std::variant<Dim, Shape, float, std::string, Attributes, Type>;
 using Scope = std::map<std::string, Datum, std::less<>>;
 
+/// An expression needs a name that has no value yet, or a number where there is a dynamic extent.
+class NotFixed : public IllFormed {
+ public:
+  using IllFormed::IllFormed;
+};
+
 /// How many arguments a function of the language takes, or 0 if there is none of this name.
 std::size_t arity_of(std::string_view function);
 
@@ -26,6 +32,11 @@ bool holds(const Condition& comparison, const Scope& scope);
 void bind_names(const Expression& expression, const Datum& value, Scope& scope);
 
 Datum to_datum(const Attribute& attribute);
+/// The datum in the type of this attribute of the operator. Throws `IllFormed`.
+Attribute to_attribute(const Datum& datum, const Op& op, std::string_view name);
+
+/// A `perm` of negative axes orders the last axes, and leaves the others in place. Any other is returned as it is.
+Ints whole_permutation(const Ints& perm, int rank);
 
 /// The attributes that a term states, for a first operand of this rank. Throws `IllFormed`.
 Attributes attributes_of(const Term& term, const Scope& scope, int rank);

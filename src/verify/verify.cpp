@@ -1,0 +1,141 @@
+#include "verify/verify.h"
+
+#include <fmt/format.h>
+#include <tbb/parallel_for.h>
+
+#include <algorithm>
+#include <array>
+
+#include "support/interrupt.h"
+#include "verify/family.h"
+#include "verify/non_finite.h"
+#include "verify/trial.h"
+
+namespace equigraph {
+namespace {
+
+using Outcome = Comparison::Outcome;
+using Values = Draw::Values;
+
+/// One run over a rule's family.
+struct Pass {
+  DataType dtype;
+  Arithmetic arithmetic;
+  int instances;  ///< It stops at this many...
+  int draws;      ///< ...or after this many draws.
+};
+
+constexpr Pass over_reals{DataType::f32, Arithmetic::exact, 400, 20000};
+constexpr std::array over_each_type{
+    Pass{DataType::f32, Arithmetic::native, 60, 3000}, Pass{DataType::f16, Arithmetic::native, 30, 600},
+    Pass{DataType::i8, Arithmetic::native, 60, 600}, Pass{DataType::u8, Arithmetic::native, 30, 600}};
+
+/// Applies a rule to members of its family, and keeps the smallest on which it is wrong.
+class Checker {
+ public:
+  explicit Checker(const Rule& rule)
+      : rule_(rule), landmarks_(rule.pattern ? landmarks_of(*rule.pattern) : std::vector<double>{}) {}
+
+  void run(const Pass& pass) {
+    constexpr int draws_to_shrink = 3000;
+    constexpr std::array exact_values{Values::generic, Values::tied, Values::generic, Values::extreme};
+    constexpr std::array opsets{17, rule_opset, 17, 13, 11};
+    const int goal = instances_ + pass.instances;
+    for (int seed = 0; failure_ ? seed < draws_to_shrink : seed < pass.draws && instances_ < goal; ++seed) {
+      check_interrupt();
+      Draw draw(seed, pass.dtype, pass.arithmetic == Arithmetic::exact ? exact_values[seed % 4] : Values::rounding,
+                landmarks_, rule_.pattern ? rule_opset : opsets[seed % 5]);
+      try {
+        rule_.pattern ? draw_text(draw, pass.dtype) : rule_.sample(draw.sketch());
+      } catch (const IllFormed& fault) {
+        ++obstacles_[fault.what()];
+        continue;
+      }
+      try_out(draw, pass.arithmetic);
+    }
+  }
+
+  bool has_failed() const { return failure_.has_value(); }
+
+  Verification verification() const {
+    if (failure_) {
+      return {Verdict::refuted,
+              describe_difference(failure_->before, failure_->after, failure_->feed, failure_->arithmetic)};
+    }
+    if (is_opaque_)
+      return {Verdict::unknown, "the sides agree only by a law of Exp, Sqrt or the like, which is not modelled"};
+    if (instances_ > 0) return {Verdict::checked, fmt::format("{} instances up to rank {}", instances_, rank_)};
+    const auto commonest = std::ranges::max_element(obstacles_, {}, [](const auto& each) { return each.second; });
+    return {Verdict::unknown, "no instance was found" + (obstacles_.empty() ? "" : ": " + commonest->first)};
+  }
+
+ private:
+  struct Failure {
+    Graph before;
+    Rewritten after;
+    Feed feed;
+    Arithmetic arithmetic;
+  };
+
+  void draw_text(Draw& draw, DataType dtype) {
+    const Scope scope = draw_scope(*rule_.pattern, draw.sketch(), dtype);
+    for (const Condition& condition : rule_.pattern->conditions) {
+      require(condition.is_predicate() || holds(condition, scope), "a condition does not hold");
+    }
+    draw.instantiate(*rule_.pattern, scope);
+  }
+
+  void try_out(Draw& draw, Arithmetic arithmetic) {
+    const Graph& before = draw.graph();
+    if (failure_ && size_of(before) >= size_of(failure_->before)) return;
+    std::vector<Rewritten> rewritten = apply_everywhere(rule_, before);
+    if (rewritten.empty()) return;
+    const Feed feed = draw.feed();
+    for (Rewritten& after : rewritten) {
+      const Outcome outcome = compare(before, after, feed, arithmetic).outcome;
+      if (outcome == Outcome::different) return void(failure_ = Failure{before, std::move(after), feed, arithmetic});
+      is_opaque_ |= outcome == Outcome::opaque;
+      if (outcome != Outcome::same) continue;
+      ++instances_;
+      for (const Port& port : before.inputs()) rank_ = std::max(rank_, before[port.value].type.rank());
+    }
+  }
+
+  const Rule& rule_;
+  std::vector<double> landmarks_;
+  int instances_ = 0, rank_ = 0;
+  bool is_opaque_ = false;
+  std::map<std::string, int> obstacles_;  ///< Why draws came to nothing, and how often.
+  std::optional<Failure> failure_;
+};
+
+}  // namespace
+
+std::string_view name_of(Verdict verdict) {
+  constexpr std::array names{"proved", "checked", "refuted", "unknown"};
+  return names.at(static_cast<std::size_t>(verdict));
+}
+
+Verification verify(const Rule& rule) {
+  if (!rule.pattern && !rule.sample) return {Verdict::unknown, "it has no family of graphs to be checked on"};
+  Checker checker(rule);
+  checker.run(over_reals);
+  for (const Pass& pass : over_each_type) {
+    if (rule.domain == Domain::any && !checker.has_failed()) checker.run(pass);
+  }
+  Verification result = checker.verification();
+  if (!result.holds()) return result;
+  if (rule.domain == Domain::any) result.detail += ", floats and integers";
+  if (rule.pattern) result.caveat = effect_on_non_finite(rule);
+  return result;
+}
+
+std::vector<Verification> verify(std::span<const Rule> rules) {
+  std::vector<Verification> results(rules.size());
+  tbb::parallel_for(
+      std::size_t{0}, rules.size(), [&](std::size_t index) { results[index] = verify(rules[index]); },
+      tbb::simple_partitioner());
+  return results;
+}
+
+}  // namespace equigraph
