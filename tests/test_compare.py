@@ -44,7 +44,7 @@ def test_tolerance_decides(equigraph, save):
 def test_per_node_names_a_wrong_attribute(equigraph, save):
     wrong = save("b.onnx", LAYERS.replace("0.1", "0.2"))
     out = equigraph("compare", save("a.onnx"), wrong, "--per-node", code=1).stdout
-    assert "The first tensor that differs is 'leaky', after 2 that agree" in out
+    assert "The first tensor that differs is 'leaky': an error of" in out
     assert "LeakyRelu(alpha=0.2)" in out
     assert "In the first model: LeakyRelu(alpha=0.1)" in out
     assert "Its inputs still agreed:\n    'shifted': equal" in out
@@ -81,6 +81,19 @@ def test_one_model_on_two_targets(equigraph, save):
     result = equigraph("compare", save("a.onnx"), "--target", "cpu", "--per-node")
     assert "Comparing 'a.onnx' on the reference with 'a.onnx' on cpu" in result.stderr
     assert "All 5 tensors" in result.stdout
+
+
+def test_a_wrong_fusion_of_the_runtime_is_found(equigraph, save):
+    """ONNX Runtime 1.26 folds a Pad of zeros into a MaxPool, whose own padding is not zero."""
+    body = """
+      pads = Constant<value_ints=[0,0,1,1,0,0,1,1]>()
+      size = Abs(x) below = Neg(size) padded = Pad(below, pads) pooled = MaxPool<kernel_shape=[2,2]>(padded)
+      wave = Sin(pooled) y = Exp(wave)
+    """
+    model = save("a.onnx", body, "(float[1,1,4,4] x) => (float[1,1,5,5] y)")
+    out = equigraph("compare", model, "--target", "cpu", "--per-node", code=1).stdout
+    assert "differs is 'pooled'" in out
+    assert "look for a fusion" in out
 
 
 def test_outputs_pair_by_name(equigraph, save):

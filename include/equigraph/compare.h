@@ -30,6 +30,8 @@ struct Divergence {
   std::string attributes;       ///< Like `axis=1, keepdims=0`.
   std::string former_operator;  ///< The first model's operator and attributes there, if they are others.
   std::vector<Input> inputs;
+  /// Whether it is right when the tensors before it are read too, which points at a fusion that the runtime makes.
+  bool only_when_fused = false;
   bool saved = false;  ///< Whether the node was written to `save_node`.
 };
 

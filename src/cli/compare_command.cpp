@@ -26,14 +26,15 @@ const char* verdict_on(const std::vector<Divergence::Input>& inputs) {
   return inputs.empty() ? "It has no inputs." : "Its inputs still agreed:";
 }
 
-void print_divergence(const Divergence& found, int tensors) {
-  fmt::print("The first tensor that differs is '{}', after {} that agree: {}.\n", printable(found.tensor), tensors - 1,
-             printable(found.cause));
+void print_divergence(const Divergence& found) {
+  fmt::print("The first tensor that differs is '{}': {}.\n", printable(found.tensor), printable(found.cause));
   fmt::print("  Node{}: {}({})\n", found.node.empty() ? "" : " '" + printable(found.node) + "'",
              printable(found.op_type), found.attributes);
   if (!found.former_operator.empty()) fmt::print("  In the first model: {}\n", printable(found.former_operator));
   fmt::print("  {}\n", verdict_on(found.inputs));
   for (const auto& input : found.inputs) fmt::print("    '{}': {}\n", printable(input.name), printable(input.detail));
+  if (found.only_when_fused)
+    fmt::print("  It is right when its inputs are read too, so look for a fusion that ends in this node.\n");
 }
 
 void run(const Arguments& arguments) {
@@ -45,12 +46,11 @@ void run(const Arguments& arguments) {
     fmt::print("They differ: {}\n", printable(result.cause));
   }
   if (result.divergence) {
-    print_divergence(*result.divergence, result.tensors);
+    print_divergence(*result.divergence);
     if (result.divergence->saved)
       fmt::print("Wrote the node with its inputs to {}\n", arguments.options.save_node.string());
   } else if (result.tensors > 0) {
     fmt::print("All {} tensors that both have agree.\n", result.tensors);
-    if (!result.same) fmt::print("Reading them keeps nodes from being fused, so a fusion may be at fault.\n");
   }
   if (!result.same) throw CheckFailed();
 }

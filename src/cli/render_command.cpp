@@ -18,7 +18,7 @@ struct Arguments {
 };
 
 void run(Arguments arguments) {
-  constexpr std::array colours{"#ffd54a", "#8fd3ff", "#d9b3ff", "#ffab70", "#7fe0d0"};
+  constexpr std::array colours{"#8fd3ff", "#d9b3ff", "#7fe0d0", "#ffab70"};  // Unlike those of changes.
   const std::vector<Selector> selectors(arguments.highlights.begin(), arguments.highlights.end());
   std::vector<bool> matched(selectors.size());
   arguments.options.highlight = [&](const NodeInfo& node) {

@@ -115,11 +115,14 @@ const Feed* compare_outputs(Runner& first, Runner& second, const std::vector<Fee
       want = first.run(feed);
     } catch (const RuntimeFailure& failure) {
       if (&feed != feeds.data()) continue;  // The model may not take the other sizes that were drawn.
-      fail<DeviceError>("cannot run {}: {}", first.describe(), failure.what());
+      fail<DeviceError>(
+          "cannot run {}: {}{}", first.describe(), failure.what(),
+          options.inputs.empty() ? "; if the drawn inputs are at fault, give real ones with --inputs" : "");
     }
     try {
       record(want, Pairing::in_order_of(want, second.run(pairing.feed_for_second(feed))), options, result);
     } catch (const RuntimeFailure& failure) {
+      if (first.file() == second.file()) fail<DeviceError>("cannot run {}: {}", second.describe(), failure.what());
       result.same = false;
       result.cause = fmt::format("{} fails on {}: {}", second.describe(), sizes_text(feed), failure.what());
       return nullptr;

@@ -3,8 +3,9 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <numeric>
+#include <ranges>
 #include <set>
-#include <span>
 
 #include "onnx/export.h"
 #include "onnx/import.h"
@@ -52,6 +53,14 @@ class Probe {
     return values;
   }
 
+  bool can_run(const Model& model) const {
+    try {
+      return !subject_.runner.run(model, {}).empty();
+    } catch (const RuntimeFailure&) {
+      return false;
+    }
+  }
+
   view::Side side;
 
  private:
@@ -70,7 +79,7 @@ std::string attributes_text(const Node& node) {
 }
 
 /// The node alone. Its weights stay weights, and its other inputs have the values that it saw as their defaults, so the
-/// model runs with no feed. Nothing if an input or output is not a tensor.
+/// model runs with no feed. Nothing if an input or output is a sequence of several tensors.
 std::optional<Model> isolate(const Model& model, Node node, const Values& values) {
   Model result{Graph(model.graph.opset()), model.envelope};
   std::map<ValueId, ValueId> copies{{no_value, no_value}};
@@ -78,7 +87,7 @@ std::optional<Model> isolate(const Model& model, Node node, const Values& values
     for (ValueId& id : *list) {
       if (!copies.contains(id)) {
         const Value& value = model.graph[id];
-        if (!values.contains(id) || value.type.dtype == DataType::unknown) return std::nullopt;
+        if (!values.contains(id) || values.at(id).parts.size() != 1) return std::nullopt;
         const ConstantPtr seen = Constant::stored(values.at(id).parts.at(0));
         const bool is_weight = list == &node.inputs && value.constant;
         copies[id] = result.graph.add_value({value.name, seen->type, is_weight ? seen : nullptr});
@@ -120,6 +129,7 @@ class Tracer {
       bytes = 0;
     }
     if (!batch.empty()) compare_batch(batch, result);
+    if (!result.same && !result.divergence) find_fused_fault(result);
   }
 
  private:
@@ -160,6 +170,58 @@ class Tracer {
       result.divergence = explain(id, gap);
       return;
     }
+  }
+
+  Difference difference_alone(ValueId id) const {
+    const Values wanted = first_.read({counterparts_.at(id)});
+    return wanted.empty() ? Difference{} : difference_of(wanted.begin()->second, second_.read({id}).at(id), tolerance_);
+  }
+
+  bool differs_alone(ValueId id) const {
+    return counterparts_.contains(id) && second_.graph()[id].producer != no_node && !difference_alone(id).agrees();
+  }
+
+  /// The computed tensors with a counterpart that `id` is computed from, in execution order.
+  std::vector<ValueId> sources_of(ValueId id) const {
+    const Graph& graph = second_.graph();
+    std::set<ValueId> needed{id};
+    std::vector<ValueId> sources;
+    const std::vector<NodeId> order = graph.sorted();
+    for (const NodeId each : order | std::views::reverse) {
+      for (const ValueId output : graph[each].outputs) {
+        if (output == no_value || !needed.contains(output)) continue;
+        needed.insert(graph[each].inputs.begin(), graph[each].inputs.end());
+        if (output != id && counterparts_.contains(output)) sources.push_back(output);
+      }
+    }
+    std::ranges::reverse(sources);
+    return sources;
+  }
+
+  /// A runtime cannot fuse across a tensor that is read, so reading them all hides a wrong fusion. This reads one at a
+  /// time, and bisects from a wrong output to a wrong tensor whose node's inputs are right.
+  void find_fused_fault(Comparison& result) const {
+    const auto differs = [&](ValueId id) { return differs_alone(id); };
+    std::vector<ValueId> suspects;
+    for (const Port& port : second_.graph().outputs()) suspects.push_back(port.value);
+    ValueId wrong = no_value;
+    for (auto next = suspects.begin(); (next = std::ranges::find_if(suspects, differs)) != suspects.end();) {
+      wrong = *next;
+      const std::vector<ValueId> sources = sources_of(wrong);
+      for (std::size_t low = 0, high = sources.size(); low < high;) {
+        const std::size_t middle = std::midpoint(low, high);
+        if (differs(sources[middle])) {
+          wrong = sources[middle];
+          high = middle;
+        } else {
+          low = middle + 1;
+        }
+      }
+      suspects = second_.graph()[second_.graph()[wrong].producer].inputs;
+    }
+    if (wrong == no_value) return;
+    result.divergence = explain(wrong, difference_alone(wrong));
+    result.divergence->only_when_fused = true;
   }
 
   /// What each input of `node` is compared with. Where both models have the same operator, a weight's name is no
@@ -209,8 +271,8 @@ class Tracer {
 
   bool save(const Node& node, const Values& values) const {
     const auto model = isolate(*second_.side.model, node, values);
-    if (!model) {
-      tell(options_, "warning: the node was not saved, since not all its inputs and outputs are tensors of known type");
+    if (!model || !second_.can_run(*model)) {
+      tell(options_, "warning: the node was not saved: it does not run alone on tensors, as with a sequence");
       return false;
     }
     StagedFile file(options_.save_node);

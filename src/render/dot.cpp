@@ -13,7 +13,6 @@ namespace equigraph::view {
 namespace {
 
 constexpr std::size_t longest_name = 44;
-constexpr int longest_edge = 48;  ///< In boxes passed.
 
 /// Printable text, for a label in Graphviz's HTML, which expands escapes such as `\N` too.
 std::string escape(std::string_view text) {
@@ -66,10 +65,16 @@ std::string attribute_list(const GraphvizAttributes& attributes) {
 
 class SideWriter {
  public:
-  SideWriter(const View& view, const OpenParts& open, std::size_t index)
-      : view_(view), open_(open), index_(index), side_(view.sides[index]), boxes_(view.rows.size()) {}
+  /// An edge that would pass more than `longest_edge` boxes is a stub.
+  SideWriter(const View& view, const OpenParts& open, std::size_t index, int longest_edge)
+      : view_(view),
+        open_(open),
+        index_(index),
+        longest_edge_(longest_edge),
+        side_(view.sides[index]),
+        boxes_(view.rows.size()) {}
 
-  std::string run() && {
+  std::string run() {
     const Contents contents = contents_of(view_, view_.outline, index_);
     text_ = fmt::format("  subgraph cluster_{} {{\n    {}; color=none;\n", id(),
                         label(printable(side_.file.filename().string()), {contents.text(), contents.marks()}));
@@ -80,6 +85,14 @@ class SideWriter {
                            shape.empty() ? "" : " [label=<" + escape(" " + shape) + ">]");
     }
     return std::move(text_);
+  }
+
+  /// Whether the edges that were written pass so many boxes, all told, that a layout would take long.
+  bool is_tangled() const {
+    constexpr int passes_per_box = 4, free_passes = 500;
+    int passes = 0;
+    for (const auto& [ends, shape] : edges_) passes += ends.second - ends.first - 1;
+    return passes > free_passes + passes_per_box * count_;
   }
 
  private:
@@ -129,7 +142,7 @@ class SideWriter {
         const ViewTensor& tensor = side_.tensors[input];
         const int source = boxes_[side_.nodes[tensor.producer].row];
         if (source == count_) continue;
-        if (count_ - source > (tensor.is_shared ? 1 : longest_edge)) {
+        if (count_ - source > (tensor.is_shared ? 1 : longest_edge_)) {
           stubs.insert(input);
         } else {
           edges_.try_emplace({source, count_}, printable(shape_label(tensor.type), longest_name));
@@ -153,12 +166,21 @@ class SideWriter {
   const View& view_;
   const OpenParts& open_;
   std::size_t index_;
+  int longest_edge_;
   const Side& side_;
   std::vector<int> boxes_;  ///< The box that each row is in.
   std::map<std::pair<int, int>, std::string> edges_;
   int count_ = 0, clusters_ = 0;
   std::string text_;
 };
+
+std::string side_text(const View& view, const OpenParts& open, std::size_t side) {
+  for (int longest_edge = 48;; longest_edge /= 2) {
+    SideWriter writer(view, open, side, longest_edge);
+    std::string text = writer.run();
+    if (!writer.is_tangled()) return text;
+  }
+}
 
 }  // namespace
 
@@ -170,7 +192,7 @@ std::string to_dot(const View& view, int max_nodes) {
   node [fontname="Helvetica", fontsize=11, shape=box, style="filled,rounded", fillcolor=white, color="#57606a"];
   edge [fontname="Helvetica", fontsize=9, color="#8c959f", fontcolor="#57606a", arrowsize=0.6];
 )";
-  for (std::size_t side = 0; side < view.sides.size(); ++side) text += SideWriter(view, open, side).run();
+  for (std::size_t side = 0; side < view.sides.size(); ++side) text += side_text(view, open, side);
   return text + "}\n";
 }
 

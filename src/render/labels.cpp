@@ -100,7 +100,8 @@ std::string detail_label(const Side& side, const ViewNode& node) {
   for (const int input : node.inputs) {
     if (input == none || !side.tensors[input].weight) continue;
     const std::string value = value_label(side.tensors[input]);
-    return value.empty() ? "weight " + shape_label(side.tensors[input].type) : value;
+    const Type& type = side.tensors[input].type;
+    return value.empty() ? "weight " + shape_label(type) : type.rank() == 0 ? "constant " + value : value;
   }
   for (const auto& [name, value] : attribute_labels(node)) {
     if (name == "perm" || name == "kernel_shape" || name == "axis") return name + " " + value;

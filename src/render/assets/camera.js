@@ -58,7 +58,7 @@ function frame(items, leastScale = ZOOM.legible) {
   }
   camera.scale = Math.max(leastScale, Math.min(1, width / widest, height / (bottom - top)));
   camera.x = 0;
-  camera.y = Math.min(top, (top + bottom - height / camera.scale) / 2);
+  camera.y = Math.min(top, Math.max(-margin.y / 2, (top + bottom - height / camera.scale) / 2));
   applyCamera();
 }
 

@@ -1,5 +1,18 @@
 // Draws one side of a scene as SVG.
 
+const FONTS = { title: "600 12px system-ui, sans-serif", small: "10px system-ui, sans-serif" }; // As in graph.css.
+const measurer = document.createElement("canvas").getContext("2d");
+
+/** Cuts text down to a width: at its end, or at its start if `keepEnd`. */
+function fit(content, width, font, keepEnd = false) {
+  measurer.font = FONTS[font];
+  const characters = [...content];
+  const measured = measurer.measureText(content).width;
+  if (measured <= width) return content;
+  const kept = Math.max(1, Math.floor((characters.length * width) / measured) - 2);
+  return keepEnd ? `…${characters.slice(-kept).join("")}` : `${characters.slice(0, kept).join("")}…`;
+}
+
 const text = (x, y, kind, content) => svg("text", { x, y, class: kind }, content);
 const tooltip = (content) => svg("title", {}, content);
 
@@ -9,13 +22,14 @@ const heatColour = (share) => `hsl(${48 - 36 * Math.sqrt(share)} 100% ${96 - 34 
 function drawNode(node, { width, height }) {
   const time = node.ms === undefined ? "" : timeText(node.ms);
   const title = (node.change ? `${SIGNS[node.change]} ` : "") + node.op;
-  const isLong = [...title].length > 11; // Then the time goes under it.
-  const detail = node.detail ?? node.name;
+  const left = node.port ? 16 : 9;
+  const [room, roomBesideTime] = [width - left - 5, width - left - (time ? 56 : 5)];
+  const isLong = fit(title, roomBesideTime, "title") !== title; // Then the time goes under it.
   return [
     svg("rect", { class: "face", width, height, rx: node.port ? height / 2 : 6 }),
     node.change === "changed" && svg("rect", { class: "inner", x: 3, y: 3, width: width - 6, height: height - 6, rx: 4 }),
-    text(node.port ? 16 : 9, 16, "title", shorten(title, 20)),
-    text(node.port ? 16 : 9, 30, "small", shorten(detail, isLong && time ? 16 : 25, !node.detail)),
+    text(left, 16, "title", fit(title, room, "title")),
+    text(left, 30, "small", fit(node.detail ?? node.name, isLong ? roomBesideTime : room, "small", !node.detail)),
     time && text(width - 8, isLong ? 30 : 16, "time", time),
     tooltip(`${node.op} ${node.name}`),
   ];
@@ -28,8 +42,8 @@ function drawFolded(group, contents, { width, height }) {
   return [
     svg("rect", { class: "back", x: 4, y: 4, width, height, rx: 6 }),
     svg("rect", { class: "face", width, height, rx: 6 }),
-    text(9, 17, "title", `▸ ${shorten(group.label, 32 - count.length)}${count}`),
-    text(9, 32, "small", shorten(`${counted(contents.nodes.length, "node")}: ${operatorsText(contents.nodes)}`, 44)),
+    text(9, 17, "title", `▸ ${fit(group.label, width - 28 - 9 * count.length, "title")}${count}`),
+    text(9, 32, "small", fit(`${counted(contents.nodes.length, "node")}: ${operatorsText(contents.nodes)}`, width - 14, "small")),
     text(9, 47, "marks", marks.map(mark)),
     contents.ms !== undefined && text(width - 8, 47, "time", timeText(contents.ms)),
     tooltip(`${titleOf(group)}: ${operatorsText(contents.nodes, 20)}. Click to open.`),
@@ -45,8 +59,8 @@ function drawStub(tensors, item, x) {
     { class: "stub", transform: `translate(${left},${item.top + item.height / 2})` },
     svg("path", { d: `M0,0 h${-STUB.gap}`, class: "tie" }),
     svg("path", { d: `M0,0 l9,-14 H${STUB.width} v28 H9 z` }),
-    text(12, -2, "small", shorten(first.name, 16, true)),
-    text(12, 10, "small", tensors.size > 1 ? `and ${tensors.size - 1} more` : shorten(first.shape, 16)),
+    text(12, -2, "small", fit(first.name, STUB.width - 14, "small", true)),
+    text(12, 10, "small", tensors.size > 1 ? `and ${tensors.size - 1} more` : fit(first.shape, STUB.width - 14, "small")),
     tooltip([...tensors].slice(0, 20).map((tensor) => `${tensor.name} ${tensor.shape}`).join("\n")),
   );
   element.action = () => showNode(first.producer);
@@ -87,12 +101,15 @@ function drawEdge(scene, { from, to, tensor }, route) {
 }
 
 /** One label under each item, with the shapes that leave it. */
-function drawShapes(edges, layout) {
+function drawShapes(scene, side, layout) {
   const shapes = new Map();
-  for (const { from, tensor } of edges) shapes.set(from, (shapes.get(from) ?? new Set()).add(tensor.shape));
-  return [...shapes].map(([from, texts]) =>
-    text(layout.vertexOf(from).x + 7, from.top + from.height + (from.group ? 15 : 11), "shape", shorten([...texts].join(", "), 26)),
-  );
+  for (const { from, tensor } of scene.edges[side]) shapes.set(from, (shapes.get(from) ?? new Set()).add(tensor.shape));
+  return scene.items.map((item) => {
+    const [far] = item.farOutputs[side];
+    const [x, y] = [layout.vertexOf(item)?.x, item.top + item.height + (item.group ? 15 : 11)];
+    if (shapes.has(item)) return text(x + 7, y, "shape", fit([...shapes.get(item)].join(", "), NODE.width, "small"));
+    return far && text(x - item.width / 2 + 9, y, "shape", `⇣ ${far.shape} to ${counted(far.readers.length, "reader")}`);
+  });
 }
 
 /** Returns the band's frame, and its label, which the camera keeps in sight. */
@@ -105,7 +122,7 @@ function drawBand(scene, band, layout) {
   const margin = BAND.margin * band.nesting + 26;
   [left, right] = [left - margin, right + margin];
   const frame = svg("rect", { class: "band", x: left, y: band.top, width: right - left, height: band.bottom - band.top, rx: 8 });
-  const label = text(left + 8, band.top + 16, "band-label", [`▾ ${shorten(titleOf(band.group), 48)}`, tooltip("Click to fold")]);
+  const label = text(left + 8, band.top + 16, "band-label", [`▾ ${fit(titleOf(band.group), right - left - 24, "title", true)}`, tooltip("Click to fold")]);
   label.action = () => toggleGroup(band.group);
   return { frame, label, left };
 }
@@ -126,7 +143,7 @@ function drawSide(scene, side, slowest) {
     {},
     bands.map((band) => band.frame),
     scene.edges[side].map((edge, index) => drawEdge(scene, edge, layout.routes[index])),
-    drawShapes(scene.edges[side], layout),
+    drawShapes(scene, side, layout),
     [...elements.values()],
     stubs,
     bands.map((band) => band.label),

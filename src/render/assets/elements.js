@@ -36,10 +36,3 @@ function sizeText(bytes) {
   const power = Math.min(3, Math.floor(Math.log2(Math.max(bytes, 1)) / 10));
   return `${(bytes / 1024 ** power).toFixed(power ? 1 : 0)} ${["bytes", "KiB", "MiB", "GiB"][power]}`;
 }
-
-/** At most `length` characters, cut at the end, or at the start if `keepEnd`. */
-function shorten(text, length, keepEnd = false) {
-  const characters = [...text];
-  if (characters.length <= length) return text;
-  return keepEnd ? `…${characters.slice(1 - length).join("")}` : `${characters.slice(0, length - 1).join("")}…`;
-}

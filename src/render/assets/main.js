@@ -1,7 +1,8 @@
 // Fills the page and connects its controls. It opens on the rewrite that saved the most.
 
 showSummary();
-listRewrites();
+if (isDiff) listRewrites();
+else listOperators();
 drawRuler();
 byId("legend").hidden = !isDiff;
 byId("heat-switch").hidden = sides.every((_, side) => contentsOf(outline, side).ms === undefined);

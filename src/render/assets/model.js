@@ -28,10 +28,10 @@ function operatorCounts(nodes) {
   return [...counts].sort((a, b) => b[1] - a[1]);
 }
 
-/** Like `5 Conv, 4 Add, …`. */
+/** Like `5 Conv, 4 Add, Relu, …`. */
 function operatorsText(nodes, most = 3) {
   const counts = operatorCounts(nodes);
-  const words = counts.slice(0, most).map(([op, count]) => `${numberText(count)} ${op}`);
+  const words = counts.slice(0, most).map(([op, count]) => (count > 1 ? `${numberText(count)} ${op}` : op));
   return words.join(", ") + (counts.length > most ? ", …" : "") || "nothing";
 }
 

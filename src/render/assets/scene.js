@@ -1,7 +1,7 @@
 // What is visible when some groups are open, and how far down. Both panes share this, so a node that both models have
 // is at the same height in both.
 
-const NODE = { width: 156, height: 38 };
+const NODE = { width: 166, height: 38 };
 const FOLDED = { width: 256, height: 56 };
 const RANK_GAP = 24;
 const BAND = { header: 24, margin: 9 };
@@ -18,7 +18,8 @@ function listItems(open) {
   const add = (item, begin, end) => {
     if (!segment) scene.segments.push((segment = { items: [], space }));
     space = 0;
-    Object.assign(item, { index: scene.items.length, sources: [], readers: [], stubs: sides.map(() => new Set()) });
+    const [stubs, farOutputs] = [sides.map(() => new Set()), sides.map(() => new Set())];
+    Object.assign(item, { index: scene.items.length, sources: [], readers: [], stubs, farOutputs });
     segment.items.push(item);
     scene.items.push(item);
     scene.itemOfRow.fill(item, begin, end);
@@ -64,6 +65,7 @@ function linkItems(scene, side) {
       const key = from.index * scene.items.length + to.index;
       if (to.index - from.index > (tensor.shared ? 1 : LONGEST_EDGE)) {
         to.stubs[node.side].add(tensor);
+        from.farOutputs[node.side].add(tensor);
       } else if (!edges.has(key)) {
         edges.set(key, { from, to, tensor });
         from.readers.push(to);
@@ -74,7 +76,10 @@ function linkItems(scene, side) {
   return [...edges.values()];
 }
 
-/** Each item goes right under its sources; one with none goes right over its readers, or under the item before it. */
+/**
+ * Each item goes right under its sources, and one with none right over its readers. A group that reads only stubs stays
+ * under the item before it.
+ */
 function rankItems(scene) {
   const ranks = (scene.ranks = []);
   let top = 0;
@@ -82,8 +87,8 @@ function rankItems(scene) {
     const floor = ranks.length;
     let last = floor;
     for (const item of segment.items) {
-      const isAdrift = item.sources.length === 0 && item.stubs.some((stubs) => stubs.size > 0);
-      const least = Math.max(floor, isAdrift && item.group ? (scene.items[item.index - 1].rank ?? 0) + 1 : 0);
+      const isAdrift = item.group && item.sources.length === 0 && item.stubs.some((stubs) => stubs.size > 0);
+      const least = Math.max(floor, isAdrift ? scene.items[item.index - 1].rank + 1 : 0);
       item.rank = item.sources.reduce((rank, source) => Math.max(rank, source.rank + 1), least);
       last = Math.max(last, item.rank);
     }

@@ -44,8 +44,14 @@ function searchNote() {
   return `The search priced ${counted(report.movesPriced, "move")} in ${report.searchSeconds.toFixed(1)} s, ${end}.`;
 }
 
+/** What stands in the list's place when there is one model. */
+function listOperators() {
+  const entry = ([op, count]) =>
+    html("button", { class: "entry", onclick: () => search((byId("search").value = op)) }, `${numberText(count)} ${op}`);
+  setChildren(byId("rewrites"), html("h2", {}, "Operators"), operatorCounts(contentsOf(outline, 0).nodes).map(entry));
+}
+
 function listRewrites() {
-  if (!isDiff) return;
   const none = report ? "No rewrite was applied." : "The graphs and their weights are the same.";
   setChildren(
     byId("rewrites"),
