@@ -123,7 +123,7 @@ TEST(Selector, NeedsEveryConditionToHold) {
 
 TEST(HtmlReport, TakesChangesFromProvenanceAndTimesFromKernels) {
   const ScratchFolder folder;
-  Report report{.original = {.file = folder.path() / "a.onnx", .kernels = {{"Neg", "a", 2}, {"Reorder", "a", 1}}},
+  Report report{.original = {.file = folder.path() / "a.onnx", .kernels = {{"FusedNeg", "c", 2}, {"Reorder", "c", 1}}},
                 .optimized = {.file = folder.path() / "b.onnx"},
                 .rewrites = {{"cancel", {{{"a", "b", "c"}, {"c"}}}, "proved", 3}},
                 .warnings = {"</script>\xff"}};
@@ -135,8 +135,10 @@ TEST(HtmlReport, TakesChangesFromProvenanceAndTimesFromKernels) {
   const std::string html(map_file(folder.path() / "report.html").view);
   const std::size_t start = html.find('>', html.find("<script id=\"data\"")) + 1;
   const auto data = nlohmann::json::parse(html.substr(start, html.find("</script>", start) - start));
-  EXPECT_EQ(data["sides"][0]["nodes"][1]["ms"], 3);
-  EXPECT_FALSE(data["sides"][0]["nodes"][2].contains("ms"));
+  const auto& nodes = data["sides"][0]["nodes"];  // x, a, b, c
+  EXPECT_FALSE(nodes[1].contains("kernels"));
+  EXPECT_EQ(nodes[2]["kernels"].dump(), R"([["FusedNeg",2.0]])");
+  EXPECT_EQ(nodes[3]["kernels"].dump(), R"([["Reorder",1.0]])");
   EXPECT_EQ(data["report"]["rewrites"][0]["sites"].dump(), "[[[1,2,3],[1]]]");
   EXPECT_FALSE(data["report"].contains("speedup"));
 }

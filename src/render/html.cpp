@@ -2,8 +2,6 @@
 
 #include <nlohmann/json.hpp>
 
-#include <unordered_map>
-
 #include "render/labels.h"
 #include "render/writers.h"
 #include "support/embedded.h"
@@ -28,7 +26,8 @@ Json node_json(const Side& side, const ViewNode& node) {
   if (const std::string detail = detail_label(side, node); !detail.empty()) json["detail"] = detail;
   if (node.partner != none) json["partner"] = node.partner;
   if (node.change != Change::same) json["change"] = name_of(node.change);
-  if (node.ms) json["ms"] = *node.ms;
+  for (const KernelTime& kernel : node.kernels)
+    json["kernels"].push_back(Json::array({printable(kernel.op_type), kernel.ms}));
   if (!node.highlight.empty())
     json["highlight"] = node.highlight.contains("fillcolor") ? printable(node.highlight.at("fillcolor")) : "gold";
   return json;
@@ -71,10 +70,7 @@ Json model_json(const ModelSummary& model) {
 
 /// A site is a list of nodes for each side.
 Json rewrites_json(const View& view, const std::vector<Rewrite>& rewrites) {
-  std::array<std::unordered_map<std::string_view, int>, 2> by_key;
-  for (std::size_t side = 0; side < 2; ++side) {
-    for (int index = 0; const ViewNode& node : view.sides[side].nodes) by_key.at(side)[node.key] = index++;
-  }
+  const std::array by_key{view.sides[0].nodes_by_key(), view.sides[1].nodes_by_key()};
   const auto nodes = [&](std::size_t side, const std::vector<std::string>& names) {
     std::vector<int> found;
     for (const std::string& name : names) {

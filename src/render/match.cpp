@@ -147,9 +147,9 @@ void match_by_provenance(Side& before, Side& after, const std::vector<Rewrite>& 
   }
   Matcher matcher(before, after);
   matcher.pair_by(&ViewNode::key, [](const ViewNode&, const ViewNode&) { return true; });
-  // Regions name the nodes of the main graph only.
+  // No region has the nodes of subgraphs, nor those that only came to read a folded constant.
   matcher.mark([&](const ViewNode& a, const ViewNode& b) {
-    return b.is_in_body() ? a.fingerprint != b.fingerprint : rewritten.contains(b.key);
+    return rewritten.contains(b.key) || a.fingerprint != b.fingerprint;
   });
 }
 

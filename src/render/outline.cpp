@@ -210,7 +210,12 @@ class Outliner {
     return false;
   }
 
-  /// A single node at either end of a stretch stays out of it, as context.
+  bool is_early_input(const Part& part) const {
+    const int node = view_.rows[part.begin][0];
+    return part.begin < least_rows && node != none && !view_.sides[0].nodes[node].node;
+  }
+
+  /// A single node at either end of a stretch stays out of it, as context. So do the model's first inputs.
   Parts fold_unchanged(Parts parts) const {
     const auto changed = [&](const Part& part) { return is_changed(part); };
     if (std::ranges::none_of(parts, changed)) return parts;
@@ -218,7 +223,7 @@ class Outliner {
     for (auto next = parts.begin(); next != parts.end();) {
       const auto start = std::find_if_not(next, parts.end(), changed), stop = std::find_if(start, parts.end(), changed);
       auto first = start, last = stop;
-      if (first != last && first->kind == Kind::row) ++first;
+      while (first != last && first->kind == Kind::row && (first == start || is_early_input(*first))) ++first;
       if (first != last && last[-1].kind == Kind::row) --last;
       if (last - first > 1 && last[-1].end - first->begin >= least_rows) {
         append(result, {next, first});

@@ -138,6 +138,12 @@ bool is_widely_read(const std::vector<int>& readers) {
 
 bool ViewNode::is_in_body() const { return std::ranges::any_of(path, &Level::is_body); }
 
+std::unordered_map<std::string_view, int> Side::nodes_by_key() const {
+  std::unordered_map<std::string_view, int> by_key;
+  for (int index = 0; const ViewNode& node : nodes) by_key[node.key] = index++;
+  return by_key;
+}
+
 Side make_side(Model model, fs::path file) {
   Side side{std::move(file), std::make_shared<const Model>(std::move(model))};
   Flattener(side, side.model->graph).add_main_graph();

@@ -1,7 +1,7 @@
 #include "render/view.h"
 
 #include <algorithm>
-#include <unordered_map>
+#include <unordered_set>
 
 namespace equigraph::view {
 namespace {
@@ -47,12 +47,33 @@ View arrange(std::vector<Side> sides) {
   return view;
 }
 
+/// A fused kernel comes with the last node that it computes, like the Relu after a Conv. Its time is shown on the
+/// nearest node that it is named after, among those that feed only that one and have no kernel of their own.
+int namesake(const Side& side, int last, const std::string& kernel, const std::unordered_set<int>& with_kernel) {
+  constexpr std::size_t most_fused = 8;
+  std::vector<int> fused{last};
+  for (std::size_t next = 0; next < std::min(fused.size(), most_fused); ++next) {
+    const ViewNode& node = side.nodes[fused[next]];
+    if (kernel.ends_with(node.op_type) || (kernel.ends_with("Gemm") && node.op_type == "MatMul")) return fused[next];
+    for (const int input : node.inputs) {
+      const int source = side.producer(input);
+      if (source != none && side.tensors[input].readers.size() == 1 && !with_kernel.contains(source))
+        fused.push_back(source);
+    }
+  }
+  return last;
+}
+
 Side timed_side(const ModelSummary& summary) {
   Side side = load_side(summary.file);
-  std::unordered_map<std::string_view, double> times;
-  for (const KernelTime& kernel : summary.kernels) times[kernel.node] += kernel.ms;
-  for (ViewNode& node : side.nodes) {
-    if (const auto time = times.find(node.key); time != times.end()) node.ms = time->second;
+  const auto by_key = side.nodes_by_key();
+  std::unordered_set<int> with_kernel;
+  for (const KernelTime& kernel : summary.kernels) {
+    if (by_key.contains(kernel.node)) with_kernel.insert(by_key.at(kernel.node));
+  }
+  for (const KernelTime& kernel : summary.kernels) {
+    if (by_key.contains(kernel.node))
+      side.nodes[namesake(side, by_key.at(kernel.node), kernel.op_type, with_kernel)].kernels.push_back(kernel);
   }
   return side;
 }

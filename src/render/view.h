@@ -6,8 +6,8 @@
 
 #include <array>
 #include <memory>
-#include <optional>
 #include <string>
+#include <unordered_map>
 #include <vector>
 
 #include "equigraph/render.h"
@@ -50,7 +50,7 @@ struct ViewNode {
   int partner = none;  ///< In the other model: this node, or the one that computes its value there.
   Change change = Change::same;
   int row = none;
-  std::optional<double> ms{};
+  std::vector<KernelTime> kernels{};  ///< Empty unless measured.
   GraphvizAttributes highlight{};
 
   bool is_in_body() const;
@@ -65,6 +65,7 @@ struct Side {
 
   /// The node that computes `tensor`, which may be `none`.
   int producer(int tensor) const { return tensor == none ? none : tensors[tensor].producer; }
+  std::unordered_map<std::string_view, int> nodes_by_key() const;
 };
 
 /// A node of each side, or of one.

@@ -48,15 +48,19 @@ function frame(items, leastScale = ZOOM.legible) {
   const { width, height } = paneSize();
   const top = items.reduce((least, item) => Math.min(least, item.top), Infinity) - margin.y;
   const bottom = items.reduce((most, item) => Math.max(most, item.top + item.height), -Infinity) + margin.y;
-  let widest = 1;
-  for (const pane of panes) {
+  const extents = panes.map((pane) => {
     const vertices = items.flatMap((item) => pane.drawing.layout.vertexOf(item) ?? []);
     const left = vertices.reduce((least, vertex) => Math.min(least, vertex.x - vertex.left), Infinity);
     const right = vertices.reduce((most, vertex) => Math.max(most, vertex.x + vertex.right), -Infinity);
-    pane.shift = vertices.length > 0 ? (left + right) / 2 : 0;
-    widest = Math.max(widest, right - left + 2 * margin.x);
-  }
+    return vertices.length > 0 ? [left - margin.x, right + margin.x] : [-1, 1];
+  });
+  const widest = Math.max(...extents.map(([left, right]) => right - left));
   camera.scale = Math.max(leastScale, Math.min(1, width / widest, height / (bottom - top)));
+  extents.forEach(([left, right], side) => {
+    const play = Math.max(0, width / camera.scale - (right - left)) / 2; // Within it, the model's spine is centred.
+    const middle = (left + right) / 2;
+    panes[side].shift = Math.max(middle - play, Math.min(middle + play, 0));
+  });
   camera.x = 0;
   camera.y = Math.min(top, Math.max(-margin.y / 2, (top + bottom - height / camera.scale) / 2));
   applyCamera();

@@ -36,7 +36,7 @@ function attributeTable(node) {
 }
 
 function timeNote(node) {
-  if (node.ms !== undefined) return `Measured: ${timeText(node.ms)}`;
+  if (node.ms !== undefined) return `Measured kernels: ${node.kernels.map(([op, ms]) => `${op} ${timeText(ms)}`).join(", ")}`;
   const isTimed = contentsOf(outline, node.side).ms !== undefined;
   return isTimed && !node.port && "No kernel is put down to this node. The runtime may have fused or removed it.";
 }

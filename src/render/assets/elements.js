@@ -29,7 +29,7 @@ const counted = (count, noun) => `${numberText(count)} ${noun}${count === 1 ? ""
 function timeText(ms) {
   const size = Math.abs(ms);
   const [value, unit] = size >= 1000 ? [ms / 1000, "s"] : size >= 1 ? [ms, "ms"] : [ms * 1000, "µs"];
-  return `${Number(value.toPrecision(3))} ${unit}`;
+  return `${Math.abs(value) >= 999.5 ? Math.round(value) : value.toPrecision(3)} ${unit}`;
 }
 
 function sizeText(bytes) {

@@ -8,7 +8,7 @@ byId("legend").hidden = !isDiff;
 byId("heat-switch").hidden = sides.every((_, side) => contentsOf(outline, side).ms === undefined);
 
 showWholeModel(0.8);
-if (rewrites[0]?.sites[0]?.flat().length > 0) showSite(rewrites[0], 0);
+if (rewrites[0]?.sites.length > 0) showSite(rewrites[0], rewrites[0].typical);
 
 for (const pane of panes) listenToPointer(pane.canvas, () => selectNode(null));
 byId("search").addEventListener("input", (event) => search(event.target.value));

@@ -12,6 +12,7 @@ sides.forEach((side, index) => {
   for (const tensor of side.tensors) tensor.readers = [];
   for (const node of side.nodes) {
     node.side = index;
+    node.ms = node.kernels?.reduce((sum, [, ms]) => sum + ms, 0);
     node.partner = sides[1 - index]?.nodes[node.partner];
     node.in = node.in.map((tensor) => side.tensors[tensor]);
     node.out = node.out.map((tensor) => side.tensors[tensor]);
@@ -21,12 +22,14 @@ sides.forEach((side, index) => {
   }
 });
 
-/** Pairs of an operator and its count, commonest first. */
-function operatorCounts(nodes) {
+/** Pairs of a word and its count, commonest first. */
+function tally(words) {
   const counts = new Map();
-  for (const node of nodes) counts.set(node.op, (counts.get(node.op) ?? 0) + 1);
+  for (const word of words) counts.set(word, (counts.get(word) ?? 0) + 1);
   return [...counts].sort((a, b) => b[1] - a[1]);
 }
+
+const operatorCounts = (nodes) => tally(nodes.map((node) => node.op));
 
 /** Like `5 Conv, 4 Add, Relu, …`. */
 function operatorsText(nodes, most = 3) {
@@ -76,6 +79,12 @@ function differences() {
   return [...alike.values()];
 }
 
+/** The index of the first site of the commonest kind. */
+function typicalSite(sites) {
+  const texts = sites.map(siteText);
+  return Math.max(0, texts.indexOf(tally(texts)[0]?.[0]));
+}
+
 function recordedRewrites() {
   return report.rewrites.map((rewrite) => ({
     ...rewrite,
@@ -91,5 +100,6 @@ const rewrites = (report ? recordedRewrites() : differences()).sort(
 for (const rewrite of rewrites) {
   const firstRow = (site) => site.flat().reduce((least, node) => Math.min(least, node.row), rows.length);
   rewrite.sites.sort((a, b) => firstRow(a) - firstRow(b));
+  rewrite.typical = typicalSite(rewrite.sites);
   rewrite.sites.forEach((site, index) => site.flat().forEach((node) => (node.rewrites ??= []).push([rewrite, index])));
 }

@@ -15,13 +15,13 @@ const REASONS = {
 };
 
 function rewriteEntry(rewrite) {
-  const { rule, verdict, saved, sites } = rewrite;
+  const { rule, verdict, saved, sites, typical } = rewrite;
   const savedText = typeof saved === "number" && (saved >= 0 ? `saves ${timeText(saved)}` : `costs ${timeText(-saved)}`);
   rewrite.entry = html(
     "button",
-    { class: "entry rewrite", onclick: () => showSite(rewrite, 0) },
+    { class: "entry rewrite", onclick: () => showSite(rewrite, typical) },
     html("b", {}, rule),
-    report && sites.length > 0 && html("span", {}, siteText(sites[0])),
+    report && sites.length > 0 && html("span", {}, siteText(sites[typical])),
     html(
       "span",
       { class: "facts" },

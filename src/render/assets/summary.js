@@ -21,7 +21,7 @@ function reportVerdict() {
   const { models, maxError, platform, warnings } = report;
   const error = maxError === null ? "not checked" : maxError === 0 ? "0" : maxError.toExponential(1);
   const latencies = models.map((model) => model.latency);
-  const where = [`Target ${platform.target}`, platform.device, platform.libraries, platform.settings];
+  const where = [`Target ${platform.target}`, platform.device, platform.settings, platform.executor, platform.libraries];
   return [
     headline(),
     html(
@@ -32,7 +32,7 @@ function reportVerdict() {
       fact("Nodes", nodeCounts()),
       fact("File", fromTo(models.map((model) => sizeText(model.bytes)))),
     ),
-    html("p", { class: "muted" }, where.filter(Boolean).join(" · "), platform.executor && `. Run by ${platform.executor}.`),
+    html("p", { class: "muted" }, where.filter(Boolean).join(" · ")),
     warnings.map((warning) => html("p", { class: "warning" }, `Warning: ${warning}`)),
   ];
 }
