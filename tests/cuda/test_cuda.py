@@ -1,0 +1,62 @@
+"""The cuda target and the GPU check from outside."""
+
+import os
+import subprocess
+import sys
+
+import classics
+import pytest
+from conftest import PROGRAM, ROOT
+
+import onnx
+
+NO_GPU = {"CUDA_VISIBLE_DEVICES": ""}
+
+
+def shell(*command, cwd, **environment):
+    return subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True, check=False)
+
+
+@pytest.fixture
+def model(tmp_path):
+    text = '<ir_version: 8, opset_import: ["": 17]> tiny (float[8] x) => (float[8] y) { y = Relu(x) }'
+    onnx.save(onnx.parser.parse_model(text), tmp_path / "tiny.onnx")
+    return "tiny.onnx"
+
+
+def test_without_a_gpu_cuda_exits_3_and_writes_nothing(equigraph, model, tmp_path):
+    result = equigraph("optimize", model, "--target", "cuda", code=3, **NO_GPU)
+    assert any(cause in result.stderr for cause in ("no NVIDIA driver", "no CUDA plugin", "CUDA does not start"))
+    assert [file.name for file in tmp_path.iterdir() if file.is_file()] == [model]
+
+
+def test_without_a_gpu_the_check_fails(tmp_path):
+    result = shell(sys.executable, ROOT / "bench/gpu_check.py", cwd=tmp_path, **(os.environ | NO_GPU))
+    assert result.returncode == 3
+    assert "--target cpu" in result.stderr
+
+
+@pytest.mark.slow
+def test_the_archive_runs_elsewhere(tmp_path):
+    if not PROGRAM.with_name("libequigraph_cuda.so").exists():
+        pytest.skip("the plugin is not built")
+    subprocess.run([ROOT / "scripts/gpu-check", "--pack", "check.tar.gz"], cwd=tmp_path, check=True)
+    subprocess.run(["tar", "-xzf", "check.tar.gz"], cwd=tmp_path, check=True)
+    folder = tmp_path / "equigraph-gpu-check"
+    for program in (folder / "bin").glob("equigraph*"):
+        assert os.path.realpath(sys.prefix) not in shell("ldd", program, cwd=tmp_path, PATH=os.defpath).stdout
+    flags = ["--target=cpu", "--only=squeezenet", "--time-budget=2"]
+    result = shell(folder / "gpu-check", *flags, cwd=tmp_path, PATH=os.defpath, PYTHON=sys.executable)
+    assert result.returncode == 0, result.stdout + result.stderr
+    assert "classic_squeezenet" in result.stdout
+    assert (tmp_path / "gpu-check-results/kernel-times.sqlite").exists()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", classics.GAINS)
+def test_the_plan_of_a_classic_model_agrees_with_the_runtime(name, tmp_path):
+    onnx.save(classics.classic(name), tmp_path / "model.onnx")
+    tests = PROGRAM.with_name("equigraph-tests")
+    result = shell(tests, "--gtest_filter=*WholeModels*", cwd=tmp_path, **os.environ, EQUIGRAPH_MODELS=str(tmp_path))
+    assert result.returncode == 0, result.stdout
+    assert "OK ] Host/OnEachDevice.WholeModels" in result.stdout
