@@ -1,14 +1,33 @@
 #include "driver/rule_choice.h"
 
 #include <fnmatch.h>
+#include <tbb/parallel_for_each.h>
+
+#include <algorithm>
 
 #include "driver/workbench.h"
+#include "rewrite/text/load.h"
 #include "support/fail.h"
+#include "verify/verify.h"
 
 namespace equigraph {
 
 Rules choose_rules(const OptimizeOptions& options) {
   Rules rules = builtin_rules();
+  for (const fs::path& file : options.rules) {
+    Rules own = load_rules(file);
+    const std::vector<Verification> results = verify(own);
+    for (std::size_t i = 0; i < own.size(); ++i) {
+      const std::string name = own[i].name;
+      if (!results[i].holds())
+        fail<InputError>("the rule {} in '{}' is {}: {}", name, file.string(), name_of(results[i].verdict),
+                         results[i].detail);
+      if (std::ranges::count(rules, name, &Rule::name) > 0)
+        fail<InputError>("the name of the rule {} in '{}' is taken; choose another", name, file.string());
+      if (!results[i].caveat.empty()) tell(options, fmt::format("warning: {}: {}", name, results[i].caveat));
+      rules.push_back(std::move(own[i]));
+    }
+  }
   for (const std::string& glob : options.skip_rules) {
     const auto matches = [&](const Rule& rule) { return fnmatch(glob.c_str(), rule.name.c_str(), 0) == 0; };
     if (std::erase_if(rules, matches) == 0)
@@ -17,6 +36,11 @@ Rules choose_rules(const OptimizeOptions& options) {
   return rules;
 }
 
-void add_verdicts(std::vector<Rewrite>&, const Rules&) {}
+void add_verdicts(std::vector<Rewrite>& rewrites, const Rules& rules) {
+  tbb::parallel_for_each(rewrites, [&](Rewrite& rewrite) {
+    const auto rule = std::ranges::find(rules, rewrite.rule, &Rule::name);
+    if (rule != rules.end()) rewrite.verdict = name_of(verify(*rule).verdict);
+  });
+}
 
 }  // namespace equigraph

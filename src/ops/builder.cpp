@@ -100,11 +100,11 @@ ValueId Builder::add(ValueId a, ValueId b) {
   return op("Add", {a, b});
 }
 
-void Builder::replace(ValueId from, ValueId to) {
+void Builder::redirect(ValueId from, ValueId to, NodeId first_spared) {
   if (from == to) return;
   if (type(from) != type(to)) fail<IllFormed>("{} cannot stand for {}", type(to).text(), type(from).text());
   for (const Use use : std::vector(graph_[from].uses)) {
-    if (use.node == no_node || use.node < first_node_) graph_.redirect(use, to);
+    if (use.node == no_node || use.node < first_spared) graph_.redirect(use, to);
   }
   if (std::erase(unnamed_, to) > 0) graph_.swap_names(from, to);
 }

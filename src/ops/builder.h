@@ -50,9 +50,12 @@ class Builder {
 
   /// Makes everything that read `from` before this builder existed read `to`, which has the same type. If this builder
   /// made `to`, it takes over the name. The producer of `from` stays until dead nodes are removed.
-  void replace(ValueId from, ValueId to);
+  void replace(ValueId from, ValueId to) { redirect(from, to, first_node_); }
+  /// The same, for this builder's own nodes too. `to` must not be computed from `from`.
+  void replace_everywhere(ValueId from, ValueId to) { redirect(from, to, no_node); }
 
  private:
+  void redirect(ValueId from, ValueId to, NodeId first_spared);
   std::string name_for(std::string_view what);
   ValueId made(ValueId value);
 

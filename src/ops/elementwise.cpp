@@ -111,6 +111,24 @@ Op where() {
   return op;
 }
 
+/// Of integers, with the sign of the divisor.
+Op modulo() {
+  const auto formula = [](Algebra& a, const Attributes&, Arrays x) {
+    const Array rest = a.apply(Fn::sub, {x[0], a.apply(Fn::mul, {a.map(Fn::div, x), x[1]})});
+    const Array same_sign = a.apply(Fn::equal, {with(a, Fn::less, rest, 0), with(a, Fn::less, x[1], 0)});
+    const Array is_settled = a.apply(Fn::max, {same_sign, with(a, Fn::equal, rest, 0)});
+    return a.apply(Fn::select, {is_settled, rest, a.apply(Fn::add, {rest, x[1]})});
+  };
+  Op op = define("Mod", {.inputs = 2, .since = 10}, formula, {{"fmod", 0}});
+  op.infer = [](Call& call, const Setting&) {
+    const DataType dtype = same_dtype(call.inputs);
+    require(!is_float(dtype) && dtype != DataType::boolean && call.attributes.integer("fmod") == 0,
+            "only the modulo of integers is modelled");
+    call.results = {{dtype, common_shape(call.inputs)}};
+  };
+  return op;
+}
+
 DataType cast_target(const Attributes& attributes) {
   const std::int64_t to = attributes.integer("to");
   require(0 < to && to < 256 && is_computable(static_cast<DataType>(to)), "the target type is not modelled");
@@ -185,6 +203,7 @@ std::vector<Op> elementwise_ops() {
       define("Greater", comparison, ordering(true, false)),
       define("LessOrEqual", weak_comparison, ordering(false, true)),
       define("GreaterOrEqual", weak_comparison, ordering(true, true)),
+      modulo(),
       where(),
       cast(),
   };

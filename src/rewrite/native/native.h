@@ -6,12 +6,19 @@
 
 namespace equigraph {
 
+Rules attention_rules();
+Rules channel_rules();
 Rules cleanup_rules();
+Rules conv_rules();
 Rules folding_rules();
+Rules gather_rules();
 Rules layout_rules();
+Rules product_chain_rules();
 Rules sibling_rules();
+Rules slice_rules();
 Rules split_concat_rules();
 Rules sum_rules();
+Rules winograd_rules();
 
 Rules native_rules();
 
