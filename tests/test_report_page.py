@@ -69,7 +69,7 @@ def test_a_timed_report_shows_the_verdict_the_chart_and_heat(optimized, page):
 
 def test_an_untimed_report_shows_no_time(optimized, page):
     optimized(parallel_convs(), "--target", "static")
-    assert page.texts("h1")[0].startswith("Not timed")
+    assert "Not timed" in page.texts("h1")[0]
     assert "Nodes by operator" in page.texts("#chart h2")[0]
     assert page.texts(".time, .saved") == []
 
@@ -81,6 +81,22 @@ def test_a_rewrite_shows_its_region_in_both_panes(optimized, page):
     page.click(".rewrite", "2 Conv, Add → Conv")
     assert page.texts(f"{LEFT} .region .title") == ["− Conv", "− Conv", "− Add"]  # noqa: RUF001
     assert page.texts(f"{RIGHT} .region .title") == ["+ Conv"]
+
+
+def test_a_site_that_is_spread_out_is_shown_as_an_excerpt(optimized, page):
+    g = Graph()
+    y = g.input(1, 4)
+    weight = g.weight(4, 4)
+    for _ in range(4):
+        y = g.op("Add", y, g.op("MatMul", g.input(1, 4), weight))
+        for op in ["Sin", "Cos", "Erf"] * 5:
+            y = g.op(op, y)
+    optimized(g.model([typed(y, np.float32, [1, 4])]), "--target", "static")
+    page.click(".rewrite", "4 MatMul")
+    assert len(page.texts(f"{LEFT} .region")) == 4
+    assert "Cos" not in page.texts(".node .title")
+    page.click("#context")
+    assert "Cos" in page.texts(".node .title")
 
 
 def test_selection_pan_and_zoom_are_linked(optimized, page):

@@ -38,6 +38,10 @@ Comparison compare_with_test_data(const fs::path& file, const fs::path& folder, 
         "a test-data folder holds the inputs and only the outputs: leave out --per-node, --save-node, "
         "--against and --inputs");
   const Graph graph = import_onnx(file).graph;
+  for (const Port& port : graph.inputs()) {
+    if (graph[port.value].type.dtype == DataType::unknown)
+      fail<InputError>("the input '{}' is not a tensor, and only tensors are read from a test-data folder", port.name);
+  }
   Runner runner(file, options.target == "auto" ? reference_place : options.target, options);
   Comparison result;
   for (const fs::path& set : data_sets(folder)) {
@@ -47,7 +51,11 @@ Comparison compare_with_test_data(const fs::path& file, const fs::path& folder, 
       if (!fs::exists(tensor))
         fail<InputError>("'{}' is not a test-data folder for this model: it has no {}", set.string(),
                          tensor.filename().string());
-      expected.push_back({port.name, {import_tensor(tensor)}});
+      try {
+        expected.push_back({port.name, {import_tensor(tensor)}});
+      } catch (const InputError& error) {
+        fail<InputError>("cannot read '{}' as a tensor: {}", tensor.string(), error.what());
+      }
     }
     if (std::ranges::any_of(graph.inputs(), [](const Port& port) { return !port.fallback; })) options.inputs = {set};
     const bool was_same = result.same;

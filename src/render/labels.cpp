@@ -103,8 +103,10 @@ std::string detail_label(const Side& side, const ViewNode& node) {
     const Type& type = side.tensors[input].type;
     return value.empty() ? "weight " + shape_label(type) : type.rank() == 0 ? "constant " + value : value;
   }
-  for (const auto& [name, value] : attribute_labels(node)) {
-    if (name == "perm" || name == "kernel_shape" || name == "axis") return name + " " + value;
+  for (const char* name : {"perm", "kernel_shape", "axis"}) {
+    for (const Attributes* attributes : {&node.implied, &node.node->attributes}) {
+      if (attributes->contains(name)) return printable(fmt::format("{} {}", name, to_text(attributes->at(name))));
+    }
   }
   return "";
 }

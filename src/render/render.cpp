@@ -5,6 +5,7 @@
 #include "render/report.h"
 #include "render/writers.h"
 #include "support/fail.h"
+#include "support/interrupt.h"
 
 namespace equigraph {
 namespace {
@@ -67,7 +68,9 @@ void render(const std::vector<fs::path>& models, const fs::path& file, const Ren
       if (options.highlight && node.node) node.highlight = options.highlight(node_info(side, node));
     }
   }
-  write_file_atomically(file, write(view, options.max_nodes));
+  const std::string contents = write(view, options.max_nodes);
+  check_interrupt();
+  write_file_atomically(file, contents);
 }
 
 void write_html_report(const Report& report, const fs::path& file) {

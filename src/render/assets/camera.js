@@ -1,6 +1,6 @@
 // The panes, and the one camera that they share.
 
-const ZOOM = { least: 0.05, most: 2.5, legible: 0.55 };
+const ZOOM = { least: 0.05, most: 2.5, legible: 0.5, far: 0.58 }; // From afar, a node shows only its operator.
 
 /** `x` is at the middle of each pane, less that pane's own `shift`. `y` is at the top. */
 const camera = { x: 0, y: 0, scale: 1 };
@@ -18,6 +18,7 @@ const paneSize = () => panes[0].canvas.getBoundingClientRect();
 
 function applyCamera() {
   const { width } = paneSize();
+  byId("panes").classList.toggle("far", camera.scale < ZOOM.far);
   for (const { drawing, shift } of panes) {
     const left = camera.x + shift - width / 2 / camera.scale;
     drawing.world.setAttribute("transform", `scale(${camera.scale}) translate(${-left},${-camera.y})`);
@@ -41,9 +42,8 @@ function zoom(factor, x = 0, y = paneSize().height / 2) {
   applyCamera();
 }
 
-/** Brings items into sight in every pane. If they do not fit at `leastScale`, their top does. */
+/** Brings items into sight. If they do not fit at `leastScale`, their top does, and the result is false. */
 function frame(items, leastScale = ZOOM.legible) {
-  if (items.length === 0) return applyCamera();
   const margin = { x: 16, y: 44 };
   const { width, height } = paneSize();
   const top = items.reduce((least, item) => Math.min(least, item.top), Infinity) - margin.y;
@@ -64,6 +64,7 @@ function frame(items, leastScale = ZOOM.legible) {
   camera.x = 0;
   camera.y = Math.min(top, Math.max(-margin.y / 2, (top + bottom - height / camera.scale) / 2));
   applyCamera();
+  return Math.min(width / widest, height / (bottom - top)) >= leastScale;
 }
 
 /** Dragging pans, as the wheel does. A press that does not move runs the `action` of what is under it. */

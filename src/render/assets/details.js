@@ -43,9 +43,7 @@ function timeNote(node) {
 
 function showDetails(node) {
   const panel = byId("details");
-  const hasMoved = panel.hidden !== !node;
   panel.hidden = !node;
-  if (hasMoved) applyCamera();
   if (!node) return;
   const tensors = (title, list, ends) =>
     list.length > 0 && [html("h3", {}, title), html("ul", {}, capped(list, (tensor) => tensorEntry(tensor, ends)))];
@@ -56,6 +54,7 @@ function showDetails(node) {
     html("code", {}, node.name),
     node.change && html("p", {}, html("b", { class: node.change }, `${SIGNS[node.change]} ${node.change}`)),
     report && node.rewrites?.map(([rewrite, site]) => html("p", {}, "By ", link(rewrite.rule, () => showSite(rewrite, site)))),
+    report && node.change && !node.rewrites && html("p", {}, "By a clean-up"),
     node.partner && html("p", {}, `In ${sides[1 - node.side].file}: `, link(node.partner.op, () => showNode(node.partner))),
     html("p", {}, timeNote(node)),
     attributeTable(node),

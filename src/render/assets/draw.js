@@ -1,11 +1,11 @@
 // Draws one side of a scene as SVG.
 
-const FONTS = { title: "600 12px system-ui, sans-serif", small: "10px system-ui, sans-serif" }; // As in graph.css.
+const FONTS = { large: "600 20px", title: "600 12px", small: "10px" }; // As in graph.css.
 const measurer = document.createElement("canvas").getContext("2d");
 
 /** Cuts text down to a width: at its end, or at its start if `keepEnd`. */
 function fit(content, width, font, keepEnd = false) {
-  measurer.font = FONTS[font];
+  measurer.font = `${FONTS[font]} system-ui, sans-serif`;
   const characters = [...content];
   const measured = measurer.measureText(content).width;
   if (measured <= width) return content;
@@ -30,6 +30,7 @@ function drawNode(node, { width, height }) {
     node.change === "changed" && svg("rect", { class: "inner", x: 3, y: 3, width: width - 6, height: height - 6, rx: 4 }),
     text(left, 16, "title", fit(title, room, "title")),
     text(left, 30, "small", fit(node.detail ?? node.name, isLong ? roomBesideTime : room, "small", !node.detail)),
+    text(left, 26, "large", fit(title, room, "large")),
     time && text(width - 8, isLong ? 30 : 16, "time", time),
     tooltip(`${node.op} ${node.name}`),
   ];

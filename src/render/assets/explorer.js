@@ -3,7 +3,9 @@
 const SMALL_GRAPH = 60; // In rows. It opens unfolded.
 const MOST_REVEALED = 120; // Nodes of one site whose groups are opened. The rest are marked on their folded groups.
 
-const state = { open: new Set(), scene: null, selected: [], region: [] };
+const MOST_READERS = 4; // Of one tensor, in an excerpt.
+
+const state = { open: new Set(), excerpt: null, scene: null, selected: [], region: [] };
 
 function groupsOpenAtFirst() {
   const open = new Set();
@@ -17,12 +19,12 @@ const itemsOf = (nodes) => [...new Set(nodes.map((node) => state.scene.itemOfRow
 function markSelection() {
   for (const [kind, nodes] of Object.entries({ selected: state.selected, region: state.region })) {
     for (const element of byId("panes").querySelectorAll(`.${kind}`)) element.classList.remove(kind);
-    for (const node of nodes) panes[node.side].drawing.elements.get(state.scene.itemOfRow[node.row]).classList.add(kind);
+    for (const node of nodes) panes[node.side].drawing.elements.get(state.scene.itemOfRow[node.row])?.classList.add(kind);
   }
 }
 
 function redraw() {
-  const scene = (state.scene = sceneOf(state.open));
+  const scene = (state.scene = sceneOf(state.open, state.excerpt));
   const timeOf = (item, side) => (item.group ? contentsOf(item.group, side) : rows[item.row][side])?.ms ?? 0;
   const slowest = scene.items.reduce((most, item) => Math.max(most, ...sides.map((_, side) => timeOf(item, side))), 1e-9);
   panes.forEach((pane, side) => {
@@ -30,14 +32,31 @@ function redraw() {
     pane.canvas.replaceChildren(pane.drawing.world);
   });
   markSelection();
+  byId("context").hidden = !state.excerpt;
 }
 
-/** Opens the groups around these nodes, and frames them. */
+const earliest = (nodes) => [...nodes].sort((a, b) => a.row - b.row).slice(0, MOST_REVEALED);
+
+/** Opens the groups around these nodes, and frames them. Returns whether they fit. */
 function reveal(nodes) {
-  const first = [...nodes].sort((a, b) => a.row - b.row).slice(0, MOST_REVEALED);
+  const first = earliest(nodes);
   for (const node of first) groupsAround(node.row).forEach((group) => state.open.add(group));
+  state.excerpt = null;
   redraw();
-  frame(itemsOf(first));
+  return frame(first.length > 0 ? itemsOf(first) : state.scene.items);
+}
+
+/** Shows only these nodes and their neighbours. */
+function showExcerpt(nodes) {
+  const first = earliest(nodes);
+  const remains = (node) => node.change === undefined || node.change === "changed"; // Others are other sites'.
+  const neighbours = first.flatMap((node) => [
+    ...node.in.flatMap((tensor) => tensor?.producer ?? []),
+    ...node.out.flatMap((tensor) => tensor?.readers.filter(remains).slice(0, MOST_READERS) ?? []),
+  ]);
+  state.excerpt = [...new Set([...first, ...earliest(neighbours)].map((node) => node.row))].sort((a, b) => a - b);
+  redraw();
+  frame(state.scene.items, ZOOM.legible * 0.8);
 }
 
 /** The group stays where it is on the screen. Repeated blocks open with their first. */
@@ -57,7 +76,7 @@ function toggleGroup(group) {
 /** Selects a node, its partner and its rewrite's site; or nothing. */
 function selectNode(node) {
   state.selected = [node, node?.partner].filter(Boolean);
-  if (node) {
+  if (node && !state.region.includes(node) && !state.excerpt) {
     const [rewrite, site] = node.rewrites?.at(-1) ?? [];
     markSite(rewrite, site);
   }
@@ -66,6 +85,7 @@ function selectNode(node) {
 }
 
 function showNode(node) {
+  state.excerpt = null;
   selectNode(node);
   reveal(state.selected);
 }
@@ -86,17 +106,19 @@ function markSite(rewrite, index) {
   );
 }
 
+/** In its place if it fits on the screen there, else as an excerpt. */
 function showSite(rewrite, index) {
   selectNode(null);
   markSite(rewrite, index);
   state.open = groupsOpenAtFirst();
-  reveal(state.region);
+  if (!reveal(state.region) && state.region.length > 0) showExcerpt(state.region);
 }
 
 function showWholeModel(leastScale) {
   selectNode(null);
   markSite(null);
   state.open = groupsOpenAtFirst();
+  state.excerpt = null;
   redraw();
   frame(state.scene.items, leastScale);
 }

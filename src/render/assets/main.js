@@ -16,6 +16,7 @@ byId("search").addEventListener("keydown", (event) => {
   if (event.key === "Enter" && !byId("results").hidden) byId("results").querySelector("button")?.click();
 });
 byId("heat").addEventListener("change", (event) => byId("panes").classList.toggle("heat", event.target.checked));
+byId("context").addEventListener("click", () => reveal(state.region));
 byId("overview").addEventListener("click", () => showWholeModel(ZOOM.legible));
 byId("zoom-in").addEventListener("click", () => zoom(1.3));
 byId("zoom-out").addEventListener("click", () => zoom(1 / 1.3));

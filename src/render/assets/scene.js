@@ -9,9 +9,9 @@ const LONGEST_EDGE = 60; // In items passed. A longer one is a stub.
 
 /**
  * An item is a row or a folded group. A band is an open group. A segment is a run of items that no band's border
- * divides; it has ranks of its own, so bands never overlap.
+ * divides; it has ranks of its own, so bands never overlap. An `excerpt` lists the only rows to show.
  */
-function listItems(open) {
+function listItems(open, excerpt) {
   const scene = { items: [], bands: [], segments: [], itemOfRow: new Array(rows.length) };
   let segment;
   let space = 0;
@@ -50,7 +50,8 @@ function listItems(open) {
     band.below = space += BAND.margin;
     return band.nesting;
   };
-  addInside(outline);
+  if (excerpt) excerpt.forEach((row) => add({ row, ...NODE }, row, row + 1));
+  else addInside(outline);
   return scene;
 }
 
@@ -59,6 +60,7 @@ function linkItems(scene, side) {
   const edges = new Map();
   for (const node of side.nodes) {
     const to = scene.itemOfRow[node.row];
+    if (!to) continue;
     for (const tensor of node.in) {
       const from = tensor?.producer && scene.itemOfRow[tensor.producer.row];
       if (!from || from === to) continue;
@@ -118,8 +120,8 @@ function rankItems(scene) {
   }
 }
 
-function sceneOf(open) {
-  const scene = listItems(open);
+function sceneOf(open, excerpt) {
+  const scene = listItems(open, excerpt);
   scene.edges = sides.map((side) => linkItems(scene, side));
   rankItems(scene);
   return scene;

@@ -9,7 +9,7 @@ const nodeCounts = () => fromTo(sides.map((_, side) => numberText(contentsOf(out
 function headline() {
   const { speedup } = report;
   const say = (kind, title, note) => html("h1", { class: kind }, title, html("small", {}, note));
-  if (!speedup) return say("", "Not timed", "No speed-up was measured");
+  if (!speedup) return say("", `${nodeCounts()} nodes`, "Not timed: no speed-up was measured");
   const interval = `95% interval ${speedup.low.toFixed(2)}× to ${speedup.high.toFixed(2)}×`;
   const ratio = `${speedup.median.toFixed(2)}×`;
   if (speedup.low > 1) return say("gain", `${ratio} faster`, interval);
@@ -29,7 +29,7 @@ function reportVerdict() {
       {},
       !latencies.includes(null) && fact("Latency", fromTo(latencies.map(timeText))),
       fact("Largest error", error),
-      fact("Nodes", nodeCounts()),
+      report.speedup && fact("Nodes", nodeCounts()),
       fact("File", fromTo(models.map((model) => sizeText(model.bytes)))),
     ),
     html("p", { class: "muted" }, where.filter(Boolean).join(" · ")),
