@@ -10,9 +10,8 @@ import onnx
 import pytest
 import tricky_models
 from chain import chain
-from tiny import Graph, typed
-
 from conftest import PROGRAM
+from tiny import Graph, typed
 
 FORMATS = ["html", "svg", "dot", "txt", "mlir"]
 NAMES = ['say "hi"', "a<b>&amp;", "</script><!--", "back\\Nslash\\", "入力 выход 🙂", "{{data}} {0} %s"]

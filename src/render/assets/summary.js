@@ -87,7 +87,7 @@ function showSummary() {
   setChildren(
     byId("chart"),
     times?.every((table) => table.size > 0)
-      ? chart("Measured kernel time by operator", times, (ms) => (ms === 0 ? "none" : timeText(ms)))
+      ? chart("Kernel time by operator, profiled in separate runs", times, (ms) => (ms === 0 ? "none" : timeText(ms)))
       : chart("Nodes by operator", counts, numberText),
   );
 }
