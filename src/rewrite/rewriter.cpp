@@ -53,14 +53,13 @@ void Rewriter::remove_dead(std::vector<NodeId> suspects) {
   }
 }
 
-// Merging nodes makes a cycle if one of them fed another. That takes a new node that joins several computed values,
-// and several replaced values.
+// Merging nodes makes a cycle if one of them fed another. That takes several replaced values, and a new node that
+// joins several.
 bool Rewriter::has_cycle(const Graph::Changes& changes) const {
   if (changes.replaced.size() < 2) return false;
   return std::ranges::any_of(changes.added, [&](NodeId id) {
     const auto& inputs = graph_[id].inputs;
-    const auto is_computed = [&](ValueId input) { return graph_[input].producer != no_node; };
-    return std::ranges::count_if(inputs, is_computed) > 1 &&
+    return std::ranges::count_if(inputs, [&](ValueId input) { return !graph_[input].constant; }) > 1 &&
            std::ranges::any_of(inputs, [&](ValueId input) { return graph_.depends_on(input, {&id, 1}); });
   });
 }

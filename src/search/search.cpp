@@ -8,6 +8,7 @@
 #include <unordered_set>
 
 #include "search/agenda.h"
+#include "search/region.h"
 #include "search/window.h"
 #include "support/hash.h"
 #include "support/interrupt.h"
@@ -170,21 +171,16 @@ class Search {
   }
 
   bool accept(const Move& move) {
-    const Rewriter::Mark start = rewriter_.mark();
-    if (!apply(move)) return false;
-    if (const Difference found = check(graph_.changes_since(start.checkpoint)); !found.agrees()) {
-      rewriter_.rollback(start);
-      reject(move, reason_for(found));
-      return false;
+    if (const auto regions = options_.check ? regions_of(rewriter_, simplifier_, move) : std::nullopt) {
+      if (const Difference found = options_.check(regions->before, regions->after); !found.agrees()) {
+        reject(move, reason_for(found));
+        return false;
+      }
     }
+    if (!apply(move)) return false;
     result_.moves.push_back(move);
     ++unmatched_moves_;
     return true;
-  }
-
-  Difference check(const Graph::Changes& changes) const {
-    const auto regions = options_.check ? cut_regions(graph_, changes) : std::nullopt;
-    return regions ? options_.check(regions->first, regions->second) : Difference{};
   }
 
   /// Puts on the agenda the steps that become possible after a move that lost.

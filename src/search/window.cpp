@@ -5,9 +5,9 @@
 #include <map>
 #include <set>
 
-#include "ops/builder.h"
 #include "ops/numeric.h"
 #include "ops/op.h"
+#include "search/cutter.h"
 #include "support/hash.h"
 
 namespace equigraph {
@@ -35,90 +35,6 @@ bool leads_to_conv(const Graph& graph, NodeId id, bool upstream) {
     id = upstream ? graph[node.input()].producer : uses.empty() ? no_node : uses[0].node;
   }
   return false;
-}
-
-/// Copies nodes into a new graph. What they read from outside becomes an input, or a shared constant.
-class Cutter {
- public:
-  explicit Cutter(const Graph& graph) : graph_(graph), window_(graph.opset()) {}
-
-  /// Throws `IllFormed` if the value cannot be made up.
-  ValueId read(ValueId id, bool through_stand_in = false) {
-    if (id == no_value) return id;
-    if (const auto found = copies_.find(id); found != copies_.end()) return found->second;
-    const Value& value = graph_[id];
-    require(value.type.is_known(), "a value on the cut has no known type");
-    const ValueId copy = window_.add_value({name_of(id), value.type, value.constant, value.contents});
-    if (!value.constant) window_.add_input({name_of(id), copy});
-    return copies_[id] = through_stand_in ? stand_in(copy) : copy;
-  }
-
-  void copy(NodeId id) {
-    Node node = graph_[id];
-    require(node.domain.empty() && node.captures.empty(), "a node needs the rest of its model");
-    node.envelope.clear();
-    for (ValueId& input : node.inputs) input = read(input);
-    for (ValueId& output : node.outputs) {
-      if (output == no_value) continue;
-      const ValueId original = output;
-      output = copies_[original] = window_.add_value({name_of(original), graph_[original].type});
-    }
-    window_.add_node(std::move(node));
-  }
-
-  void output(ValueId copy) {
-    require(window_[copy].type.is_known(), "a value on the cut has no known type");
-    window_.add_output({"output" + std::to_string(window_.outputs().size()), copy});
-  }
-
-  ValueId stand_in(ValueId image) {
-    const Type& type = window_[image].type;
-    if (type.rank() != 4 || !is_float(type.dtype) || !type.dim(1).is_static() || window_[image].constant) return image;
-    Builder b(window_, window_[image].name);
-    const std::int64_t channels = type.dim(1).size();
-    return b.op("Conv", {image, b.filled(0.5, image, {channels, 1, 1, 1})}, {{"group", channels}});
-  }
-
-  Model finish() && { return {std::move(window_)}; }
-
- private:
-  static std::string name_of(ValueId id) { return "v" + std::to_string(static_cast<std::uint32_t>(id)); }
-
-  const Graph& graph_;
-  Graph window_;
-  std::map<ValueId, ValueId> copies_;
-};
-
-/// Surviving nodes whose results only one side reads. The other side may compute the same from their inputs, so they
-/// cannot be fed with made-up values.
-std::set<NodeId> bridges(const Graph& graph, const Graph::Changes& changes) {
-  constexpr std::size_t most_bridges = 64;
-  std::set<NodeId> inside(changes.removed.begin(), changes.removed.end()), found;
-  inside.insert(changes.added.begin(), changes.added.end());
-  const auto inputs_of = [&](std::vector<NodeId> nodes, bool is_after) {
-    std::set<ValueId> values;
-    nodes.insert(nodes.end(), found.begin(), found.end());
-    for (const NodeId id : nodes) values.insert(graph[id].inputs.begin(), graph[id].inputs.end());
-    for (const auto& [from, to] : changes.replaced) values.insert(is_after ? to : from);
-    std::erase_if(values, [&](ValueId id) {
-      return id == no_value || graph[id].constant || inside.contains(graph[id].producer);
-    });
-    return values;
-  };
-  while (found.size() < most_bridges) {
-    std::vector<ValueId> lopsided;
-    std::ranges::set_symmetric_difference(inputs_of(changes.removed, false), inputs_of(changes.added, true),
-                                          std::back_inserter(lopsided));
-    std::erase_if(lopsided, [&](ValueId id) { return graph[id].producer == no_node || graph[id].contents; });
-    if (lopsided.empty()) break;
-    // The latest one first: taking it in often makes the others common to both sides.
-    std::vector<NodeId> producers;
-    for (const ValueId id : lopsided) producers.push_back(graph[id].producer);
-    const NodeId latest = graph.sorted(producers).back();
-    found.insert(latest);
-    inside.insert(latest);
-  }
-  return found;
 }
 
 }  // namespace
@@ -179,20 +95,6 @@ std::optional<Model> cut_window(const Graph& graph, const std::vector<NodeId>& c
     }
   }
   return std::move(cutter).finish();
-} catch (const IllFormed&) {
-  return std::nullopt;
-}
-
-std::optional<std::pair<Model, Model>> cut_regions(const Graph& graph, const Graph::Changes& changes) try {
-  const std::set<NodeId> shared = bridges(graph, changes);
-  const auto cut = [&](std::vector<NodeId> nodes, bool is_after) {
-    nodes.insert(nodes.end(), shared.begin(), shared.end());
-    Cutter cutter(graph);
-    for (const NodeId id : graph.sorted(nodes)) cutter.copy(id);
-    for (const auto& [from, to] : changes.replaced) cutter.output(cutter.read(is_after ? to : from));
-    return std::move(cutter).finish();
-  };
-  return std::pair{cut(changes.removed, false), cut(changes.added, true)};
 } catch (const IllFormed&) {
   return std::nullopt;
 }

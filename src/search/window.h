@@ -1,6 +1,6 @@
 #pragma once
 
-// Small models cut from a graph, on which a move is priced and checked.
+// Small models cut from a graph, on which a move is priced.
 
 #include <optional>
 #include <vector>
@@ -18,10 +18,6 @@ std::vector<NodeId> context_of(const Graph& graph, const Graph::Changes& changes
 /// Nothing if a value on the cut has no known type.
 std::optional<Model> cut_window(const Graph& graph, const std::vector<NodeId>& core,
                                 const std::vector<NodeId>& context);
-
-/// Two models that should compute the same: what a change removed, and what it added. An input has one name in both.
-/// Call it on the changed graph.
-std::optional<std::pair<Model, Model>> cut_regions(const Graph& graph, const Graph::Changes& changes);
 
 /// Equal for windows that differ only in names and in the values of weights.
 std::uint64_t fingerprint(const Graph& window);

@@ -1,0 +1,80 @@
+#include "search/region.h"
+
+#include <set>
+#include <utility>
+
+#include "search/cutter.h"
+
+namespace equigraph {
+namespace {
+
+/// One side of a move: its nodes, and the values that the rest of the graph reads.
+struct Side {
+  std::vector<NodeId> nodes;
+  std::vector<ValueId> results{};
+
+  std::set<ValueId> inputs(const Graph& graph) const {
+    std::set<ValueId> values(results.begin(), results.end());
+    const std::set<NodeId> own(nodes.begin(), nodes.end());
+    for (const NodeId id : nodes) values.insert(graph[id].inputs.begin(), graph[id].inputs.end());
+    std::erase_if(values,
+                  [&](ValueId id) { return id == no_value || graph[id].constant || own.contains(graph[id].producer); });
+    return values;
+  }
+
+  std::optional<Model> cut(const Graph& graph, std::set<NodeId> with) const try {
+    with.insert(nodes.begin(), nodes.end());
+    std::erase_if(with, [&](NodeId id) { return !graph[id].alive; });
+    Cutter cutter(graph);
+    for (const NodeId id : graph.sorted(std::vector(with.begin(), with.end()))) cutter.copy(id);
+    for (const ValueId result : results) cutter.output(cutter.read(result));
+    return std::move(cutter).finish();
+  } catch (const IllFormed&) {
+    return std::nullopt;
+  }
+};
+
+/// The known nodes a few steps before these values.
+std::set<NodeId> near_ancestors(const Graph& graph, std::set<ValueId> values) {
+  constexpr int depth = 6;
+  std::set<NodeId> found;
+  for (int step = 0; step < depth; ++step) {
+    for (const ValueId value : std::exchange(values, {})) {
+      const NodeId source = graph[value].producer;
+      if (source != no_node && graph[source].op && found.insert(source).second)
+        values.insert(graph[source].inputs.begin(), graph[source].inputs.end());
+    }
+  }
+  return found;
+}
+
+}  // namespace
+
+std::optional<Regions> regions_of(Rewriter& rewriter, const Simplifier& simplifier, const Move& move) {
+  const Graph& graph = rewriter.graph();
+  const Rewriter::Mark start = rewriter.mark();
+  if (apply_move(rewriter, simplifier, move) != Rewriter::Outcome::applied) return std::nullopt;
+  const Graph::Changes changes = graph.changes_since(start.checkpoint);
+  Side before{changes.removed}, after{changes.added};
+  for (const auto& [from, to] : changes.replaced) {
+    before.results.push_back(from);
+    after.results.push_back(to);
+  }
+  std::set<ValueId> inputs = after.inputs(graph);
+  rewriter.rollback(start);
+
+  // Where the sides read different values, the move relied on how those are related. Made-up values would not be, so
+  // both sides then take in the nodes that relate them.
+  std::set<NodeId> shared;
+  if (std::set<ValueId> former = before.inputs(graph); former != inputs) {
+    inputs.merge(former);
+    shared = near_ancestors(graph, inputs);
+  }
+  auto first = before.cut(graph, shared);
+  apply_move(rewriter, simplifier, move);
+  auto second = after.cut(graph, shared);
+  rewriter.rollback(start);
+  return first && second ? std::optional(Regions{std::move(*first), std::move(*second)}) : std::nullopt;
+}
+
+}  // namespace equigraph

@@ -1,0 +1,113 @@
+// Each C++ rule where it fires, beside a near miss where it must not. `ops_after` also compares the answers.
+
+#include <limits>
+
+#include "support/rewriting.h"
+
+namespace equigraph::testing {
+namespace {
+
+/// A rule, a model with a `$` in it, and two things to put there.
+struct Case {
+  std::string rule;
+  std::string inputs, body;
+  std::string fires, result, near_miss;
+  std::string variant{};
+
+  Model model(const std::string& filling) const {
+    std::string text = "(" + inputs + ") => (float[] y) {" + body + "}";
+    for (std::size_t at = text.find('$'); at != std::string::npos; at = text.find('$')) text.replace(at, 1, filling);
+    return parse(text);
+  }
+};
+
+void PrintTo(const Case& each, std::ostream* stream) { *stream << each.rule; }
+
+const char* const image =
+    "float[n,4,6,6] x, float[4,4,3,3] w3, float[4,4,1,1] w1, float[4,1,3,3] wd, float[4] wb, float[4] wp, float[4,1,1] "
+    "wc";
+const char* const rows =
+    "float[n,3,4] x, float[n,3,4] z, float[4,4] w, float[4,4] w2, float[4] wb, float[4,1] wa, float[1,4] wu, "
+    "float[3,1] wr";
+
+// clang-format off
+const std::vector<Case> cases{
+    {"remove-no-op", "float[3,3] x", "t = Transpose<perm=$>(x)  y = Relu(t)", "[0,1]", "Relu", "[1,0]"},
+    {"remove-neutral-operand", "float[3] x", "c = Constant<value=$>()  m = Mul(x, c)  y = Relu(m)", "float[1] {1}", "Relu", "float[1,1] {1}"},
+    {"sum-to-add", "float[3] x", "y = $(x, x, x)", "Sum", "Add Add", "Mean"},
+    {"gemm-to-matmul", "float[4,4] x, float[4,4] w, float[4] wb", "y = Gemm<alpha=2.0, transB=1, transA=$>(x, w, wb)", "0", "MatMul Add", "1"},
+    {"matmul-to-gemm", "float[$] x, float[4,4] w, float[4] wb", "m = MatMul(x, w)  y = Add(m, wb)", "2,4", "Gemm", "2,2,4"},
+    {"fold-batch-norm", image, "c = Conv(x, w3)  b = BatchNormalization<epsilon=0.5>(c, wb, wb, wb, wp)  y = Max(b, $)", "wc", "Conv Max", "c"},
+    {"fold-scale", image, "c = Conv(x, w3, wb)  y = Mul(c, $)", "wc", "Conv", "wb"},
+    {"fold-bias", image, "c = Conv(x, w3)  y = Sub($)", "c, wc", "Conv", "wc, c"},
+    {"fold-pad", image, "p = Constant<value_ints=[0,0,1,0,0,0,0,2]>()  v = Constant<value_float=$>()  q = Pad(x, p, v)  y = Conv(q, w3)", "0.0", "Conv", "1.0"},
+    {"fold-into-next-layers", image, "b = BatchNormalization(x, wb, wb, wb, wp)  y = Conv<pads=[0,0,0,$]>(b, w3)", "0", "Conv", "1"},
+    {"merge-reshapes", "float[n,2,3] x", "s = Constant<value_ints=[0,3,2]>()  f = Flatten(x)  g = $(f)  y = Reshape(g, s)", "Flatten", "Reshape", "Softmax"},
+    {"collapse-layout-chain", "float[1,2,3,4] x",
+     "s = Constant<value_ints=$>()  e = Constant<value_ints=[1,3,4,2]>()  a = Transpose<perm=[0,2,1,3]>(x)  b = Reshape(a, s)  c = Transpose<perm=[0,2,1]>(b)  y = Reshape(c, e)",
+     "[3,2,4]", "Transpose", "[2,3,4]"},
+    {"join-split-parts", "float[2,6] x", "a, b, c = Split<axis=1>(x)  j = Concat<axis=1>($)  y = Relu(j)", "a, b, c", "Relu", "b, a, c"},
+    {"split-at-concat-seams", "float[2,2] x", "s = Constant<value_ints=$>()  j = Concat<axis=1>(x, x, x)  a, b = Split<axis=1>(j, s)  y = Relu(a)", "[2,4]", "Relu", "[3,3]"},
+    {"flatten-concat", "float[2,2] x, float[2,4] z", "j = Concat<axis=1>(x, x)  y = Concat<axis=$>(j, z)", "1", "Concat", "0"},
+    {"activation-before-split", "float[2,4] x", "a, b = Split<axis=1>(x)  p = Relu(a)  q = $(b)  y = Mul(p, q)", "Relu", "Relu Split Mul", "Tanh"},
+    {"activation-after-concat", rows, "p = LeakyRelu<alpha=0.5>(x)  q = LeakyRelu<alpha=$>(z)  y = Concat<axis=1>(p, q)", "0.5", "Concat LeakyRelu", "0.25"},
+    {"activation-before-concat", rows, "j = Concat<axis=2>(x, z)  y = $(j)", "Tanh", "Tanh Tanh Concat", "Softmax"},
+    {"sum-parallel-convs", image,
+     "a = Conv<pads=[1,1,1,1]>(x, w3)  b = Conv(x, w1, wb)  c = BatchNormalization(x, wb, wb, wb, wp)  s = $(a, c)  t = Add(s, x2)  x2 = $(b, x)  y = Relu(t)",
+     "Add", "Conv Relu", "Mul"},
+    {"sum-parallel-products", rows, "a = MatMul(x, w)  b = Add(a, wb)  d = MatMul($, wa)  u = MatMul(d, wu)  y = Add(b, u)", "x", "MatMul Add", "z"},
+    {"join-summed-products", rows, "a = MatMul(x, w)  b = MatMul(z, $)  y = Add(a, b)", "w2", "Concat MatMul", "wa"},
+    {"join-summed-convs", image, "r = Relu(x)  a = Conv<pads=[1,1,1,1]>(x, w3)  b = Conv<pads=$>(r, w3, wb)  y = Add(a, b)", "[1,1,1,1]", "Relu Concat Conv", "[2,2,0,0]"},
+    {"merge-parallel-convs", image, "a = Conv(x, w3)  b = Conv<dilations=[$,1], pads=[0,0,0,0]>(x, w3, wb)  y = Concat<axis=2>(a, b)", "1", "Conv Split Concat", "2"},
+    {"merge-parallel-convs", image, "a = Conv(x, w1)  b = Conv<pads=[1,1,1,1], $)  y = Concat<axis=1>(b, a)", "group=1>(x, w3", "Conv", "group=4>(x, wd", "enlarged"},
+    {"merge-parallel-products", rows, "a = MatMul(x, w)  b = MatMul($, w2)  c = MatMul(z, wa)  y = Concat<axis=2>(a, b, c)", "x", "MatMul MatMul Concat", "a"},
+    {"batch-products-of-one-weight", rows, "a = MatMul(x, w)  b = MatMul($, w)  y = Mul(a, b)", "z", "Concat MatMul Split Mul", "a"},
+    {"merge-conv-chain", image, "a = Conv(x, w3, wb)  y = Conv<pads=[0,0,0,$]>(a, w1, wb)", "0", "Conv", "1"},
+    {"pool-before-conv", image, "c = Conv(x, w1, wb)  y = AveragePool<kernel_shape=[2,2], pads=[1,1,1,1], count_include_pad=$>(c)", "0", "AveragePool Conv", "1"},
+    {"pool-after-conv", image, "p = AveragePool<kernel_shape=[3,3], pads=[1,1,1,1], count_include_pad=1>(x)  y = Conv(p, $, wb)", "w1", "Conv Conv", "w3"},
+    {"merge-groups", "float[1,12,3,3] x, float[12,3,2,2] w4, float[12,4,2,2] w3", "y = Conv<group=$>(x, w$)", "4", "Conv", "3", "by 2"},
+    {"split-conv-over-concat", "float[1,2,4,4] x, float[4,4,1,1] w1, float[4,2,1,1] w2", "r = Relu(x)  j = Concat<axis=$>(x, r)  y = Conv(j, w$)", "1", "Relu Conv Conv Add", "2"},
+    {"affine-as-conv", image, "c = Conv(x, w3)  r = Relu(c)  y = Mul(r, $)", "wc", "Conv Relu Conv", "wb"},
+    {"conv-as-product", "float[1,4,3,3] x, float[2,4,1,1] w", "y = Conv<strides=[$,1]>(x, w)", "1", "Reshape MatMul Reshape", "2"},
+    {"pad-channels", "float[1,8,3,3] x, float[$,8,1,1] w, float[8,$,1,1] w2", "a = Conv(x, w)  r = Sigmoid(a)  y = Conv(r, w2)", "6", "Conv Sigmoid Conv", "16", "output to 8"},
+    {"tile-channels", "float[1,2,3,3] x, float[20,2,1,1] w, float[2,20,1,1] w2", "a = Conv(x, w)  p = $(a)  y = Conv(p, w2)",
+     "MaxPool<kernel_shape=[2,2]>", "Conv Conv MaxPool MaxPool Conv Conv Add", "Softmax<axis=1>", "output by 16"},
+    {"winograd-2x3", image, "y = Conv<strides=[$,1]>(x, w3, wb)", "1", "Conv Conv Conv Conv Conv Conv Conv Conv Add Conv Add Add Add Concat Reshape", "2"},
+    {"transpose-products", rows, "a = MatMul(x, $)  y = Relu(a)", "w", "Transpose MatMul Relu Transpose", "wb"},
+    {"products-as-convs", "float[1,2,2,4] x, float[$] w", "a = MatMul(x, w)  y = Relu(a)", "4,3", "Transpose Conv Relu Transpose", "2,4,3"},
+    {"tile-rows", "float[$,2] x, float[2,5] w, float[5,2] w2", "a = MatMul(x, w)  r = Relu(a)  y = MatMul(r, w2)", "4", "Split MatMul Relu MatMul MatMul Relu MatMul Concat", "5", "in 2"},
+    {"push-selection-up", rows, "i = Constant<value_int=0>()  a = MatMul(x, w)  s = Softmax<axis=$>(a)  y = Gather<axis=1>(s, i)", "2", "Gather MatMul Softmax Reshape", "1"},
+    {"movement-as-gather", "float[2,4,3] x", "t = Transpose<perm=$>(x)  a, b = Split<axis=0>(t)  y = Mul(a, b)", "[1,0,2]", "Reshape Gather Reshape Gather Reshape Mul", "[1,2,0]"},
+    {"nan-guard-after-attention", "float[2,3,3] x, float[2,3,2] v", "o = Constant<value_float=0.0>()  p = Softmax<axis=$>(x)  n = IsNaN(p)  g = Where(n, o, p)  y = MatMul(g, v)",
+     "-1", "Softmax Gather IsNaN Mul ReduceSum MatMul Where", "1"},
+};
+// clang-format on
+
+class RuleCase : public ::testing::TestWithParam<Case> {};
+
+TEST_P(RuleCase, Fires) {
+  EXPECT_EQ(ops_after(GetParam().rule, GetParam().model(GetParam().fires), GetParam().variant), GetParam().result);
+}
+
+TEST_P(RuleCase, DeclinesItsNearMiss) {
+  EXPECT_EQ(ops_after(GetParam().rule, GetParam().model(GetParam().near_miss), GetParam().variant), "no site");
+}
+
+INSTANTIATE_TEST_SUITE_P(Native, RuleCase, ::testing::ValuesIn(cases));
+
+TEST(NanGuard, KeepsItsEffectOnEmptyRowsAndOnValuesThatAreNotFinite) {
+  constexpr double inf = std::numeric_limits<double>::infinity();
+  const Model model = parse(R"((float[3,2] x, float[2,2] v) => (float[3,2] y) {
+    o = Constant<value_float=0.0>()  p = Softmax(x)  n = IsNaN(p)  g = Where(n, o, p)  y = MatMul(g, v) })");
+  const Model moved = rewritten(model, "nan-guard-after-attention").value();
+  for (const double corner : {4.0, inf}) {
+    const Feed feed{{"x", Tensor::of(DataType::f32, {3, 2}, std::vector{-inf, -inf, -inf, 1.0, 2.0, 1.0})},
+                    {"v", Tensor::of(DataType::f32, {2, 2}, std::vector{1.0, 2.0, 3.0, corner})}};
+    const Outputs outputs = run(moved, feed);
+    EXPECT_EQ(difference(run(model, feed), outputs).cause, "");
+    EXPECT_EQ(outputs[0].parts[0].values<float>()[0], 0);
+  }
+}
+
+}  // namespace
+}  // namespace equigraph::testing

@@ -1,0 +1,209 @@
+#include "search/search.h"
+
+#include <gmock/gmock.h>
+
+#include <algorithm>
+
+#include "check/checker.h"
+#include "search/plan.h"
+#include "search/region.h"
+#include "search/window.h"
+#include "support/testing.h"
+#include "target/statistics.h"
+
+namespace equigraph::testing {
+namespace {
+
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+using ::testing::Pair;
+using ::testing::ThrowsMessage;
+
+/// A device whose every kernel takes the time that a table gives its operator.
+class TableTarget : public Target {
+ public:
+  explicit TableTarget(std::map<std::string, double> micros) : micros_(std::move(micros)) {}
+
+  const TargetIdentity& identity() const override { return identity_; }
+  std::vector<Kernel> lower(const Model& model) override {
+    std::vector<Kernel> kernels;
+    for (const NodeId id : model.graph.sorted()) kernels.push_back({model.graph[id].op_type, model.graph[id].op_type});
+    ++calls;
+    return kernels;
+  }
+  KernelTimes time(std::span<const Model* const>, const std::set<std::string>& wanted) override {
+    KernelTimes times;
+    for (const std::string& signature : wanted) {
+      if (micros_.contains(signature)) times[signature] = Micros(micros_[signature]);
+    }
+    ++calls;
+    return times;
+  }
+  std::unique_ptr<Executable> load(const fs::path&, const Feed&) override { throw CannotRun("a table runs nothing"); }
+
+  int calls = 0;
+
+ private:
+  TargetIdentity identity_{"table", "", "", "", "a table"};
+  std::map<std::string, double> micros_;
+};
+
+/// The clean-ups, and the named rules.
+Rules rules_with(const std::vector<std::string>& names) {
+  Rules rules = builtin_rules();
+  std::erase_if(rules, [&](const Rule& rule) {
+    return rule.phase != Phase::cleanup && std::ranges::count(names, rule.name) == 0;
+  });
+  return rules;
+}
+
+const Rules& merging_rules() {
+  static const Rules rules = rules_with({"merge-parallel-products", "activation-before-split"});
+  return rules;
+}
+
+void ignore(const std::string&) {}
+
+SearchResult search_on(Model& model, TableTarget& target, const SearchOptions& options = {},
+                       const fs::path& cache_file = {}) {
+  KernelCache cache(cache_file, target.identity(), ignore);
+  Pricer pricer(target, cache);
+  Rewriter rewriter(model.graph);
+  return search(rewriter, merging_rules(), pricer, options);
+}
+
+Model siblings() {
+  return parse(R"((float[2,4] x, float[4,4] w, float[4,4] w2) => (float[2,8] y) {
+    a = MatMul(x, w)  b = MatMul(x, w2)  p = Tanh(a)  q = Tanh(b)  y = Concat<axis=1>(p, q) })");
+}
+
+TableTarget where_split_takes(double micros) {
+  return TableTarget({{"MatMul", 10}, {"Split", micros}, {"Tanh", 1}, {"Concat", 1}});
+}
+
+TEST(Search, GoesUphillWhenTwoStepsPayOnlyTogether) {
+  Model model = siblings();
+  TableTarget target = where_split_takes(12);
+  const SearchResult result = search_on(model, target);
+  EXPECT_EQ(op_types(model.graph), "MatMul Tanh");
+  ASSERT_EQ(result.moves.size(), 1);
+  EXPECT_EQ(result.moves[0].steps.size(), 2);
+  EXPECT_EQ(result.moves[0].gain, Micros(12));
+  EXPECT_EQ(result.stop, SearchResult::Stop::exhausted);
+  EXPECT_TRUE(same_answers(siblings(), model));
+}
+
+TEST(Search, DoesNotClimbPastItsSlack) {
+  Model model = siblings();
+  TableTarget target = where_split_takes(100);
+  EXPECT_THAT(search_on(model, target).rejected, ElementsAre(Pair(Pair("merge-parallel-products", Reason::slower), 1)));
+  EXPECT_EQ(op_types(model.graph), op_types(siblings().graph));
+}
+
+TEST(Search, AKernelThatCannotBeTimedIsNotFree) {
+  Model model = siblings();
+  TableTarget target({{"MatMul", 10}, {"Tanh", 1}, {"Concat", 1}});
+  EXPECT_TRUE(search_on(model, target).moves.empty());
+}
+
+TEST(Search, StopsAtItsDeadlineAndSaysSo) {
+  Model model = siblings();
+  TableTarget target = where_split_takes(1);
+  const SearchResult result = search_on(model, target, {.deadline = now()});
+  EXPECT_EQ(result.stop, SearchResult::Stop::budget);
+  EXPECT_EQ(result.priced, 0);
+}
+
+TEST(Search, LeavesTunedRulesOutWhenPortable) {
+  Model model = siblings();
+  TableTarget target = where_split_takes(1);
+  EXPECT_EQ(search_on(model, target, {.portable = true}).priced, 0);
+}
+
+TEST(Search, TakesBackAMoveWhoseRegionFailsItsCheck) {
+  Model model = siblings();
+  TableTarget target = where_split_takes(1);
+  const auto result =
+      search_on(model, target, {.check = [](const Model&, const Model&) { return Difference{1, 1, 3, "off"}; }});
+  EXPECT_THAT(result.rejected, ElementsAre(Pair(Pair("merge-parallel-products", Reason::precision), 1)));
+  EXPECT_EQ(to_text(model.graph), to_text(siblings().graph));
+}
+
+TEST(Search, AsksTheDeviceNothingWithAWarmCache) {
+  const ScratchFolder folder;
+  TableTarget cold = where_split_takes(1), warm = where_split_takes(1);
+  Model first = siblings(), second = siblings();
+  search_on(first, cold, {}, folder.path() / "times");
+  search_on(second, warm, {}, folder.path() / "times");
+  EXPECT_GT(cold.calls, 0);
+  EXPECT_EQ(warm.calls, 0);
+  EXPECT_EQ(to_text(first.graph), to_text(second.graph));
+}
+
+TEST(Window, EqualLayersHaveOneFingerprintWhateverTheirWeights) {
+  const Graph graph = parse(R"((float[2,4] x, float[4,4] w, float[4,4] w2, float[4,5] w3) => (float[2,5] y) {
+    a = MatMul(x, w)  b = MatMul(a, w2)  y = MatMul(b, w3) })")
+                          .graph;
+  const auto print = [&](std::size_t i) { return fingerprint(cut_window(graph, {graph.sorted()[i]}, {})->graph); };
+  EXPECT_EQ(print(0), print(1));
+  EXPECT_NE(print(1), print(2));
+}
+
+TEST(Window, ACheapConvolutionStandsInAtACutBetweenConvolutions) {
+  const Graph graph = parse(R"((float[1,2,4,4] x, float[2,2,1,1] w) => (float[1,2,4,4] y) {
+    a = Conv(x, w)  r = Relu(a)  y = Conv(r, w) })")
+                          .graph;
+  EXPECT_EQ(op_types(cut_window(graph, {graph.sorted()[1]}, {})->graph), "Conv Relu Conv");
+}
+
+TEST(Regions, AgreeWhenAMoveReusesASurvivingNodeOrRewiresOneThatItThenRemoves) {
+  Model model = parse(R"((float[2,3,4] x) => (float[4,3,2] y, float[3,2,4] a, float[4,3,2] twin) {
+    a = Transpose<perm=[1,0,2]>(x)  b = Transpose<perm=[2,0,1]>(a)  y = Relu(b)
+    c = Transpose<perm=[2,1,0]>(x)  twin = Relu(c) })");
+  const Rules rules = rules_with({});
+  Rewriter rewriter(model.graph);
+  const auto regions = regions_of(rewriter, Simplifier(rules),
+                                  {{{&*std::ranges::find(rules, "merge-transposes", &Rule::name), "b", ""}}});
+  ASSERT_TRUE(regions);
+  EXPECT_EQ(compare_regions(runtime(), stage(), regions->before, regions->after, {}).cause, "");
+  EXPECT_EQ(model.graph.node_count(), 5);
+}
+
+TEST(Plan, ReplaysOnOtherWeightsAndIsRefusedOnAnotherGraph) {
+  Model model = siblings();
+  TableTarget target = where_split_takes(12);
+  const ScratchFolder folder;
+  write_file(folder.path() / "plan", plan_text(search_on(model, target).moves));
+  const std::vector<Move> plan = read_plan(folder.path() / "plan", merging_rules());
+  const auto with_activation = [](const std::string& op) {
+    return parse(
+        "(float[2,4] x, float[4,4] w, float[4,4] w2) => (float[2,8] y) { a = MatMul(x, w) b = MatMul(x, w2) p = "
+        "Tanh(a) q = " +
+        op + "(b) y = Concat<axis=1>(p, q) }");
+  };
+  const Finalist replayed = Replayer(with_activation("Tanh"), merging_rules(), INT64_MAX)(plan);
+  EXPECT_EQ(op_types(replayed.model.graph), "MatMul Tanh");
+  EXPECT_TRUE(same_answers(with_activation("Tanh"), replayed.model));
+  EXPECT_THAT([&] { require_fit(plan, Replayer(with_activation("Relu"), merging_rules(), INT64_MAX)); },
+              ThrowsMessage<InputError>(HasSubstr("number 2, activation-before-split")));
+}
+
+TEST(KernelCache, KeepsTargetsApart) {
+  const ScratchFolder folder;
+  const auto open = [&](const std::string& settings) {
+    return KernelCache(folder.path() / "times", {"cpu", "chip", "runtime", settings}, ignore);
+  };
+  open("1 thread").store_time("it's \"quoted\"; --", {Micros(2.5), 2});
+  EXPECT_EQ(open("1 thread").time("it's \"quoted\"; --")->time, Micros(2.5));
+  EXPECT_FALSE(open("2 threads").time("it's \"quoted\"; --"));
+}
+
+TEST(Statistics, TheIntervalIsStudentsOnLogarithms) {
+  const Interval interval = ratio_interval({1.0, 2.0, 4.0});
+  EXPECT_EQ(interval.median, 2);
+  EXPECT_NEAR(interval.high, 11.19, 0.01);  // 2 * exp(4.303 * ln 2 / sqrt 3)
+  EXPECT_NEAR(interval.low * interval.high, 4, 1e-9);
+}
+
+}  // namespace
+}  // namespace equigraph::testing

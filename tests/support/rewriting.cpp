@@ -1,0 +1,36 @@
+#include "support/rewriting.h"
+
+#include <algorithm>
+
+#include "search/move.h"
+
+namespace equigraph::testing {
+
+Model cleaned(const Model& model) {
+  Model result = model;
+  Rewriter rewriter(result.graph);
+  Simplifier(builtin_rules()).clean(rewriter);
+  EXPECT_TRUE(same_answers(model, result));
+  return result;
+}
+
+std::optional<Model> rewritten(const Model& model, const std::string& name, const std::string& variant) {
+  const Rule& rule =
+      builtin_rules().at(std::ranges::find(builtin_rules(), name, &Rule::name) - builtin_rules().begin());
+  Model result = model;
+  Rewriter rewriter(result.graph);
+  for (const NodeId id : model.graph.sorted()) {
+    const Move move{{{&rule, model.graph[model.graph[id].output()].name, variant}}};
+    if (apply_move(rewriter, Simplifier(builtin_rules()), move) != Rewriter::Outcome::applied) continue;
+    EXPECT_TRUE(same_answers(model, result));
+    return result;
+  }
+  return std::nullopt;
+}
+
+std::string ops_after(const std::string& rule, const Model& model, const std::string& variant) {
+  const auto result = rewritten(model, rule, variant);
+  return result ? op_types(result->graph) : "no site";
+}
+
+}  // namespace equigraph::testing

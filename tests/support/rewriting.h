@@ -1,0 +1,17 @@
+#pragma once
+
+#include "support/testing.h"
+
+namespace equigraph::testing {
+
+/// The model after the simplifier. The test fails if its answers have changed.
+Model cleaned(const Model& model);
+
+/// The model after the rule's first site and the clean-ups that follow, or nothing if the rule applies nowhere. The
+/// test fails if its answers have changed.
+std::optional<Model> rewritten(const Model& model, const std::string& rule, const std::string& variant = "");
+
+/// The operator types after that, or `no site`.
+std::string ops_after(const std::string& rule, const Model& model, const std::string& variant = "");
+
+}  // namespace equigraph::testing

@@ -1,0 +1,183 @@
+"""The optimize and bench commands, judged by ONNX Runtime alone."""
+
+import json
+import resource
+import shutil
+import signal
+import sqlite3
+import subprocess
+from collections import Counter
+
+import judge
+import numpy as np
+import onnx
+import pytest
+from conftest import PROGRAM, ROOT
+from onnx import parser
+
+EXAMPLE = ROOT / "examples" / "small_cnn.onnx"
+QUICK = ("--target", "static", "--portable", "--no-report")
+
+
+def operators(path):
+    return Counter(node.op_type for node in onnx.load(path, load_external_data=False).graph.node)
+
+
+def files_in(folder):
+    return sorted(path.name for path in folder.iterdir() if path.is_file())
+
+
+def save_text(path, graph):
+    onnx.save(parser.parse_model('<ir_version: 8, opset_import: ["": 17, "custom": 1]> g ' + graph), path)
+
+
+@pytest.fixture
+def model(tmp_path):
+    return shutil.copy(EXAMPLE, tmp_path / "model.onnx")
+
+
+def test_the_whole_job_on_the_cpu(equigraph, model, tmp_path):
+    result = equigraph("optimize", model, "--target", "cpu", "--threads", 1, "--time-budget", 3, "--json", "r.json")
+    assert files_in(tmp_path) == ["model.onnx", "model.optimized.html", "model.optimized.onnx", "r.json"]
+    assert judge.fault(model, tmp_path / "model.optimized.onnx") == ""
+    assert not {"Sum", "BatchNormalization"} & operators(tmp_path / "model.optimized.onnx").keys()
+    for word in ["BatchNormalization", "File size", "Latency", "fold-batch-norm", "95% interval", "ONNX Runtime"]:
+        assert word in result.stdout
+    report = json.loads((tmp_path / "r.json").read_text())
+    assert (report["format_version"], report["target"]) == (1, "cpu")
+    assert report["speedup"]["low"] <= report["speedup"]["median"] <= report["speedup"]["high"]
+    assert {"rule": "sum-to-add", "sites": 4, "saved_ms": None} in report["rewrites"]
+    assert (tmp_path / "cache/equigraph/kernels.sqlite").exists()
+
+
+def test_static_is_deterministic_and_claims_no_speed(equigraph, model, tmp_path):
+    for name in "ab":
+        result = equigraph("optimize", model, "-o", name, "--target", "static", "--no-report", "--json", "r.json")
+    assert (tmp_path / "a").read_bytes() == (tmp_path / "b").read_bytes()
+    assert operators(tmp_path / "a")["Conv"] == 5
+    assert json.loads((tmp_path / "r.json").read_text())["speedup"] is None
+    assert "not measured" in result.stdout
+
+
+def test_a_plan_replays_to_the_same_file(equigraph, model, tmp_path):
+    equigraph("optimize", model, "a", *QUICK, "--save-plan", "plan.json")
+    plan = tmp_path / "plan.json"
+    plan.write_bytes(b"\xef\xbb\xbf" + plan.read_bytes().replace(b"\n", b"\r\n"))
+    equigraph("optimize", model, "b", *QUICK, "--plan", plan)
+    assert (tmp_path / "a").read_bytes() == (tmp_path / "b").read_bytes()
+
+
+def test_skipped_rules_are_not_used(equigraph, model, tmp_path):
+    equigraph("optimize", model, "out", *QUICK, "--skip-rules", "sum-parallel-*")
+    assert operators(tmp_path / "out")["Conv"] == 13
+
+
+def test_a_users_rules_are_verified_before_use(equigraph, tmp_path):
+    save_text(tmp_path / "m.onnx", "(float[4] x) => (float[4] y) { a = Abs(x)  y = Relu(a) }")
+    (tmp_path / "bad.rules").write_text("rule mine:\n  Relu(Abs(x)) => Relu(x)\n")
+    assert "refuted" in equigraph("optimize", "m.onnx", "out", *QUICK, "--rules", "bad.rules", code=2).stderr
+    (tmp_path / "good.rules").write_text("rule mine:\n  Relu(Abs(x)) => Abs(x)\n")
+    equigraph("optimize", "m.onnx", "out", "--target", "static", "--rules", "good.rules")
+    assert operators(tmp_path / "out") == {"Abs": 1}
+
+
+def test_an_operator_that_the_runtime_lacks_is_carried_and_the_user_told(equigraph, tmp_path):
+    save_text(tmp_path / "m.onnx", "(float[4] x) => (float[4] y) { a = Identity(x)  y = custom.Odd<k=3>(a) }")
+    result = equigraph("optimize", "m.onnx", "out", "--target", "cpu", "--no-report")
+    assert operators(tmp_path / "out") == {"Odd": 1}
+    assert "not checked" in result.stderr
+    assert "not measured" in result.stdout
+
+
+@pytest.mark.parametrize("shape", ["x:5,4", "x:5x4", "x:[5, 4]"])
+def test_sample_shapes_leave_the_model_dynamic(equigraph, tmp_path, shape):
+    save_text(tmp_path / "m.onnx", "(float[n,4] x) => (float[n,4] y) { a = Identity(x)  y = Relu(a) }")
+    assert "dynamic" not in equigraph("optimize", "--input-shapes", shape, "m.onnx", "out", *QUICK).stderr
+    assert judge.fault(tmp_path / "m.onnx", tmp_path / "out") == ""
+
+
+def test_real_inputs_are_read_and_must_fit(equigraph, tmp_path):
+    save_text(tmp_path / "m.onnx", "(float[2,3] x, int64[2] s) => (float[?,?] y) { y = Reshape(x, s) }")
+    np.save(tmp_path / "s.npy", np.array([3, 2]))
+    np.save(tmp_path / "x.npy", np.ones((3, 2), np.float32).T)
+    result = equigraph("optimize", "m.onnx", "out", *QUICK, "--inputs", "s:s.npy", "--inputs", "x:x.npy")
+    assert "within tolerance" in result.stdout
+    assert "is int64[2]" in equigraph("optimize", "m.onnx", "out", *QUICK, "--inputs", "x:s.npy", code=2).stderr
+
+
+def test_external_data_survives_writing_over_the_input_again_and_again(equigraph, tmp_path):
+    path = tmp_path / "m.onnx"
+    onnx.save(onnx.load(EXAMPLE), path, save_as_external_data=True, location="m.onnx.data")
+    for data in ["m.onnx.1.data", "m.onnx.data"]:
+        equigraph("optimize", path, path, *QUICK)
+        assert files_in(tmp_path) == ["m.onnx", data]
+        assert judge.fault(EXAMPLE, path) == ""
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["-o", "nowhere/out.onnx"], "No such file"),
+        (["--json", "model.onnx"], "overwrite"),
+        (["--input-shapes", "image:1,3"], "contradicts"),
+        (["--input-shapes", "image:1,,3"], "not an input shape"),
+        (["--ort-library", "model.onnx"], "ONNX Runtime"),
+        (["--plan", "model.onnx"], "not a plan"),
+        (["--time-budget", "-1"], "negative"),
+        (["--max-size-growth", "0.5"], "at least 1"),
+        (["--target", "tpu"], "tpu"),
+    ],
+)
+def test_bad_usage_is_named_and_writes_nothing(equigraph, model, tmp_path, arguments, cause):
+    assert cause in equigraph("optimize", model, *arguments, code=2).stderr
+    assert files_in(tmp_path) == ["model.onnx"]
+
+
+def test_cuda_without_a_gpu_exits_3(equigraph, model, tmp_path):
+    assert "error:" in equigraph("optimize", model, "--target", "cuda", code=3, CUDA_VISIBLE_DEVICES="").stderr
+    assert files_in(tmp_path) == ["model.onnx"]
+
+
+def test_a_damaged_cache_is_reported_and_a_newer_one_refused(equigraph, model, tmp_path):
+    flags = ("--target", "cpu", "--time-budget", 0, "--no-report", "--cache")
+    (tmp_path / "damaged").write_text("not a database, but somebody's file" * 9)
+    assert "without the cache" in equigraph("optimize", model, *flags, "damaged").stderr
+    assert (tmp_path / "damaged").read_text().startswith("not a database")
+    sqlite3.connect(tmp_path / "newer").execute("PRAGMA user_version = 2").connection.close()
+    before = (tmp_path / "newer").read_bytes()
+    assert "format version 2" in equigraph("optimize", model, *flags, "newer", code=2).stderr
+    assert (tmp_path / "newer").read_bytes() == before
+
+
+def test_an_interrupt_exits_130_and_leaves_the_earlier_output(model, tmp_path):
+    (tmp_path / "out").write_text("earlier")
+    command = [PROGRAM, "optimize", model, "out", "--target", "cpu", "--cache", "cache/times"]
+    with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True) as process:
+        assert "Cleaned" in process.stderr.readline()
+        process.send_signal(signal.SIGINT)
+        assert process.wait() == 130
+    assert files_in(tmp_path) == ["model.onnx", "out"]
+    assert (tmp_path / "out").read_text() == "earlier"
+
+
+def test_a_full_disk_leaves_the_earlier_output(model, tmp_path):
+    (tmp_path / "out").write_text("earlier")
+    result = subprocess.run(
+        [PROGRAM, "optimize", model, "out", *QUICK],
+        cwd=tmp_path,
+        capture_output=True,
+        text=True,
+        check=False,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (30_000, 30_000)),
+    )
+    assert (result.returncode, "cannot write" in result.stderr) == (2, True)
+    assert files_in(tmp_path) == ["model.onnx", "out"]
+    assert (tmp_path / "out").read_text() == "earlier"
+
+
+def test_bench_times_two_models_and_their_kernels(equigraph, model, tmp_path):
+    result = equigraph("bench", model, model, "--target", "cpu", "--time-budget", 0.1, "--per-kernel", "--json", "b")
+    assert "95% interval" in result.stdout
+    report = json.loads((tmp_path / "b").read_text())
+    assert [each["latency_ms"] > 0 for each in report["models"]] == [True, True]
+    assert "stem/relu" in {kernel["node"] for kernel in report["models"][0]["kernels"]}
