@@ -22,6 +22,7 @@ std::optional<Model> rewritten(const Model& model, const std::string& name, cons
   for (const NodeId id : model.graph.sorted()) {
     const Move move{{{&rule, model.graph[model.graph[id].output()].name, variant}}};
     if (apply_move(rewriter, Simplifier(builtin_rules()), move) != Rewriter::Outcome::applied) continue;
+    if (rule.phase == Phase::finish) Simplifier(builtin_rules()).finish(rewriter);
     EXPECT_TRUE(same_answers(model, result));
     return result;
   }
