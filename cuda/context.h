@@ -8,6 +8,13 @@
 
 namespace equigraph::cuda {
 
+/// Not every method runs with every type of math.
+struct ConvolutionAlgorithm {
+  cudnnConvolutionFwdAlgo_t method;
+  cudnnMathType_t math;
+  friend bool operator==(const ConvolutionAlgorithm&, const ConvolutionAlgorithm&) = default;
+};
+
 /// What all programs on a GPU share. They run one at a time, on one stream, so one workspace serves them all.
 struct Context {
   static constexpr std::size_t workspace_bytes = std::size_t{256} << 20;
@@ -17,7 +24,7 @@ struct Context {
   Owned<cudnnHandle_t> cudnn;
   Owned<cublasLtHandle_t> cublas;
   /// What tuning chose, by the call and whether TF32 was allowed.
-  std::map<std::pair<Convolution, bool>, cudnnConvolutionFwdAlgo_t> convolutions;
+  std::map<std::pair<Convolution, bool>, ConvolutionAlgorithm> convolutions;
   std::map<std::pair<Product, bool>, cublasLtMatmulAlgo_t> products;
 };
 

@@ -38,47 +38,45 @@ Owned<cudnnTensorDescriptor_t> describe(const Planes& planes) {
 class ConvolutionCall {
  public:
   ConvolutionCall(const Convolution& work, const Binding& binding)
-      : binding_(binding),
+      : work_(work),
+        binding_(binding),
         x_(describe(work.dtype, spatial(work, &Slide::input, {work.batch, work.channels}))),
         y_(describe(work.dtype, spatial(work, &Slide::output, {work.batch, work.filters}))),
-        filter_(create(cudnnCreateFilterDescriptor, cudnnDestroyFilterDescriptor)),
-        window_(create(cudnnCreateConvolutionDescriptor, cudnnDestroyConvolutionDescriptor)) {
+        filter_(create(cudnnCreateFilterDescriptor, cudnnDestroyFilterDescriptor)) {
     check(
         cudnnSetFilterNdDescriptor(filter_.get(), data_type(work.dtype), CUDNN_TENSOR_NCHW, work.rank + 2,
                                    spatial(work, &Slide::kernel, {work.filters, work.channels / work.groups}).data()));
-    check(cudnnSetConvolutionNdDescriptor(window_.get(), work.rank, spatial(work, &Slide::pad).data(),
-                                          spatial(work, &Slide::stride).data(), spatial(work, &Slide::dilation).data(),
-                                          CUDNN_CROSS_CORRELATION, CUDNN_DATA_FLOAT));
-    check(cudnnSetConvolutionGroupCount(window_.get(), work.groups));
-    // The default allows TF32 on float32 data.
-    const cudnnMathType_t single = binding.tf32 ? CUDNN_DEFAULT_MATH : CUDNN_FMA_MATH;
-    check(cudnnSetConvolutionMathType(window_.get(), work.dtype == DataType::f16 ? CUDNN_TENSOR_OP_MATH : single));
   }
 
   /// The algorithms that the heuristic ranks best, and the two that take nearly every shape.
-  std::vector<cudnnConvolutionFwdAlgo_t> candidates() const {
+  std::vector<ConvolutionAlgorithm> candidates() const {
     constexpr std::size_t most_ranked = 3;
+    // On float32, every math type but FMA allows TF32. The heuristic may answer with another than it was asked for.
+    const bool is_half = work_.dtype == DataType::f16, needs_fma = !is_half && !binding_.tf32;
+    const cudnnMathType_t plain = needs_fma ? CUDNN_FMA_MATH : CUDNN_DEFAULT_MATH;
     int count = 0;
     check(cudnnGetConvolutionForwardAlgorithmMaxCount(handle(), &count));
     std::vector<cudnnConvolutionFwdAlgoPerf_t> ranked(count);
-    check(cudnnGetConvolutionForwardAlgorithm_v7(handle(), x_.get(), filter_.get(), window_.get(), y_.get(), count,
+    check(cudnnGetConvolutionForwardAlgorithm_v7(handle(), x_.get(), filter_.get(),
+                                                 window(is_half ? CUDNN_TENSOR_OP_MATH : plain).get(), y_.get(), count,
                                                  &count, ranked.data()));
-    std::vector<cudnnConvolutionFwdAlgo_t> algorithms;
-    const auto add = [&](cudnnConvolutionFwdAlgo_t algorithm) {
+    std::vector<ConvolutionAlgorithm> algorithms;
+    const auto add = [&](ConvolutionAlgorithm algorithm) {
       if (std::ranges::count(algorithms, algorithm) == 0 && fits(algorithm)) algorithms.push_back(algorithm);
     };
     for (const auto& entry : std::span(ranked).first(count)) {
-      if (entry.status == CUDNN_STATUS_SUCCESS && algorithms.size() < most_ranked) add(entry.algo);
+      if (entry.status == CUDNN_STATUS_SUCCESS && algorithms.size() < most_ranked)
+        add({entry.algo, needs_fma ? plain : entry.mathType});
     }
-    add(CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM);
-    add(CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_GEMM);
+    add({CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM, plain});
+    add({CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_GEMM, plain});
     return algorithms;
   }
 
-  Enqueue with(cudnnConvolutionFwdAlgo_t algorithm) const {
-    return [*this, algorithm] {
+  Enqueue with(ConvolutionAlgorithm algorithm) const {
+    return [*this, method = algorithm.method, descriptor = window(algorithm.math)] {
       const auto& at = binding_.addresses.at;
-      check(cudnnConvolutionForward(handle(), &one, x_.get(), at[1], filter_.get(), at[2], window_.get(), algorithm,
+      check(cudnnConvolutionForward(handle(), &one, x_.get(), at[1], filter_.get(), at[2], descriptor.get(), method,
                                     binding_.context.workspace.get(), Context::workspace_bytes, &zero, y_.get(),
                                     at[0]));
     };
@@ -87,18 +85,28 @@ class ConvolutionCall {
  private:
   cudnnHandle_t handle() const { return binding_.context.cudnn.get(); }
 
+  Owned<cudnnConvolutionDescriptor_t> window(cudnnMathType_t math) const {
+    auto result = create(cudnnCreateConvolutionDescriptor, cudnnDestroyConvolutionDescriptor);
+    check(cudnnSetConvolutionNdDescriptor(
+        result.get(), work_.rank, spatial(work_, &Slide::pad).data(), spatial(work_, &Slide::stride).data(),
+        spatial(work_, &Slide::dilation).data(), CUDNN_CROSS_CORRELATION, CUDNN_DATA_FLOAT));
+    check(cudnnSetConvolutionGroupCount(result.get(), work_.groups));
+    check(cudnnSetConvolutionMathType(result.get(), math));
+    return result;
+  }
+
   /// Whether the algorithm takes this convolution, within our workspace.
-  bool fits(cudnnConvolutionFwdAlgo_t algorithm) const {
+  bool fits(ConvolutionAlgorithm algorithm) const {
     std::size_t bytes = 0;
-    return cudnnGetConvolutionForwardWorkspaceSize(handle(), x_.get(), filter_.get(), window_.get(), y_.get(),
-                                                   algorithm, &bytes) == CUDNN_STATUS_SUCCESS &&
+    return cudnnGetConvolutionForwardWorkspaceSize(handle(), x_.get(), filter_.get(), window(algorithm.math).get(),
+                                                   y_.get(), algorithm.method, &bytes) == CUDNN_STATUS_SUCCESS &&
            bytes <= Context::workspace_bytes;
   }
 
+  Convolution work_;
   Binding binding_;
   Owned<cudnnTensorDescriptor_t> x_, y_;
   Owned<cudnnFilterDescriptor_t> filter_;
-  Owned<cudnnConvolutionDescriptor_t> window_;
 };
 
 }  // namespace

@@ -46,7 +46,9 @@ class ProvidedModel : public Executable {
         file_(std::move(file)),
         feed_(std::move(feed)),
         options_(options),
-        session_(open(options.tf32)) {}
+        session_(open(options.tf32)) {
+    session_.time(1);  // The provider plans its convolutions in the first run.
+  }
 
   Outputs run() override { return options_.tf32 ? open(false).run() : session_.run(); }
   Micros time(int runs) override { return session_.time(runs); }

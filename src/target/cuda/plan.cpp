@@ -14,6 +14,8 @@
 namespace equigraph::cuda {
 namespace {
 
+constexpr const char* unknown_size = "it reads something that is not a tensor of numbers of a known size";
+
 const Lowering& lowering_of(const Node& node) {
   static const Lowerings all = [] {
     Lowerings merged;
@@ -47,7 +49,7 @@ class Planner {
     for (const Port& port : lowered_.outputs()) {
       ValueId output = fixed(port.value);
       if (is_widened(port.value)) output = converted(output, DataType::f32, port.name);
-      if (!operands_[output]) add_obstacle({port.name, "Output"}, "its size is unknown");
+      if (!operands_[output]) add_obstacle({port.name, "Output"}, unknown_size);
       plan_.outputs.push_back({port.name, operands_[output]});
     }
     return std::move(plan_);
@@ -182,8 +184,7 @@ class Planner {
     std::vector<Type> types;
     Operands results;
     try {
-      for (const ValueId input : node.inputs)
-        require(input == no_value || operands_[input], "an input's size is unknown");
+      for (const ValueId input : node.inputs) require(input == no_value || operands_[input], unknown_size);
       types = settle(node);
       if (node.op) {
         for (const ConstantPtr& folded : foldable_outputs(fixed_, node, types))
@@ -232,7 +233,8 @@ class Planner {
 std::vector<std::string> Plan::obstacles() const {
   std::vector<std::string> lines;
   for (const Step& step : steps) {
-    if (step.obstacle.empty()) continue;
+    // An unknown size is mostly the consequence of an earlier obstacle.
+    if (step.obstacle.empty() || (step.obstacle == unknown_size && !lines.empty())) continue;
     std::string line = fmt::format("{} has no CUDA kernel: {}", step.kernel.op_type, step.obstacle);
     if (std::ranges::count(lines, line) == 0) lines.push_back(std::move(line));
   }
