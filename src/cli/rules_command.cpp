@@ -8,6 +8,7 @@
 #include "rewrite/text/load.h"
 #include "rewrite/text/pattern.h"
 #include "support/fail.h"
+#include "verify/generate/generate.h"
 #include "verify/verify.h"
 
 namespace equigraph::cli {
@@ -16,6 +17,7 @@ namespace {
 struct Selection {
   std::vector<fs::path> files;
   std::string glob = "*";
+  int effort = 1;
 
   Rules rules() const {
     Rules all = files.empty() ? builtin_rules() : Rules{};
@@ -39,8 +41,9 @@ std::string summary(const Rule& rule, const Verification&) {
 }
 
 /// Prints a line a rule, and returns whether all hold.
-bool print_verdicts(const Rules& rules, std::string (*describe)(const Rule&, const Verification&)) {
-  const std::vector<Verification> results = verify(rules);
+bool print_verdicts(const Selection& selection, std::string (*describe)(const Rule&, const Verification&)) {
+  const Rules rules = selection.rules();
+  const std::vector<Verification> results = verify(rules, selection.effort);
   std::size_t width = 0;
   for (const Rule& rule : rules) width = std::max(width, rule.name.size());
   std::map<Verdict, int> counts;
@@ -59,7 +62,30 @@ std::shared_ptr<Selection> add_selection(CLI::App& command) {
   auto selection = std::make_shared<Selection>();
   command.add_option("files", selection->files, "Rule files; default: the rules that ship")->option_text("FILE...");
   command.add_option("--only", selection->glob, "Only the rules whose names match")->option_text("GLOB");
+  command.add_option("--effort", selection->effort, "Check N times as many instances")
+      ->option_text("N")
+      ->check(CLI::Range(1, 1000));
   return selection;
+}
+
+void add_generate(CLI::App& rules) {
+  struct Arguments {
+    int max_ops = most_generated_ops;
+    fs::path output;
+  };
+  const auto arguments = std::make_shared<Arguments>();
+  CLI::App& command = *rules.add_subcommand("generate", "Discover rules by enumerating small graphs, and verify them");
+  command.footer("Example: equigraph rules generate --max-ops 3 -o my.rules");
+  command.add_option("--max-ops", arguments->max_ops, "The most operators on a side, from 2 to 4; default 4")
+      ->option_text("N")
+      ->check(CLI::Range(fewest_generated_ops, most_generated_ops));
+  command.add_option("-o,--output", arguments->output, "The rule file to write")->option_text("FILE")->required();
+  command.callback([arguments] {
+    StagedFile file(arguments->output);  // A place that cannot be written is refused before the work.
+    write_file(file.path(),
+               generate_rules(arguments->max_ops, [](const std::string& line) { fmt::print(stderr, "{}\n", line); }));
+    file.commit();
+  });
 }
 
 }  // namespace
@@ -69,13 +95,15 @@ void add_rules(CLI::App& app) {
   rules.require_subcommand(1);
 
   CLI::App& list = *rules.add_subcommand("list", "Show each rule with its verdict, its tags and its text");
-  list.callback([selection = add_selection(list)] { print_verdicts(selection->rules(), summary); });
+  list.callback([selection = add_selection(list)] { print_verdicts(*selection, summary); });
 
   CLI::App& check = *rules.add_subcommand("verify", "Prove, check or refute each rule; exit 1 unless all hold");
   check.footer("Example: equigraph rules verify my.rules");
   check.callback([selection = add_selection(check)] {
-    if (!print_verdicts(selection->rules(), findings)) throw CheckFailed();
+    if (!print_verdicts(*selection, findings)) throw CheckFailed();
   });
+
+  add_generate(rules);
 }
 
 }  // namespace equigraph::cli

@@ -127,6 +127,7 @@ void infer_pad(Call& call, const Setting&) {
   const std::size_t rank = result.shape.size();
   require(call.attributes.text("mode") == "constant" && is_float(result.dtype),
           "only constant padding of floats is modelled");
+  require(rank > 0, "runtimes do not pad a scalar");
   call.attributes.real("value");
   const Ints axes = call.attributes.contains("axes") ? call.attributes.ints("axes") : iota(result.rank());
   const Ints& given = call.attributes.ints("pads");

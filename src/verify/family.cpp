@@ -84,15 +84,37 @@ class ScopeDrawer {
     return dims.size() < 4 && dice_.one_in(5) ? joined({extent()}, dims) : dims;
   }
 
+  /// The type of a variable that is drawn already, and whose shape a condition gives to this one.
+  const Type* twin_of(const Term& term) const {
+    const auto shape_of = [](const Expression& side) {
+      return side.text == "shape" && !side.operands.empty() ? side.operands[0].text : "";
+    };
+    for (const auto& [test, left, right] : pattern_.conditions) {
+      if (!term.is_variable() || test != "==" || (shape_of(left) != term.name && shape_of(right) != term.name))
+        continue;
+      const auto twin = scope_.find(shape_of(shape_of(left) == term.name ? right : left));
+      if (twin != scope_.end()) return &std::get<Type>(twin->second);
+    }
+    return nullptr;
+  }
+
+  /// Mostly the wish; sometimes an earlier variable's shape, or any other.
+  Ints variable_shape(const Term& term, const Ints& wish) {
+    if (const Type* twin = twin_of(term)) return sizes(twin->shape);
+    if (!drawn_.empty() && dice_.one_in(12)) return drawn_[dice_.between(0, std::ssize(drawn_) - 1)];
+    if (!dice_.one_in(24)) return wish;
+    return dice_.one_in(2) ? varied(wish) : extents(dice_.between(0, 4));
+  }
+
   /// Whether earlier choices have decided the term's shape.
   bool is_fixed(const Operand& of) const {
     const Term& term = pattern_.terms[of.term];
-    return !results_[of.term].empty() ||
+    return !results_[of.term].empty() || twin_of(term) ||
            (!term.is_variable() &&
             std::ranges::all_of(term.operands, [&](const Operand& each) { return is_fixed(each); }));
   }
 
-  Ints operand(const Operand& of, Ints wish, DataType dtype) {
+  Ints operand(const Operand& of, const Ints& wish, DataType dtype) {
     const Term& term = pattern_.terms[of.term];
     if (results_[of.term].empty() && term.op) {
       draw_call(term, wish, dtype);
@@ -100,10 +122,9 @@ class ScopeDrawer {
       for (const auto& [below, part] : term.operands) inputs.push_back(results_[below][part]);
       results_[of.term] = call_of(term, scope_, std::move(inputs)).results;
     } else if (results_[of.term].empty()) {
-      if (dice_.one_in(24)) wish = dice_.one_in(2) ? varied(wish) : extents(dice_.between(0, 4));
-      results_[of.term] = {{dtype, term.is_number() ? Shape{} : to_shape(wish)}};
+      if (term.is_variable()) drawn_.push_back(variable_shape(term, wish));
+      results_[of.term] = {{dtype, term.is_variable() ? to_shape(drawn_.back()) : Shape{}}};
       if (term.is_variable()) scope_[term.name] = results_[of.term][0];
-      is_first_ = is_first_ && term.is_number();
     }
     Ints dims = sizes(results_[of.term][of.part].shape);
     require(product(dims) > 0 && product(dims) <= most_elements, "a tensor is empty or too large");
@@ -204,7 +225,7 @@ class ScopeDrawer {
     }
     const int axis = offer_axis(term, wish);
     std::int64_t parts = std::ssize(slots), left = wish[axis];
-    const bool is_free = is_first_ || left < parts;
+    const bool is_free = drawn_.empty() || left < parts;
     for (const std::int64_t slot : slots) {
       const std::int64_t even = std::max<std::int64_t>(left / parts, 1);
       wish[axis] = is_free                         ? extent()
@@ -290,7 +311,7 @@ class ScopeDrawer {
       const std::int64_t span = (wish[i + 2] - 1) * strides[i] + (kernel[i] - 1) * dilations[i];
       image[i + 2] = std::max<std::int64_t>(1, span + dice_.between(1, strides[i]) - pads[i] - pads[count + i]);
     }
-    const std::int64_t filters = is_first_ || wish[1] % groups != 0 ? wish[1] * groups : wish[1];
+    const std::int64_t filters = drawn_.empty() || wish[1] % groups != 0 ? wish[1] * groups : wish[1];
     image = operand(term.operands[0], image, dtype_);
     if (!is_conv) return;
     require(image.size() == wish.size(), "the kernel's rank does not fit the input");
@@ -353,7 +374,7 @@ class ScopeDrawer {
   std::map<std::string, const Term*> rest_owners_;  ///< The term that fills each `**`.
   std::int64_t largest_ = 0, usual_ = 0;            ///< Extents. Half are the usual one, so that many are equal.
   Ints usual_kernel_;
-  bool is_first_ = true;  ///< Whether no variable has a shape yet, so that no wish comes from one.
+  std::vector<Ints> drawn_;  ///< The variables' shapes. While there is none, no wish needs to be met.
 };
 
 }  // namespace

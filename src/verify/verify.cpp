@@ -9,6 +9,7 @@
 #include "support/interrupt.h"
 #include "verify/family.h"
 #include "verify/non_finite.h"
+#include "verify/prove.h"
 #include "verify/trial.h"
 
 namespace equigraph {
@@ -25,7 +26,8 @@ struct Pass {
   int draws;      ///< ...or after this many draws.
 };
 
-constexpr Pass over_reals{DataType::f32, Arithmetic::exact, 400, 20000};
+constexpr Pass over_reals{DataType::f32, Arithmetic::exact, 200, 20000};
+constexpr Pass without_proof{DataType::f32, Arithmetic::exact, 800, 20000};
 constexpr std::array over_each_type{
     Pass{DataType::f32, Arithmetic::native, 60, 3000}, Pass{DataType::f16, Arithmetic::native, 30, 600},
     Pass{DataType::i8, Arithmetic::native, 60, 600}, Pass{DataType::u8, Arithmetic::native, 30, 600}};
@@ -33,16 +35,19 @@ constexpr std::array over_each_type{
 /// Applies a rule to members of its family, and keeps the smallest on which it is wrong.
 class Checker {
  public:
-  explicit Checker(const Rule& rule)
-      : rule_(rule), landmarks_(rule.pattern ? landmarks_of(*rule.pattern) : std::vector<double>{}) {}
+  Checker(const Rule& rule, int effort)
+      : rule_(rule), effort_(effort), landmarks_(rule.pattern ? landmarks_of(*rule.pattern) : std::vector<double>{}) {}
 
   void run(const Pass& pass) {
-    constexpr int draws_to_shrink = 3000;
-    constexpr std::array exact_values{Values::generic, Values::tied, Values::generic, Values::extreme};
+    constexpr int draws_to_shrink = 1500;
+    constexpr std::array exact_values{Values::generic, Values::tied, Values::rounding, Values::extreme};
     constexpr std::array opsets{17, rule_opset, 17, 13, 11};
-    const int goal = instances_ + pass.instances;
-    for (int seed = 0; failure_ ? seed < draws_to_shrink : seed < pass.draws && instances_ < goal; ++seed) {
+    const int goal = instances_ + pass.instances * effort_;
+    if (failure_) return;
+    for (int draws = 0, shrinks = 0;
+         failure_ ? shrinks++ < draws_to_shrink : draws < pass.draws * effort_ && instances_ < goal; ++draws) {
       check_interrupt();
+      const int seed = next_seed_++;
       Draw draw(seed, pass.dtype, pass.arithmetic == Arithmetic::exact ? exact_values[seed % 4] : Values::rounding,
                 landmarks_, rule_.pattern ? rule_opset : opsets[seed % 5]);
       try {
@@ -55,7 +60,26 @@ class Checker {
     }
   }
 
-  bool has_failed() const { return failure_.has_value(); }
+  /// Tries the prover's doubt in exact arithmetic, which alone can refute.
+  void replay(const Doubt& doubt) {
+    constexpr std::int64_t tries = 200, most_elements = 1 << 16;
+    for (const auto& [name, value] : doubt.scope) {
+      if (const auto* type = std::get_if<Type>(&value); type && product(type->shape).size() > most_elements) return;
+    }
+    for (int seed = 0; seed < tries && !failure_; ++seed) {
+      Draw draw(seed, DataType::f32, seed % 2 == 0 ? Values::extreme : Values::generic, doubt.values);
+      try {
+        draw.instantiate(*rule_.pattern, doubt.scope);
+      } catch (const IllFormed&) {
+        return;
+      }
+      try_out(draw, Arithmetic::exact);
+    }
+  }
+
+  /// An instance of a text rule.
+  const Scope& example() const { return example_; }
+  bool has_passed() const { return instances_ > 0 && !failure_ && !is_opaque_; }
 
   Verification verification() const {
     if (failure_) {
@@ -64,7 +88,7 @@ class Checker {
     }
     if (is_opaque_)
       return {Verdict::unknown, "the sides agree only by a law of Exp, Sqrt or the like, which is not modelled"};
-    if (instances_ > 0) return {Verdict::checked, fmt::format("{} instances up to rank {}", instances_, rank_)};
+    if (instances_ > 0) return {Verdict::checked, fmt::format("on {} instances up to rank {}", instances_, rank_)};
     const auto commonest = std::ranges::max_element(obstacles_, {}, [](const auto& each) { return each.second; });
     return {Verdict::unknown, "no instance was found" + (obstacles_.empty() ? "" : ": " + commonest->first)};
   }
@@ -83,6 +107,7 @@ class Checker {
       require(condition.is_predicate() || holds(condition, scope), "a condition does not hold");
     }
     draw.instantiate(*rule_.pattern, scope);
+    if (example_.empty()) example_ = scope;
   }
 
   void try_out(Draw& draw, Arithmetic arithmetic) {
@@ -102,8 +127,10 @@ class Checker {
   }
 
   const Rule& rule_;
+  int effort_;
   std::vector<double> landmarks_;
-  int instances_ = 0, rank_ = 0;
+  Scope example_;
+  int next_seed_ = 0, instances_ = 0, rank_ = 0;
   bool is_opaque_ = false;
   std::map<std::string, int> obstacles_;  ///< Why draws came to nothing, and how often.
   std::optional<Failure> failure_;
@@ -116,24 +143,33 @@ std::string_view name_of(Verdict verdict) {
   return names.at(static_cast<std::size_t>(verdict));
 }
 
-Verification verify(const Rule& rule) {
+Verification verify(const Rule& rule, int effort) {
   if (!rule.pattern && !rule.sample) return {Verdict::unknown, "it has no family of graphs to be checked on"};
-  Checker checker(rule);
+  Checker checker(rule, effort);
   checker.run(over_reals);
+  if (!checker.has_passed()) return checker.verification();
+  const Proof proof = rule.pattern ? prove(*rule.pattern, checker.example()) : Proof{};
+  if (proof.doubt) checker.replay(*proof.doubt);
+  if (!proof.rank) checker.run(without_proof);
   for (const Pass& pass : over_each_type) {
-    if (rule.domain == Domain::any && !checker.has_failed()) checker.run(pass);
+    if (rule.domain == Domain::any) checker.run(pass);
   }
   Verification result = checker.verification();
   if (!result.holds()) return result;
-  if (rule.domain == Domain::any) result.detail += ", floats and integers";
+  if (proof.doubt && proof.doubt->is_certain) {
+    return {Verdict::unknown, "Z3 finds it false over the reals, but no float32 counterexample was found"};
+  }
+  if (proof.rank)
+    result = {Verdict::proved, fmt::format("for all extents up to rank {}, and {}", *proof.rank, result.detail)};
+  if (rule.domain == Domain::any) result.detail += ", of floats and integers";
   if (rule.pattern) result.caveat = effect_on_non_finite(rule);
   return result;
 }
 
-std::vector<Verification> verify(std::span<const Rule> rules) {
+std::vector<Verification> verify(std::span<const Rule> rules, int effort) {
   std::vector<Verification> results(rules.size());
   tbb::parallel_for(
-      std::size_t{0}, rules.size(), [&](std::size_t index) { results[index] = verify(rules[index]); },
+      std::size_t{0}, rules.size(), [&](std::size_t index) { results[index] = verify(rules[index], effort); },
       tbb::simple_partitioner());
   return results;
 }

@@ -27,10 +27,10 @@ struct Verification {
   bool holds() const { return verdict == Verdict::proved || verdict == Verdict::checked; }
 };
 
-/// The verdict is the same on every run and machine. Threads may call this at once.
-Verification verify(const Rule& rule);
+/// The verdict is the same on every run. `effort` multiplies the number of instances. Threads may call this at once.
+Verification verify(const Rule& rule, int effort = 1);
 
 /// The same for each rule, in parallel.
-std::vector<Verification> verify(std::span<const Rule> rules);
+std::vector<Verification> verify(std::span<const Rule> rules, int effort = 1);
 
 }  // namespace equigraph

@@ -1,0 +1,87 @@
+// The verifier is only as right as the operators' meanings, so each is compared with ONNX Runtime, in floating point
+// and in exact arithmetic, on the family of shapes and attributes that rules are checked on.
+
+#include <fmt/format.h>
+
+#include <cmath>
+
+#include "ops/numeric.h"
+#include "rewrite/text/load.h"
+#include "support/testing.h"
+#include "verify/exact.h"
+#include "verify/family.h"
+#include "verify/trial.h"
+
+namespace equigraph::testing {
+namespace {
+
+/// A rule whose left side is the operator with any attributes.
+Rule applying(const Op& op, int operands) {
+  std::string call = std::string(op.name) + "(";
+  for (int slot = 0; slot < operands; ++slot) call += fmt::format("x{}, ", slot);
+  return parse_rules(fmt::format("rule any: {0}**all) => {0}**all)", call), "").at(0);
+}
+
+/// The exact algebra has no sign of zero, so it gives NaN for any division by zero.
+::testing::AssertionResult are_close(const std::vector<double>& want, const std::vector<double>& got, bool is_exact) {
+  for (std::size_t i = 0; i < want.size(); ++i) {
+    const double a = want[i], b = got.at(i);
+    const bool both_lack_a_value = std::isnan(b) && (std::isnan(a) || (is_exact && std::isinf(a)));
+    if (a != b && !both_lack_a_value && !(std::abs(a - b) <= 1e-4 * (1 + std::abs(a)))) {
+      return ::testing::AssertionFailure() << "element " << i << " is " << b << ", not " << a;
+    }
+  }
+  return ::testing::AssertionSuccess();
+}
+
+void expect_runtime_agrees(const Graph& graph, const Feed& feed, const std::vector<Tensor>& numeric) {
+  SCOPED_TRACE(to_text(graph));
+  std::vector<Array> inputs;
+  for (const Port& port : graph.inputs()) inputs.push_back(exact_algebra().constant(feed.at(port.name)));
+  const std::vector<Array> exact = evaluate(exact_algebra(), graph, inputs);
+  const Outputs outputs = run({graph}, feed);
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    const Tensor& want = outputs[i].parts.at(0);
+    ASSERT_EQ(numeric[i].type().text(), want.type().text());
+    ASSERT_EQ(exact[i]->type.text(), want.type().text());
+    std::vector<double> approximations;
+    for (const Exact& element : exact_elements(exact[i])) approximations.push_back(element.approximation());
+    EXPECT_TRUE(are_close(want.values<double>(), numeric[i].values<double>(), false));
+    EXPECT_TRUE(are_close(want.values<double>(), approximations, true)) << "in exact arithmetic";
+  }
+}
+
+class Meaning : public ::testing::TestWithParam<std::string> {};
+
+TEST_P(Meaning, IsOnnxRuntimes) {
+  const Op& op = *find_op(GetParam());
+  const int wanted = op.kind == OpKind::elementwise ? 8 : op.attributes.size() > 4 ? 120 : 30;
+  const int arities = std::min(op.max_inputs - op.min_inputs + 1, 3);
+  int instances = 0;
+  for (int seed = 0; instances < wanted && seed < 50 * wanted; ++seed) {
+    const Rule rule = applying(op, op.min_inputs + seed % arities);
+    Draw draw(seed, DataType::f32, seed % 4 == 0 ? Draw::Values::tied : Draw::Values::generic);
+    Feed feed;
+    std::vector<Tensor> numeric;
+    try {
+      draw.instantiate(*rule.pattern, draw_scope(*rule.pattern, draw.sketch(), DataType::f32));
+      numeric = evaluate(draw.graph(), feed = draw.feed());
+    } catch (const IllFormed&) {
+      continue;
+    }
+    expect_runtime_agrees(draw.graph(), feed, numeric);
+    ++instances;
+  }
+  EXPECT_EQ(instances, wanted);
+}
+
+std::vector<std::string> op_names() {
+  std::vector<std::string> names;
+  for (const Op& op : all_ops()) names.emplace_back(op.name);
+  return names;
+}
+
+INSTANTIATE_TEST_SUITE_P(Ops, Meaning, ::testing::ValuesIn(op_names()), [](const auto& each) { return each.param; });
+
+}  // namespace
+}  // namespace equigraph::testing

@@ -1,0 +1,82 @@
+"""equigraph rules list, verify and generate."""
+
+import subprocess
+
+import pytest
+from conftest import PROGRAM, ROOT
+
+TRUE = "rule swap:\n  Relu(Transpose(x, perm=p)) => Transpose(Relu(x), perm=p)\n"
+FALSE = "rule wrong:\n  Mul(Conv(x, w), y) => Conv(x, w)\n"
+
+
+def verdicts(result):
+    return dict(line.split()[:2] for line in result.stdout.splitlines() if not line.startswith(" "))
+
+
+def test_every_shipped_rule_holds_and_keeps_nan_and_infinities(equigraph):
+    result = equigraph("rules", "verify")
+    found = verdicts(result)
+    assert set(found.values()) == {"proved", "checked"}
+    assert found["remove-no-op"] == "checked"
+    assert "outside the reals" not in result.stdout
+
+
+def test_the_written_algebra_is_proved(equigraph):
+    result = equigraph(
+        "rules", "list", *(ROOT / "rules" / f"{name}.rules" for name in ("elementwise", "layout", "products"))
+    )
+    assert [name for name, verdict in verdicts(result).items() if verdict != "proved"] == ["relu-after-max-pool"]
+
+
+def test_list_shows_the_verdict_tags_and_text(equigraph):
+    line = equigraph("rules", "list", "--only", "cancel-neg*").stdout
+    assert line.split(maxsplit=4) == ["cancel-negations", "proved", "cleanup", "any-type", "Neg(Neg(x)) => x\n"]
+    assert "'nothing*'" in equigraph("rules", "list", "--only", "nothing*", code=2).stderr
+
+
+def test_a_false_rule_exits_1_with_its_counterexample(equigraph, tmp_path):
+    (tmp_path / "my.rules").write_text(TRUE + FALSE)
+    result = equigraph("rules", "verify", "my.rules", code=1)
+    assert verdicts(result) == {"swap": "proved", "wrong": "refuted"}
+    for part in ("x = float32[1,1,1]", "strides=[1]", "left result:", "right result:"):
+        assert part in result.stdout
+
+
+def test_a_rule_without_an_instance_is_no_pass(equigraph, tmp_path):
+    (tmp_path / "my.rules").write_text("rule never: Relu(x) => x if rank(x) < 0")
+    assert verdicts(equigraph("rules", "verify", "my.rules", code=1)) == {"never": "unknown"}
+
+
+def test_a_windows_file_reads_like_a_clean_one(equigraph, tmp_path):
+    (tmp_path / "clean.rules").write_text(TRUE)
+    (tmp_path / "windows.rules").write_text("\n" + TRUE.replace("  ", "\t") + "\n", "utf-8-sig", newline="\r\n")
+    assert equigraph("rules", "verify", "windows.rules").stdout == equigraph("rules", "verify", "clean.rules").stdout
+
+
+def test_bad_input_exits_2_with_the_cause(equigraph, tmp_path):
+    (tmp_path / "my.rules").write_text("# Mine.\nrule a:\n  Relu(x) => Relu(y)\n")
+    assert "my.rules:3:19: 'y' is not bound" in equigraph("rules", "verify", "my.rules", code=2).stderr
+    assert "missing.rules" in equigraph("rules", "verify", "missing.rules", code=2).stderr
+    assert "--max-ops" in equigraph("rules", "generate", "--max-ops", 9, "-o", "out.rules", code=2).stderr
+    assert "nowhere" in equigraph("rules", "generate", "-o", "nowhere/out.rules", code=2).stderr
+
+
+def test_generated_rules_can_be_read_back(equigraph):
+    equigraph("rules", "generate", "--max-ops", 2, "-o", "out.rules")
+    assert len(verdicts(equigraph("rules", "verify", "out.rules"))) >= 5
+
+
+@pytest.mark.slow
+def test_the_shipped_file_is_what_its_command_writes(equigraph, tmp_path):
+    shipped = (ROOT / "rules" / "generated.rules").read_text()
+    (tmp_path / "rules").mkdir()
+    equigraph(*shipped.splitlines()[1].split()[2:])
+    assert (tmp_path / "rules" / "generated.rules").read_text() == shipped
+
+
+@pytest.mark.slow
+def test_every_false_mutant_is_refuted():
+    flags = ["--gtest_also_run_disabled_tests", "--gtest_filter=Mutants.DISABLED_*"]
+    result = subprocess.run([PROGRAM.with_name("equigraph-tests"), *flags], capture_output=True, text=True, check=False)
+    assert result.returncode == 0, result.stdout
+    assert "mutants are refuted" in result.stdout
