@@ -6,6 +6,7 @@ import sys
 
 import classics
 import pytest
+import taso_graphs
 from conftest import PROGRAM, ROOT
 
 import onnx
@@ -60,3 +61,13 @@ def test_the_plan_of_a_classic_model_agrees_with_the_runtime(name, tmp_path):
     result = shell(tests, "--gtest_filter=*WholeModels*", cwd=tmp_path, **os.environ, EQUIGRAPH_MODELS=str(tmp_path))
     assert result.returncode == 0, result.stdout
     assert "OK ] Host/OnEachDevice.WholeModels" in result.stdout
+
+
+@pytest.mark.slow
+def test_the_search_finds_tasos_rewrites(tmp_path):
+    for graph in taso_graphs.GRAPHS:
+        onnx.save(taso_graphs.build(graph), tmp_path / f"taso_{graph.__name__}.onnx")
+    tests, folder = PROGRAM.with_name("equigraph-tests"), str(tmp_path)
+    result = shell(tests, "--gtest_filter=TasoGraphs.*", cwd=tmp_path, **os.environ, EQUIGRAPH_TASO_GRAPHS=folder)
+    assert result.returncode == 0, result.stdout
+    assert "OK ] TasoGraphs" in result.stdout
