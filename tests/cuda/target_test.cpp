@@ -126,6 +126,13 @@ TEST(CudaTarget, AdmissionNamesTheFirstNodeThatDiffers) {
               ThrowsMessage<DeviceError>(AllOf(HasSubstr("first differ at 'r'"), HasSubstr("Relu"))));
 }
 
+TEST(CudaTarget, AdmissionBlamesNoNodeForFloat16Rounding) {
+  const Model model = parse(R"((float16[64] x) => (float16[64] y) {
+    k = Constant<value = float {500.0}>() big = Cast<to=10>(k)
+    a = Sigmoid(x) b = Mul(a, big) c = Tanh(x) d = Add(b, c) y = Sub(d, b) })");
+  EXPECT_THAT(target()->admit(*stage().write(model), draw_feed(model.graph)), ElementsAre(HasSubstr("rounding")));
+}
+
 TEST(CudaTarget, TimesWithTf32AndChecksWithout) {
   const Model model = small_network();
   const StagedModel file = stage().write(model);

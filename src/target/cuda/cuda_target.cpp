@@ -165,7 +165,7 @@ class CudaTarget : public Target {
   }
 
   std::vector<std::string> admit(const fs::path& model, const Feed& feed) override {
-    return audit(*device_, runtime_, stage_, model, feed);
+    return audit(*device_, runtime_, stage_, model, feed, {options_.rtol, options_.atol});
   }
 
  private:
