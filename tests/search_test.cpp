@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "check/checker.h"
+#include "search/knapsack.h"
 #include "search/plan.h"
 #include "search/region.h"
 #include "search/window.h"
@@ -138,6 +139,17 @@ TEST(Search, AsksTheDeviceNothingWithAWarmCache) {
   EXPECT_GT(cold.calls, 0);
   EXPECT_EQ(warm.calls, 0);
   EXPECT_EQ(to_text(first.graph), to_text(second.graph));
+}
+
+TEST(Knapsack, PrefersSeveralSmallGainsToOneThatTakesAllTheRoom) {
+  const auto at = [](std::uint32_t node, double gain, std::int64_t growth) {
+    return Candidate{{{}, Micros(gain)}, {NodeId{node}}, 0, growth};
+  };
+  std::vector<double> gains;
+  for (const Candidate& each :
+       best_that_fit({at(0, 10, 100), at(0, 7, 30), at(1, 6, 30), at(2, 5, 30), at(3, 1, 30)}, 100))
+    gains.push_back(each.move.gain.count());
+  EXPECT_THAT(gains, ElementsAre(7, 6, 5));
 }
 
 TEST(Window, EqualLayersHaveOneFingerprintWhateverTheirWeights) {

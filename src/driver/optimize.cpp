@@ -20,8 +20,8 @@ namespace equigraph {
 namespace {
 
 /// Shares of the time budget. What the search does not need goes to nobody: the user gets it back.
-constexpr double search_share = 2.0 / 3, race_share = 0.2, selection_share = 0.05, measurement_share = 0.08;
-constexpr Seconds longest_timing{5};
+constexpr double search_share = 2.0 / 3, race_share = 0.15, selection_share = 0.07, measurement_share = 0.11;
+constexpr Seconds longest_timing{8};
 
 /// The most that the weights may take, so that the file stays within its cap.
 std::int64_t weight_limit(const Model& model, std::int64_t file_bytes, double growth) {

@@ -23,6 +23,8 @@ class Rewriter {
 
   const Graph& graph() const { return graph_; }
   const std::vector<Applied>& log() const { return log_; }
+  /// How many bytes the weights may still grow.
+  std::int64_t room() const { return weight_limit_ - graph_.weight_bytes(); }
 
   enum class Outcome : std::uint8_t { applied, declined, too_large };
   /// Applies the site and removes the nodes that it leaves dead. Unless that succeeds, the graph is as it was.

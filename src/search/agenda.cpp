@@ -23,12 +23,12 @@ void Agenda::add(Candidate candidate) {
   waiting.emplace(promise, std::move(candidate));
 }
 
-std::optional<Candidate> Agenda::next() {
+std::optional<Candidate> Agenda::next(bool uphill) {
   Kind* best = nullptr;
   int best_tier = 0;
   const auto worth = [](const Kind& kind) { return kind.waiting.begin()->first * kind.odds(); };
   for (auto& [key, kind] : kinds_) {
-    if (best && key.first > best_tier) break;
+    if ((best && key.first > best_tier) || (!uphill && key.first == uphill_tier)) break;
     if (kind.waiting.empty() || (best && worth(kind) <= worth(*best))) continue;
     best = &kind;
     best_tier = key.first;

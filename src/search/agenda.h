@@ -14,6 +14,7 @@ struct Candidate {
   Move move;
   std::vector<NodeId> nodes;  ///< Those that it would remove, ascending.
   double promise = 0;         ///< What it might gain, in any unit.
+  std::int64_t growth = 0;    ///< Of the weights, in bytes. Set when it is priced.
 };
 
 /// Orders candidates, and prunes none. Rules that remove work come first, then tuned ones, then moves that start
@@ -21,7 +22,8 @@ struct Candidate {
 class Agenda {
  public:
   void add(Candidate candidate);
-  std::optional<Candidate> next();
+  /// Nothing if no candidate is left, or only those that start uphill and `uphill` is false.
+  std::optional<Candidate> next(bool uphill);
   /// Removes and returns the best single steps that would remove one of the same nodes.
   std::vector<Candidate> take_rivals(const Candidate& candidate, std::size_t most);
   void record(const Move& move, bool won);

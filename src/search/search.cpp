@@ -6,8 +6,10 @@
 #include <algorithm>
 #include <set>
 #include <unordered_set>
+#include <utility>
 
 #include "search/agenda.h"
+#include "search/knapsack.h"
 #include "search/region.h"
 #include "search/window.h"
 #include "support/hash.h"
@@ -24,6 +26,8 @@ constexpr double uphill_slack = 0.3;
 constexpr std::size_t most_steps = 3, most_rivals = 5;
 /// Bounds the backtracking by count, so that a search on estimates ends, and ends the same way every time.
 constexpr int most_uphill_moves = 1500;
+/// A move is bulky if this many like it would fill the room under the size cap.
+constexpr std::int64_t bulky_share = 50;
 constexpr Seconds progress_interval{3};
 
 /// What became of a candidate when it was priced.
@@ -49,14 +53,17 @@ class Search {
       // Matching everything again is cheap beside pricing, except on huge graphs, where it waits for several moves.
       constexpr std::size_t nodes_per_move = 200;
       if (unmatched_moves_ > graph_.node_count() / nodes_per_move) find_candidates();
-      if (auto candidate = agenda_.next()) {
+      if (auto candidate = agenda_.next(bulky_.empty())) {
         decide(std::move(*candidate));
+      } else if (!bulky_.empty()) {
+        settle_bulky();
       } else if (unmatched_moves_ > 0) {
         find_candidates();
       } else {
         break;
       }
     }
+    settle_bulky();
     return std::move(result_);
   }
 
@@ -129,6 +136,13 @@ class Search {
       }
     }
     std::ranges::stable_sort(trials, std::greater(), [](const Trial& trial) { return trial.candidate.move.gain; });
+    // Moves that need much of the room under the size cap compete for it, once all have been priced.
+    if (trials[0].wins && trials[0].candidate.growth > rewriter_.room() / bulky_share) {
+      for (Trial& trial : trials) {
+        if (trial.wins) bulky_.push_back(std::move(trial.candidate));
+      }
+      return;
+    }
     bool is_settled = false;
     for (Trial& trial : trials) {
       if (trial.wins && is_settled) {
@@ -141,11 +155,24 @@ class Search {
     }
   }
 
+  void settle_bulky() {
+    const std::vector<Candidate> winners = std::exchange(bulky_, {});
+    for (const Candidate& candidate : best_that_fit(winners, rewriter_.room())) accept(candidate.move);
+    for (const Candidate& candidate :
+         winners) {  // What is left either overlaps a better move, or is noted as too large.
+      const Rewriter::Mark start = rewriter_.mark();
+      apply(candidate.move);
+      rewriter_.rollback(start);
+    }
+  }
+
   Trial price(Candidate candidate) {
     Trial trial{std::move(candidate)};
     Move& move = trial.candidate.move;
     const Rewriter::Mark start = rewriter_.mark();
+    const std::int64_t room = rewriter_.room();
     if (!apply(move)) return trial;
+    trial.candidate.growth = std::max<std::int64_t>(room - rewriter_.room(), 1);
     const Graph::Changes changes = graph_.changes_since(start.checkpoint);
     const std::vector<NodeId> context = context_of(graph_, changes);
     const Price estimated{estimate(graph_, changes.removed), estimate(graph_, changes.added)};
@@ -217,6 +244,7 @@ class Search {
   Pricer& pricer_;
   const SearchOptions& options_;
   Agenda agenda_;
+  std::vector<Candidate> bulky_;
   SearchResult result_;
   std::unordered_set<std::uint64_t> seen_;
   std::size_t unmatched_moves_ = 0;

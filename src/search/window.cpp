@@ -9,6 +9,7 @@
 #include "ops/op.h"
 #include "search/cutter.h"
 #include "support/hash.h"
+#include "target/static/estimate.h"
 
 namespace equigraph {
 namespace {
@@ -23,6 +24,16 @@ bool can_be_context(const Graph& graph, const Node& node) {
   if (node.op_type == "Reshape" && !node.op && node.inputs.size() == 2)
     return graph[node.inputs[1]].contents.has_value();
   return node.op && (!node.is("Gather") || graph[node.inputs[1]].constant);
+}
+
+/// A large convolution whose channels fill any vector takes long to time, and a stand-in keeps the same layout.
+bool is_worth_replacing(const Graph& graph, NodeId id) {
+  constexpr Micros large{25};
+  constexpr std::int64_t any_vector = 32;
+  if (!graph[id].is("Conv")) return false;
+  const Type& weight = graph[graph[id].inputs[1]].type;
+  return weight.dim(0).size() % any_vector == 0 && weight.dim(1).size() % any_vector == 0 &&
+         estimate(graph, id) > large;
 }
 
 /// Whether walking from `node`, past cheap operators on images, soon comes to a convolution.
@@ -60,6 +71,7 @@ std::vector<NodeId> context_of(const Graph& graph, const Graph::Changes& changes
   for (; !frontier.empty(); frontier.pop_front()) {
     const auto [id, depth, downstream] = frontier.front();
     if (id == no_node || added.contains(id) || !graph[id].alive || !can_be_context(graph, graph[id])) continue;
+    if (is_worth_replacing(graph, id)) continue;
     if ((depth > 1 && context.size() >= most_context) || !context.insert(id).second) continue;
     if (is_linear(graph[id]) || depth == context_depth) continue;
     go_up(graph[id], depth + 1);

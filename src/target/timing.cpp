@@ -8,7 +8,7 @@
 namespace equigraph {
 namespace {
 
-constexpr int fewest_loads = 3, usual_loads = 6, fewest_rounds = 2;
+constexpr int fewest_loads = 3, usual_loads = 8, fewest_rounds = 3;
 constexpr Micros shortest_turn{10'000};
 
 }  // namespace

@@ -13,8 +13,10 @@
 namespace equigraph {
 namespace {
 
-constexpr int fewest_rounds = 5, most_rounds = 40;
-constexpr Seconds enough_time{0.03};
+/// Quick graphs get many runs, and slow ones, which noise moves less, few.
+bool is_enough(int rounds, Seconds elapsed) {
+  return rounds >= (elapsed.count() > 0.3 ? 3 : elapsed.count() > 0.03 ? 6 : 40);
+}
 
 std::string processor_name() {
   std::ifstream info("/proc/cpuinfo");
@@ -98,7 +100,7 @@ class CpuTarget : public Target {
     std::vector<Probe> probes;
     for (const Model* model : models) probes.emplace_back(runtime_, stage_, *model, threads_);
     const Instant start = now();
-    for (int round = 0; round < fewest_rounds || (round < most_rounds && now() - start < enough_time); ++round) {
+    for (int round = 0; !is_enough(round, now() - start); ++round) {
       for (Probe& probe : probes) probe.run();
     }
     std::map<std::string, std::vector<double>> samples;
