@@ -67,6 +67,13 @@ def test_a_plan_replays_to_the_same_file(equigraph, model, tmp_path):
     assert (tmp_path / "a").read_bytes() == (tmp_path / "b").read_bytes()
 
 
+def test_moves_that_fail_the_final_check_are_taken_out(equigraph, model, tmp_path):
+    result = equigraph("optimize", model, "out", *QUICK, "--rtol", 0, "--atol", 0, "--json", "r.json")
+    assert "failed its check" in result.stderr
+    assert json.loads((tmp_path / "r.json").read_text())["max_error"] == 0
+    assert operators(tmp_path / "out") == operators(model)
+
+
 def test_skipped_rules_are_not_used(equigraph, model, tmp_path):
     equigraph("optimize", model, "out", *QUICK, "--skip-rules", "sum-parallel-*")
     assert operators(tmp_path / "out")["Conv"] == 13

@@ -36,8 +36,8 @@ class Drawer {
     } else if (dtype == DataType::boolean && count == 1) {
       values[0] = static_cast<float>(1 - variant_ % 2);  // Takes both branches of an If.
     } else {
-      std::ranges::generate(values,
-                            [&, limit = index_limit(port.value)] { return static_cast<float>(random_() % limit); });
+      const std::int64_t limit = index_limit(port.value), least = is_divisor(port.value) ? 1 : 0;
+      std::ranges::generate(values, [&] { return static_cast<float>(least + random_() % limit); });
     }
     return Tensor::of(dtype, dims, std::move(values));
   }
@@ -62,6 +62,13 @@ class Drawer {
   bool is_masked(std::int64_t index, std::int64_t length) const {
     constexpr std::int64_t padding = 3;
     return std::array{false, index % length >= length - padding, index % length < padding, true}.at(variant_);
+  }
+
+  bool is_divisor(ValueId input) const {
+    return std::ranges::any_of(graph_[input].uses, [&](Use use) {
+      return use.node != no_node && use.slot == 1 &&
+             (graph_[use.node].op_type == "Div" || graph_[use.node].op_type == "Mod");
+    });
   }
 
   /// An input that indexes tables may take any row that they all have. Any other is 0 or 1, the likeliest to be valid.

@@ -71,7 +71,7 @@ class Optimization {
     if (is_timed_) {
       for (const std::string& warning : target.admit(input_, feeds_[0])) warn(warning);
     }
-    Finalist result = checked_finalist(replay_, choose_moves(), checker_, workbench_.stage, rejected_);
+    Finalist result = replay_(choose_moves());
     if (is_timed_ && options_.plan.empty()) result = race(std::move(result));
     const fs::path& written = write_checked(result);
     describe(result, written);
@@ -155,8 +155,7 @@ class Optimization {
     return {original_};
   }
 
-  /// The written file is what gets checked. If it fails, so that a clean-up is at fault, the graph is written as it
-  /// came.
+  /// The written file is what gets checked. While it fails, moves are taken out, and at last the clean-ups too.
   const fs::path& write_checked(Finalist& result) {
     for (;;) {
       const fs::path& written = output_.write(result.model);
@@ -168,8 +167,12 @@ class Optimization {
       if (result.log.empty())
         fail<DeviceError>("the model fails its check even unchanged ({}); this is a bug in Equigraph", found.cause);
       warn(fmt::format("the rewritten model failed its check ({}), so fewer rewrites were kept", found.cause));
-      for (const Applied& edit : result.log) ++rejected_[{edit.name, reason_for(found)}];
-      result = result.moves.empty() ? Finalist{original_} : replay_({});
+      if (result.moves.empty()) {
+        for (const Applied& edit : result.log) ++rejected_[{edit.name, reason_for(found)}];
+        result = {original_};
+      } else {
+        result = without_culprit(replay_, result.moves, found, checker_, workbench_.stage, rejected_);
+      }
     }
   }
 

@@ -42,7 +42,7 @@ std::vector<NodeId> Graph::sorted(std::span<const NodeId> nodes) const {
 
 bool Graph::depends_on(ValueId value, std::span<const NodeId> nodes) const {
   std::unordered_set<NodeId> seen;
-  for (std::vector<ValueId> pending{value}; !pending.empty();) {
+  for (std::vector<ValueId> pending{value}; !pending.empty() && !nodes.empty();) {
     const ValueId next = pending.back();
     pending.pop_back();
     const NodeId source = next == no_value ? no_node : (*this)[next].producer;

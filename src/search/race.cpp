@@ -34,26 +34,18 @@ std::vector<const Rule*> suspects(const std::vector<Move>& moves) {
 
 }  // namespace
 
-Finalist checked_finalist(const Replayer& replay, std::vector<Move> moves, Checker& checker, Stage& stage,
-                          Rejections& rejected) {
-  const auto check = [&](const Finalist& finalist) { return checker(*stage.write(finalist.model)); };
-  for (;;) {
-    Finalist finalist = replay(moves);
-    Difference found = finalist.moves.empty() ? Difference{} : check(finalist);
-    if (found.agrees()) return finalist;
-    // Bisects for the first move after which the check fails.
-    moves = finalist.moves;
-    std::size_t passes = 0, fails = moves.size();
-    while (fails - passes > 1) {
-      const std::size_t middle = (passes + fails) / 2;
-      const Difference there = check(replay({moves.begin(), moves.begin() + static_cast<std::ptrdiff_t>(middle)}));
-      (there.agrees() ? passes : fails) = middle;
-      if (!there.agrees()) found = there;
-    }
-    const Rule* culprit = rule_of(moves[fails - 1]);
-    rejected[{culprit->name, reason_for(found)}] += count_of(moves, culprit);
-    moves = without(std::move(moves), culprit);
+Finalist without_culprit(const Replayer& replay, const std::vector<Move>& moves, Difference found, Checker& checker,
+                         Stage& stage, Rejections& rejected) {
+  std::ptrdiff_t passes = 0, fails = std::ssize(moves);
+  while (fails - passes > 1) {
+    const std::ptrdiff_t middle = (passes + fails) / 2;
+    const Difference there = checker(*stage.write(replay({moves.begin(), moves.begin() + middle}).model));
+    (there.agrees() ? passes : fails) = middle;
+    if (!there.agrees()) found = there;
   }
+  const Rule* culprit = rule_of(moves[fails - 1]);
+  rejected[{culprit->name, reason_for(found)}] += count_of(moves, culprit);
+  return replay(without(moves, culprit));
 }
 
 Finalist take_out_losers(const Race& race, Finalist best, Rejections& rejected) {

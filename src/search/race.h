@@ -8,10 +8,10 @@
 
 namespace equigraph {
 
-/// The finalist of these moves, less the rules that make the whole model fail its check. If the cleaned model fails
-/// too, the result has no moves and still fails.
-Finalist checked_finalist(const Replayer& replay, std::vector<Move> moves, Checker& checker, Stage& stage,
-                          Rejections& rejected);
+/// The finalist of these moves, less the rule of the first move after which the whole model fails its check. With all
+/// of them it fails by `found`.
+Finalist without_culprit(const Replayer& replay, const std::vector<Move>& moves, Difference found, Checker& checker,
+                         Stage& stage, Rejections& rejected);
 
 struct Race {
   Target& target;

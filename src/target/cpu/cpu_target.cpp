@@ -52,7 +52,9 @@ class Probe {
       std::string signature = fmt::format("{}.{}({})", node.domain, node.op_type, to_text(node.attributes));
       for (const ValueId input : node.inputs)
         signature += input != no_value && lowered[input].constant ? lowered[input].type.text() : "_";
-      kernels_[node.name] = {std::move(signature), node.op_type, origin_of(node.name, model.graph)};
+      std::string origin = origin_of(node.name, model.graph);
+      if (origin.empty() && node.output() != no_value) origin = origin_of(lowered[node.output()].name, model.graph);
+      kernels_[node.name] = {std::move(signature), node.op_type, origin};
     }
   }
 
