@@ -86,6 +86,8 @@ TEST(Verify, ProvesTheAlgebraOfTensors) {
 TEST(Verify, ChecksWhatItCannotProve) {
   EXPECT_EQ(verdict_on(": Reshape(Reshape(x, s), t) => Reshape(x, t)"), "checked");
   EXPECT_EQ(verdict_on(": Neg(Conv(x, w, **c)) => Conv(x, Neg(w), **c)"), "checked");
+  EXPECT_EQ(verdict_on(": Tanh(Neg(x)) => Neg(Tanh(x))"), "checked");
+  EXPECT_EQ(verdict_on(": Sigmoid(Neg(x)) => Sub(1, Sigmoid(x))"), "checked");
 }
 
 TEST(Verify, RefutesWhatHoldsOnlyForSomeShapesAttributesOrValues) {
@@ -101,6 +103,7 @@ TEST(Verify, RefutesWhatHoldsOnlyForSomeShapesAttributesOrValues) {
            ": Relu(AveragePool(x, **c)) => AveragePool(Relu(x), **c)",
            ": Slice(x, [0], [100]) => x",
            ": Min(x, 1000) => x",
+           ": Tanh(Neg(x)) => Tanh(x)",
            ": Where(Equal(Add(x, 3000), 70001), 0, x) => x",
            ": Div(Mul(x, y), y) => x if shape(x) == shape(y)",
            ": Div(x, 10) => Mul(x, 0.1)",

@@ -188,7 +188,11 @@ Exact Exact::transcendental(Fn fn, double (*function)(double)) const {
   if (!is_finite() || residue_ == 0 || (std::isnan(value) && less({}))) return Exact(value);
   if (fn == Fn::log && residue_ == 1) return {};
   if (const Exact root(static_cast<float>(value)); fn == Fn::sqrt && root * root == *this) return root;
-  return {hashed(fn, residue_), value, true};
+  // The one law that is kept: how the value at -x follows from that at x.
+  const bool is_mirrored = residue_ > prime / 2 && fn != Fn::sqrt && fn != Fn::log;
+  const std::uint64_t hash = hashed(fn, is_mirrored ? prime - residue_ : residue_);
+  if (!is_mirrored || fn == Fn::cos) return {hash, value, true};
+  return {fn == Fn::exp ? raised(hash, prime - 2) : reduced(prime - hash), value, true};
 }
 
 Exact Exact::apply(Fn fn, const Exact& a, const Exact& b, const Exact& c) {

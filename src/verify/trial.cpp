@@ -22,6 +22,12 @@ struct Result {
   std::vector<Exact> elements;
 };
 
+bool is_too_large(const Graph& graph) {
+  constexpr std::int64_t most_bytes = 1 << 22;
+  return std::ranges::any_of(graph.sorted(),
+                             [&](NodeId id) { return graph[graph[id].output()].type.bytes() > most_bytes; });
+}
+
 std::vector<Result> results_of(const Graph& graph, const Feed& feed, Arithmetic arithmetic) {
   Algebra& exact = exact_algebra();
   std::vector<Array> arrays;
@@ -155,6 +161,7 @@ std::vector<Rewritten> apply_everywhere(const Rule& rule, const Graph& graph) {
 Comparison compare(const Graph& before, const Rewritten& after, const Feed& feed, Arithmetic arithmetic) {
   if (!after.fault.empty())
     return {Outcome::different, "the right side is ill-formed or has another shape: " + after.fault};
+  if (is_too_large(after.graph)) return {Outcome::undefined};
   std::vector<Result> want, got;
   try {
     want = results_of(before, feed, arithmetic);

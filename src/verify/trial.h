@@ -56,7 +56,7 @@ struct Comparison {
     same,
     different,
     opaque,     ///< They agree to many digits, by some law of `exp`, `sqrt` or the like that we do not know.
-    undefined,  ///< The original has no value here.
+    undefined,  ///< The original has no value here, or the values cannot be computed.
   };
   Outcome outcome;
   std::string cause{}, results{};  ///< If they are different: how, and what each gave.

@@ -23,7 +23,7 @@ Attributes attributes_of(const Tree& tree) {
   switch (tree.head) {
     case Head::transpose: return {{"perm", Ints{0, 2, 1}}};
     case Head::max_pool:
-    case Head::average_pool: return {{"kernel_shape", Ints{2, 2}}, {"pads", padding}};
+    case Head::average_pool:
     case Head::conv: return {{"kernel_shape", Ints{2, 2}}, {"pads", padding}};
     case Head::pointwise_conv: return {{"kernel_shape", Ints{1, 1}}};
     case Head::concat:

@@ -19,10 +19,8 @@
 namespace equigraph::generate {
 namespace {
 
-/// Which attributes are written as names, and so may have any value.
-struct Freedom {
-  bool axes, perm, groups;
-};
+/// Which attributes are written as names, and so may have any value. Each has more than the one before.
+enum class Freedom : std::uint8_t { least, groups, axes };
 
 /// Writes an equation's sides in the way that sorts first, so that renamings of it read alike.
 class Speller {
@@ -66,15 +64,16 @@ class Speller {
     const Tree& tree = forest_.trees[id];
     const std::string level = depth(id, tree.head) > 1 ? std::to_string(depth(id, tree.head)) : "";
     switch (tree.head) {
-      case Head::transpose: return freedom_.perm ? ", perm=p" : ", perm=[-1, -2]";
+      case Head::transpose: return freedom_ == Freedom::axes ? ", perm=p" : ", perm=[-1, -2]";
       case Head::max_pool: return ", **max" + level;
       case Head::average_pool: return ", **mean" + level;
       case Head::pointwise_conv: return ", kernel_shape=[1, 1]";
       case Head::conv:
-        return fmt::format("{}, **conv{}", freedom_.groups ? "" : ", group=1, kernel_shape=k" + level, level);
+        return fmt::format("{}, **conv{}", freedom_ >= Freedom::groups ? "" : ", group=1, kernel_shape=k" + level,
+                           level);
       case Head::concat:
       case Head::split:
-        if (freedom_.axes) return (tree.axis % 2 == 0) == flips_axes_ ? ", axis=i" : ", axis=j";
+        if (freedom_ == Freedom::axes) return (tree.axis % 2 == 0) == flips_axes_ ? ", axis=i" : ", axis=j";
         return fmt::format(", axis={}", tree.axis);
       default: return "";
     }
@@ -210,12 +209,12 @@ std::string name_for(const Forest& forest, const Equation& equation, const std::
 
 std::optional<Found> generalize(const Forest& forest, const Equation& equation) {
   constexpr int effort = 3;  // Conditions that were fitted to instances must stand up to new ones.
-  const Speller narrowest(forest, equation, {false, false, false});
+  const Speller narrowest(forest, equation, Freedom::least);
   const Menu menu(forest.world, narrowest);
   if (!effect_on_non_finite(parsed(menu.declaration("narrowest", narrowest.sides, menu.strongest))).empty())
     return std::nullopt;
   std::set<std::string> tried;
-  for (const Freedom freedom : {Freedom{true, true, true}, Freedom{false, false, true}, Freedom{false, false, false}}) {
+  for (const Freedom freedom : {Freedom::axes, Freedom::groups, Freedom::least}) {
     const std::string sides = Speller(forest, equation, freedom).sides, name = name_for(forest, equation, sides);
     if (!tried.insert(sides).second) continue;
     try {
@@ -226,7 +225,7 @@ std::optional<Found> generalize(const Forest& forest, const Equation& equation) 
         if (!tried.insert(text).second) continue;
         const Verification result = verify(parsed(text), effort);
         if (result.holds() && result.caveat.empty())
-          return Found{name, sides.substr(0, sides.find('\n')), text, freedom.axes};
+          return Found{name, sides.substr(0, sides.find('\n')), text, freedom == Freedom::axes};
       }
     } catch (const InputError&) {  // The right side has an attribute that the left side does not name.
       continue;
