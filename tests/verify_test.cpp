@@ -11,6 +11,8 @@
 #include "verify/prove.h"
 #include "verify/trial.h"
 
+// Long rules continue on a second line.
+// NOLINTBEGIN(bugprone-suspicious-missing-comma)
 namespace equigraph::testing {
 namespace {
 
@@ -186,3 +188,4 @@ TEST(Verify, ANativeRuleThatMissesAConditionIsRefuted) {
 
 }  // namespace
 }  // namespace equigraph::testing
+// NOLINTEND(bugprone-suspicious-missing-comma)
