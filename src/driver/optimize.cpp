@@ -111,9 +111,9 @@ class Optimization {
     const Instant start = now();
     // A move that no whole model will be timed with had better be one that helps everywhere.
     const bool portable = options_.portable || (target.measures() && !is_timed_);
-    SearchResult found =
-        search(rewriter, rules_, pricer,
-               {start + budget(target.measures() ? search_share : 1), portable, check, options_.progress});
+    SearchResult found = search(
+        rewriter, rules_, pricer,
+        {start + budget(target.measures() ? search_share : 1), portable, check, options_.progress, negligible_gain()});
     rejected_ = std::move(found.rejected);
     report_.stop_reason = found.stop == SearchResult::Stop::budget ? "budget" : "exhausted";
     report_.moves_priced = found.priced;
@@ -123,6 +123,15 @@ class Optimization {
                                found.stop == SearchResult::Stop::budget ? "the time budget ended the search"
                                                                         : "no move was left to try"));
     return std::move(found.moves);
+  }
+
+  Micros negligible_gain() try {
+    constexpr double share = 0.002;
+    if (!is_timed_) return {};
+    const auto original = workbench_.target->load(input_, feeds_[0]);
+    return share * std::min(original->time(1), original->time(1));
+  } catch (const CannotRun&) {
+    return {};
   }
 
   /// The original's time over that of the model in `file`.

@@ -15,6 +15,7 @@ struct Candidate {
   std::vector<NodeId> nodes;  ///< Those that it would remove, ascending.
   double promise = 0;         ///< What it might gain, in any unit.
   std::int64_t growth = 0;    ///< Of the weights, in bytes. Set when it is priced.
+  int alike = 1;              ///< How many equal sites were found with it, itself included.
 };
 
 /// Orders candidates, and prunes none. Rules that remove work come first, then tuned ones, then moves that start

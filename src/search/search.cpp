@@ -112,7 +112,8 @@ class Search {
     // Equal sites are timed once and gain many times.
     for (auto& [kind, candidates] : alike) {
       for (Candidate& candidate : candidates) {
-        candidate.promise *= static_cast<double>(candidates.size());
+        candidate.alike = static_cast<int>(candidates.size());
+        candidate.promise *= candidate.alike;
         agenda_.add(std::move(candidate));
       }
     }
@@ -190,7 +191,8 @@ class Search {
     const bool is_portable =
         std::ranges::all_of(move.steps, [](const Step& step) { return step.rule->phase == Phase::portable; });
     const bool removes_work = is_portable && estimated.gain() > least_gain * estimated.before;
-    trial.wins = trial.share > least_gain || (removes_work && trial.share > -least_gain);
+    const bool matters = move.gain * trial.candidate.alike > options_.negligible;
+    trial.wins = (trial.share > least_gain && matters) || (removes_work && trial.share > -least_gain);
     trial.is_near = price && trial.share > -uphill_slack;
     if (!trial.wins && price) reject(move, Reason::slower);
     if (pricer_.pairs() > pairs) agenda_.record(move, trial.wins);

@@ -32,6 +32,8 @@ struct SearchOptions {
   /// Compares the region of a move, before and after, with its real weights. If unset, regions are not checked.
   std::function<Difference(const Model& before, const Model& after)> check{};
   std::function<void(const std::string&)> progress{};
+  /// A gain below this, over all equal sites, is one that no race could confirm, and is not worth a change.
+  Micros negligible{};
 };
 
 struct SearchResult {
