@@ -11,19 +11,19 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-
 import judge
+import numpy as np
 
 ZOO = """bert bert_cls bert_dynamic bert_lora convnext_tiny densenet121 efficientnet_b0 googlenet gpt2 inception_v3
 llama mobilenet_v2 mobileone_s0 nasrnn nasrnn_unshared repvgg_a0 resnet18 resnet50 resnext50 shufflenet_v2 squeezenet1_1
 swin_t vgg16_features vit_tiny"""
 PEERS = {
     "onnxslim": "import onnxslim, sys; onnxslim.slim(*sys.argv[1:])",
-    "onnxscript": "import onnx, onnxscript.optimizer as o, sys; onnx.save(o.optimize(onnx.load(sys.argv[1])), sys.argv[2])",
+    "onnxscript": "import onnx, onnxscript.optimizer, sys\n"
+    "onnx.save(onnxscript.optimizer.optimize(onnx.load(sys.argv[1])), sys.argv[2])",
 }
 GENERATORS = Path(__file__).parent / "models"
-HEADER = "| Model | Tool | Speed-up | Range | Printed | Seconds | Peak MiB | Size | Error |\n|---|---|--:|--:|--:|--:|--:|--:|--:|"
+HEADER = "| Model | Tool | Speed-up | Range | Printed | Seconds | Peak MiB | Size | Error |\n|---|---|" + "--:|" * 7
 
 
 @dataclass

@@ -26,7 +26,6 @@ from pathlib import Path
 from typing import Any
 
 import gpu_pack
-
 import onnx
 
 ROOT = gpu_pack.ROOT

@@ -10,9 +10,8 @@ import argparse
 from collections.abc import Callable
 from pathlib import Path
 
-from equigraph.builder import Activation, Graph, Padding, Tensor
-
 import onnx
+from equigraph.builder import Activation, Graph, Padding, Tensor
 
 Kernel = int | tuple[int, int]
 

@@ -3,12 +3,11 @@
 from collections import Counter
 
 import numpy as np
+import onnx
 import onnxruntime as ort
 import pytest
 import taso_graphs
 from equigraph.builder import Graph
-
-import onnx
 
 X = np.linspace(0.3, 4.9, 24, dtype=np.float32).reshape(1, 2, 3, 4)
 Y = X[..., ::-1] - 0.4

@@ -5,11 +5,10 @@ import subprocess
 import sys
 
 import classics
+import onnx
 import pytest
 import taso_graphs
 from conftest import PROGRAM, ROOT
-
-import onnx
 
 NO_GPU = {"CUDA_VISIBLE_DEVICES": ""}
 

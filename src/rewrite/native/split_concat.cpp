@@ -207,12 +207,7 @@ void sample_activation_before_concat(Sketch& s) {
 
 Rules split_concat_rules() {
   return {
-      {"join-split-parts",
-       Phase::cleanup,
-       Domain::any,
-       {"Concat"},
-       match_split_then_concat,
-       sample_split_then_concat},
+      {"join-split-parts", Phase::cleanup, Domain::any, {"Concat"}, match_split_then_concat, sample_split_then_concat},
       {"split-at-concat-seams",
        Phase::cleanup,
        Domain::any,
