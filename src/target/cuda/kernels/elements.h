@@ -108,14 +108,19 @@ inline bool is_loadable(DataType dtype) {
   return dtype == f32 || dtype == f16 || dtype == i64 || dtype == i32 || dtype == i8 || dtype == u8 || dtype == boolean;
 }
 
+template <class T>
+EQUIGRAPH_ANYWHERE bool is_nan(T a) {
+  return a != a;  // NOLINT(misc-redundant-expression)
+}
+
 // As ONNX's Max and Min, these pass a NaN on.
 template <class T>
 EQUIGRAPH_ANYWHERE T larger(T a, T b) {
-  return a >= b || a != a ? a : b;
+  return a >= b || is_nan(a) ? a : b;
 }
 template <class T>
 EQUIGRAPH_ANYWHERE T smaller(T a, T b) {
-  return a <= b || a != a ? a : b;
+  return a <= b || is_nan(a) ? a : b;
 }
 
 }  // namespace equigraph::cuda

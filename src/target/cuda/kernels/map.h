@@ -81,7 +81,7 @@ EQUIGRAPH_ANYWHERE float float_formula(Formula formula, float alpha, float beta,
     case Formula::cos: return cosf(a);
     case Formula::erf: return erff(a);
     case Formula::pow: return b == 2 ? a * a : powf(a, b);
-    case Formula::is_nan: return a != a;
+    case Formula::is_nan: return is_nan(a);
     case Formula::sigmoid: return 1 / (1 + expf(-a));
     case Formula::softplus: return larger(a, 0.0F) + log1pf(expf(-fabsf(a)));
     case Formula::elu: return a < 0 ? alpha * expm1f(a) : a;

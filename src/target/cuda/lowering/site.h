@@ -37,7 +37,7 @@ class Site {
   Ints result_dims(std::size_t output = 0) const;
 
   template <class T>
-  T attribute(std::string_view name, T fallback) const {
+  T attribute(std::string_view name, const T& fallback) const {
     const T* given = node_.attributes.get_if<T>(name);
     return given ? *given : fallback;
   }
