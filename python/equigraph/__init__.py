@@ -1,0 +1,1 @@
+"""Equigraph, a tensor-graph superoptimizer for ONNX."""
