@@ -57,14 +57,15 @@ TEST_P(Meaning, IsOnnxRuntimes) {
   const Op& op = *find_op(GetParam());
   const int wanted = op.kind == OpKind::elementwise ? 8 : op.attributes.size() > 4 ? 120 : 30;
   const int arities = std::min(op.max_inputs - op.min_inputs + 1, 3);
+  const DataType dtype = op.name == "Mod" ? DataType::i32 : DataType::f32;
   int instances = 0;
   for (int seed = 0; instances < wanted && seed < 50 * wanted; ++seed) {
     const Rule rule = applying(op, op.min_inputs + seed % arities);
-    Draw draw(seed, DataType::f32, seed % 4 == 0 ? Draw::Values::tied : Draw::Values::generic);
+    Draw draw(seed, dtype, seed % 4 == 0 ? Draw::Values::tied : Draw::Values::generic);
     Feed feed;
     std::vector<Tensor> numeric;
     try {
-      draw.instantiate(*rule.pattern, draw_scope(*rule.pattern, draw.sketch(), DataType::f32));
+      draw.instantiate(*rule.pattern, draw_scope(*rule.pattern, draw.sketch(), dtype));
       numeric = evaluate(draw.graph(), feed = draw.feed());
     } catch (const IllFormed&) {
       continue;

@@ -42,7 +42,7 @@ class ScopeDrawer {
   ScopeDrawer(const Pattern& pattern, Sketch& dice, DataType dtype)
       : pattern_(pattern), dice_(dice), dtype_(dtype), results_(pattern.left_terms) {}
 
-  Scope draw() {
+  Scope draw(bool is_tiny) {
     largest_ = dice_.pick<std::int64_t>({2, 2, 3, 3, largest_usual});
     usual_ = dice_.between(1, largest_);
     usual_kernel_ = dice_.between(1, 3, 8);
@@ -53,6 +53,8 @@ class ScopeDrawer {
       if (const auto stated = stated_rank(term); stated && !dice_.one_in(8)) rank = *stated;
     }
     if (rank > 4) largest_ = 2;
+    if (is_tiny) largest_ = dice_.between(1, 2);
+    if (is_tiny) usual_kernel_ = dice_.between(1, largest_, usual_kernel_.size());
     Ints wish = extents(rank);
     for (const double landmark : landmarks_of(pattern_)) {
       const double size = std::abs(landmark);
@@ -393,8 +395,8 @@ std::vector<double> landmarks_of(const Pattern& pattern) {
   return found;
 }
 
-Scope draw_scope(const Pattern& pattern, Sketch& dice, DataType dtype) {
-  return ScopeDrawer(pattern, dice, dtype).draw();
+Scope draw_scope(const Pattern& pattern, Sketch& dice, DataType dtype, bool is_tiny) {
+  return ScopeDrawer(pattern, dice, dtype).draw(is_tiny);
 }
 
 }  // namespace equigraph

@@ -102,7 +102,7 @@ class Checker {
   };
 
   void draw_text(Draw& draw, DataType dtype) {
-    const Scope scope = draw_scope(*rule_.pattern, draw.sketch(), dtype);
+    const Scope scope = draw_scope(*rule_.pattern, draw.sketch(), dtype, failure_ && !draw.sketch().one_in(4));
     for (const Condition& condition : rule_.pattern->conditions) {
       require(condition.is_predicate() || holds(condition, scope), "a condition does not hold");
     }
