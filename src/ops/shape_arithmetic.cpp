@@ -173,8 +173,8 @@ std::optional<Shape> infer_contents(const Graph& graph, const Node& node, const 
 
 std::optional<Shape> infer_computed_shape(const Graph& graph, const Node& node) {
   if (!node.domain.empty() || node.input() == no_value || !graph[node.input()].type.has_shape) return std::nullopt;
+  if (node.op_type == "ConstantOfShape") return list_of(graph, node.input());
   const auto first = list_of(graph, node.input(0)), second = list_of(graph, node.input(1));
-  if (node.op_type == "ConstantOfShape") return first;
   if (!second || !holds_plain_sizes(*second)) return std::nullopt;
   const Shape& from = graph[node.input()].type.shape;
   if (node.op_type == "Reshape") return reshaped(from, *second, flag(node, "allowzero"));

@@ -96,9 +96,8 @@ std::vector<Narrowed> narrowable(const Graph& graph, ValueId start, int start_ax
   };
   request(start, start_axis);
   for (std::size_t next = 0; next < found.size() && found.size() < most_nodes; ++next) {
-    const Narrowed reader = found[next];
-    for (std::size_t slot = 0; slot < reader.operand_axes.size(); ++slot)
-      request(graph[reader.node].inputs[slot], reader.operand_axes[slot]);
+    const std::vector<ValueId>& inputs = graph[found[next].node].inputs;
+    for (std::size_t slot = 0; slot < inputs.size(); ++slot) request(inputs[slot], found[next].operand_axes[slot]);
   }
   return found;
 }
