@@ -129,9 +129,9 @@ TEST(HtmlReport, TakesChangesFromProvenanceAndTimesFromKernels) {
                 .warnings = {"</script>\xff"}};
   export_onnx(model_of("a = Neg(x) b = Neg(a) c = Exp(b) y = Sin(c)"), report.original.file);
   export_onnx(model_of("c = Exp(x) y = Sin(c)"), report.optimized.file);
-  EXPECT_EQ(changes(view_of(report)), "-Neg -Neg ~Exp");
+  EXPECT_EQ(changes(view_of(report, report.optimized.file)), "-Neg -Neg ~Exp");
 
-  write_html_report(report, folder.path() / "report.html");
+  write_html_report(report, report.optimized.file, folder.path() / "report.html");
   const std::string html(map_file(folder.path() / "report.html").view);
   const std::size_t start = html.find('>', html.find("<script id=\"data\"")) + 1;
   const auto data = nlohmann::json::parse(html.substr(start, html.find("</script>", start) - start));

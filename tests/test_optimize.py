@@ -121,6 +121,11 @@ def test_external_data_survives_writing_over_the_input_again_and_again(equigraph
         assert judge.fault(EXAMPLE, path) == ""
 
 
+def test_the_report_shows_the_original_when_the_output_replaces_it(equigraph, model, tmp_path):
+    equigraph("optimize", model, model, "--target", "static", "--portable")
+    assert "block0/skip/norm.1" in (tmp_path / "model.html").read_text()
+
+
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [

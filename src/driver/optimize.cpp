@@ -75,10 +75,13 @@ class Optimization {
     if (is_timed_ && options_.plan.empty()) result = race(std::move(result));
     const fs::path& written = write_checked(result);
     describe(result, written);
+    // The model goes last: the report reads the original, which it may replace.
     check_interrupt();
-    output_.commit();
-    if (!options_.save_plan.empty()) write_file_atomically(options_.save_plan, plan_text(result.moves));
+    if (!options_.report.empty()) write_html_report(report_, written, options_.report);
     report_.total_seconds = (now() - start_).count();
+    if (!options_.json.empty()) write_file_atomically(options_.json, to_json(report_));
+    if (!options_.save_plan.empty()) write_file_atomically(options_.save_plan, plan_text(result.moves));
+    output_.commit();
     return std::move(report_);
   }
 
@@ -139,7 +142,8 @@ class Optimization {
     try {
       return time_models(*workbench_.target, {input_, file}, feeds_[0], std::min(budget(share), longest_timing));
     } catch (const CannotRun& failure) {
-      if (share == measurement_share) warn(std::string("the whole model was not timed: ") + failure.what());
+      warn(std::string("the whole model was not timed: ") + failure.what());
+      is_timed_ = false;
       return std::nullopt;
     }
   }
@@ -237,10 +241,7 @@ Report optimize(const fs::path& input, const fs::path& output, const OptimizeOpt
   if (!(options.max_size_growth >= 1))
     throw InputError("the size growth is a factor of the model's size, and so at least 1");
   require_distinct_and_writable(input, output, options);
-  Report report = Optimization(input, output, options).run();
-  if (!options.json.empty()) write_file_atomically(options.json, to_json(report));
-  if (!options.report.empty()) write_html_report(report, options.report);
-  return report;
+  return Optimization(input, output, options).run();
 }
 
 }  // namespace equigraph

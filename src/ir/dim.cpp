@@ -3,7 +3,8 @@
 #include <algorithm>
 #include <atomic>
 #include <iterator>
-#include <stdexcept>
+
+#include "ir/attributes.h"
 
 namespace equigraph {
 namespace {
@@ -53,8 +54,9 @@ Dim Dim::unknown(Sample sample) {
   return symbol("?" + std::to_string(count++), sample);
 }
 
+// Whatever needs a number where the extent is dynamic is not modelled, so a rule that asks is declined.
 std::int64_t Dim::size() const {
-  if (dynamic_) throw std::logic_error("the extent " + text() + " is not static");
+  if (dynamic_) throw IllFormed("the extent " + text() + " is not static");
   return size_;
 }
 

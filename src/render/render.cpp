@@ -73,8 +73,8 @@ void render(const std::vector<fs::path>& models, const fs::path& file, const Ren
   write_file_atomically(file, contents);
 }
 
-void write_html_report(const Report& report, const fs::path& file) {
-  write_file_atomically(file, to_html(view::view_of(report), &report));
+void write_html_report(const Report& report, const fs::path& optimized, const fs::path& file) {
+  write_file_atomically(file, to_html(view::view_of(report, optimized), &report));
 }
 
 }  // namespace equigraph

@@ -5,7 +5,8 @@
 
 namespace equigraph {
 
-/// Writes the report as one HTML file, in one step. Reads both of the report's models. Throws `InputError`.
-void write_html_report(const Report& report, const fs::path& file);
+/// Writes the report as one HTML file, in one step. Reads the original from the report's path, and the result from
+/// `optimized`, where it may wait until the report is written. Throws `InputError`.
+void write_html_report(const Report& report, const fs::path& optimized, const fs::path& file);
 
 }  // namespace equigraph

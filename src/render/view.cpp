@@ -64,8 +64,9 @@ int namesake(const Side& side, int last, const std::string& kernel, const std::u
   return last;
 }
 
-Side timed_side(const ModelSummary& summary) {
-  Side side = load_side(summary.file);
+Side timed_side(const ModelSummary& summary, const fs::path& location) {
+  Side side = load_side(location);
+  side.file = summary.file;
   const auto by_key = side.nodes_by_key();
   std::unordered_set<int> with_kernel;
   for (const KernelTime& kernel : summary.kernels) {
@@ -90,10 +91,10 @@ View view_of(std::vector<Side> sides) {
   return arrange(std::move(sides));
 }
 
-View view_of(const Report& report) {
+View view_of(const Report& report, const fs::path& optimized) {
   std::vector<Side> sides;
-  sides.push_back(timed_side(report.original));
-  sides.push_back(timed_side(report.optimized));
+  sides.push_back(timed_side(report.original, report.original.file));
+  sides.push_back(timed_side(report.optimized, optimized));
   match_by_provenance(sides[0], sides[1], report.rewrites);
   return arrange(std::move(sides));
 }

@@ -103,7 +103,8 @@ struct View {
 View view_of(std::vector<Side> sides);
 
 /// Takes changes from the optimizer's provenance, and times from its kernels.
-View view_of(const Report& report);
+/// The result is read from `optimized`.
+View view_of(const Report& report, const fs::path& optimized);
 
 // The steps of those.
 

@@ -55,7 +55,11 @@ std::vector<Match> RuleIndex::match(const Graph& graph, NodeId root) const {
   }
   for (const Rule* rule : rules) {
     Sites sites;
-    rule->match(graph, root, sites);
+    try {
+      rule->match(graph, root, sites);
+    } catch (const IllFormed&) {
+      continue;
+    }
     for (Site& site : sites) {
       if (rule->domain == Domain::any ||
           std::ranges::all_of(site.nodes, [&](NodeId id) { return is_over_reals(graph, id); })) {
