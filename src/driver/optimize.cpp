@@ -14,6 +14,7 @@
 #include "search/race.h"
 #include "support/fail.h"
 #include "support/interrupt.h"
+#include "target/statistics.h"
 #include "target/timing.h"
 
 namespace equigraph {
@@ -22,6 +23,8 @@ namespace {
 /// Shares of the time budget. What the search does not need goes to nobody: the user gets it back.
 constexpr double search_share = 2.0 / 3, race_share = 0.15, selection_share = 0.07, measurement_share = 0.11;
 constexpr Seconds longest_timing{8};
+/// Two loads of one file can differ by this ratio.
+constexpr double slower = 0.985;
 
 /// The most that the weights may take, so that the file stays within its cap.
 std::int64_t weight_limit(const Model& model, std::int64_t file_bytes, double growth) {
@@ -74,7 +77,12 @@ class Optimization {
     Finalist result = replay_(choose_moves());
     if (is_timed_ && options_.plan.empty()) result = race(std::move(result));
     const fs::path& written = write_checked(result);
-    describe(result, written);
+    measure(written);
+    if (report_.speedup && report_.speedup->median < slower && !result.moves.empty() && options_.plan.empty()) {
+      result = without_moves(result);  // Noise won the race.
+      measure(write_checked(result));
+    }
+    describe(result);
     // The model goes last: the report reads the original, which it may replace.
     check_interrupt();
     if (!options_.report.empty()) write_html_report(report_, written, options_.report);
@@ -148,6 +156,11 @@ class Optimization {
     }
   }
 
+  Finalist without_moves(const Finalist& loser) {
+    for (const Move& move : loser.moves) ++rejected_[{move.steps.back().rule->name, Reason::slower}];
+    return replay_({});
+  }
+
   /// Falls back from the search's result to the cleaned model, and from that to the original, unless it is faster.
   Finalist race(Finalist best) {
     tell(options_, "Racing whole models against the original");
@@ -158,12 +171,11 @@ class Optimization {
       return timing ? std::optional(timing->speedup) : std::nullopt;
     };
     auto speedup = speedup_of(best);
-    if (speedup && speedup->low <= 1 && speedup->median < clear_gain && !best.moves.empty()) {
-      for (const Move& move : best.moves) ++rejected_[{move.steps.back().rule->name, Reason::slower}];
-      best = replay_({});
+    if (speedup && !leans_above_one(*speedup) && !best.moves.empty()) {
+      best = without_moves(best);
       speedup = speedup_of(best);
     }
-    if (!speedup || speedup->high >= 1 || speedup->median > 2 - clear_gain) return best;
+    if (!speedup || speedup->high >= 1 || speedup->median > slower) return best;
     warn("the cleaned model is slower than the original on this runtime, so the graph is written as it came");
     return {original_};
   }
@@ -175,6 +187,10 @@ class Optimization {
       const Difference found = checker_(written);
       if (found.agrees()) {
         if (checker_.can_check()) report_.max_error = found.error;
+        return written;
+      }
+      if (result.log.empty() && !checker_(input_).agrees()) {
+        warn("the outputs were not checked, because the original's outputs differ from one load to the next");
         return written;
       }
       if (result.log.empty())
@@ -189,22 +205,28 @@ class Optimization {
     }
   }
 
-  /// Every figure here comes from new runs, which no choice was based on.
-  void describe(const Finalist& result, const fs::path& written) {
+  /// The figures that are reported come from new runs.
+  void measure(const fs::path& written) {
     const fs::path destination = report_.optimized.file;
     report_.optimized = summary_of(written);
     report_.optimized.file = destination;
+    report_.speedup.reset();
+    report_.original.latency_ms.reset();
+    if (!is_timed_) return;
+    if (const auto timing = time_against_original(written, measurement_share)) {
+      report_.speedup = timing->speedup;
+      report_.original.latency_ms = timing->latencies[0].count() / 1000;
+      report_.optimized.latency_ms = timing->latencies[1].count() / 1000;
+    }
+  }
+
+  void describe(const Finalist& result) {
     report_.rewrites = rewrites_of(original_.graph, result, is_timed_ && options_.plan.empty());
     if (!options_.report.empty()) add_verdicts(report_.rewrites, rules_);
     constexpr std::array reasons{"slower", "size", "precision", "mismatch"};
     for (const auto& [key, sites] : rejected_)
       report_.rejected.push_back({key.first, reasons.at(static_cast<std::size_t>(key.second)), sites});
-    const auto timing = is_timed_ ? time_against_original(written, measurement_share) : std::nullopt;
-    if (!timing) return;
-    report_.speedup = timing->speedup;
-    report_.original.latency_ms = timing->latencies[0].count() / 1000;
-    report_.optimized.latency_ms = timing->latencies[1].count() / 1000;
-    if (options_.report.empty() && options_.json.empty()) return;
+    if (!report_.speedup || (options_.report.empty() && options_.json.empty())) return;
     try {
       auto kernels = time_kernels(*workbench_.target, {&original_, &result.model});
       report_.original.kernels = std::move(kernels[0]);
@@ -213,9 +235,6 @@ class Optimization {
       warn(std::string("the report has no kernel times: ") + failure.what());
     }
   }
-
-  /// A median this far from 1 is taken at its word, however wide a noisy machine makes the interval.
-  static constexpr double clear_gain = 1.015;
 
   Instant start_ = now();
   fs::path input_;

@@ -50,9 +50,12 @@ void append_parts(const Ort::Value& value, std::vector<Tensor>& parts) {
     parts.push_back(Tensor::of_strings(info.GetShape(), strings));
     return;
   }
-  const std::size_t size = (info.GetElementCount() * bit_width(dtype) + 7) / 8;
-  const auto* bytes = static_cast<const char*>(value.GetTensorRawData());
-  parts.emplace_back(dtype, info.GetShape(), SharedBytes::own({bytes, bytes + size}));
+  const std::size_t bits = info.GetElementCount() * bit_width(dtype);
+  const auto* start = static_cast<const char*>(value.GetTensorRawData());
+  std::string bytes(start, start + (bits + 7) / 8);
+  // The runtime leaves whatever it finds in the bits after the last element of a narrow type.
+  if (bits % 8 != 0) bytes.back() = static_cast<char>(bytes.back() & ((1 << (bits % 8)) - 1));
+  parts.emplace_back(dtype, info.GetShape(), SharedBytes::own(std::move(bytes)));
 }
 
 std::vector<const char*> c_strings(const std::vector<std::string>& texts) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "target/statistics.h"
 #include "target/timing.h"
 
 namespace equigraph {
@@ -61,7 +62,7 @@ Finalist take_out_losers(const Race& race, Finalist best, Rejections& rejected) 
     try {
       // The windows spoke for these moves, so a result that is within the noise does not overrule them.
       const Interval gain = time_models(race.target, {*file, *best_file}, race.feed, heat).speedup;
-      if (gain.median + (gain.high - gain.median) / 3 >= 1) continue;
+      if (!leans_below_one(gain)) continue;
     } catch (const CannotRun&) {
       continue;
     }
