@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import os
 import statistics
 import subprocess
 import sys
@@ -22,6 +21,10 @@ PEERS = {
     "onnxscript": "import onnx, onnxscript.optimizer, sys\n"
     "onnx.save(onnxscript.optimizer.optimize(onnx.load(sys.argv[1])), sys.argv[2])",
 }
+# A child's peak memory starts at its parent's, so tools are started from a small process, not from this one.
+LAUNCHER = """import resource, subprocess, sys
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"""
 GENERATORS = Path(__file__).parent / "models"
 HEADER = "| Model | Tool | Speed-up | Range | Printed | Seconds | Peak MiB | Size | Error |\n|---|---|" + "--:|" * 7
 
@@ -34,9 +37,8 @@ class Usage:
 
 def measured(command: list[str | Path]) -> Usage | None:
     start = time.perf_counter()
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    return Usage(time.perf_counter() - start, usage.ru_maxrss / 1024) if status == 0 else None
+    result = subprocess.run([sys.executable, "-c", LAUNCHER, *command], capture_output=True, text=True, check=False)
+    return Usage(time.perf_counter() - start, int(result.stdout) / 1024) if result.returncode == 0 else None
 
 
 def relative_error(original: Path, optimized: Path) -> float:
