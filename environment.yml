@@ -11,7 +11,6 @@ dependencies:
   - libonnx=1.22
   - libprotobuf
   - onnxruntime-cpp=1.24.2=*cpu  # for its headers
-  - onnxruntime=1.26.0=*cpu      # the library to load by default
   - tbb-devel
   - libz3
   - graphviz
@@ -25,3 +24,5 @@ dependencies:
   - python=3.11
   - onnx=1.22.0=*_2              # the build that shares libonnx
   - pytest
+  - pip
+  - pip: [onnxruntime==1.32.0]   # the library to load by default, as its makers build it

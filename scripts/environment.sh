@@ -19,9 +19,11 @@ ensure_environment() {
   fi
   echo "Installing the packages of ${*##*/} in $folder. This happens once." >&2
   [[ -d $folder/conda-meta ]] && action=install
-  local packages
-  mapfile -t packages < <(sed -n 's/^ *- *\([^ #[:space:]]*\).*/\1/p' "$@")
+  local packages wheels
+  mapfile -t packages < <(sed -n '/^ *- *pip:/!s/^ *- *\([^ #[:space:]]*\).*/\1/p' "$@")
+  mapfile -t wheels < <(sed -n 's/^ *- *pip: *\[\(.*\)\].*/\1/p' "$@" | sed 's/, */\n/g')
   "$tool" "$action" --yes --quiet --prefix "$folder" --override-channels --channel conda-forge "${packages[@]}" >&2
+  ((${#wheels[@]} == 0)) || "$folder/bin/python" -m pip install --quiet --root-user-action=ignore "${wheels[@]}" >&2
   cat "$@" >"$folder/.installed"
 }
 
@@ -34,5 +36,5 @@ if [[ -z $toolkit || $toolkit == "$env"/* ]] && nvidia-smi --list-gpus >/dev/nul
 fi
 ensure_environment "$env" "${specs[@]}"
 
-export PATH=$env/bin:$PATH
+export PATH=$env/bin:$PATH ORT_DISABLE_TELEMETRY=1
 export CCACHE_BASEDIR=${CCACHE_BASEDIR:-$root} CCACHE_COMPILERCHECK=content

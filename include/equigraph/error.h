@@ -22,6 +22,12 @@ class DeviceError : public Error {
   using Error::Error;
 };
 
+/// The result does not meet `require_check` or `min_speedup`. No model was written.
+class RequirementNotMet : public Error {
+ public:
+  using Error::Error;
+};
+
 /// `interrupt()` was called. Nothing was written.
 class Interrupted : public Error {
  public:

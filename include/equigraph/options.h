@@ -19,10 +19,16 @@ struct RunOptions {
   bool tf32 = true;
   bool cuda_graph = false;
   std::map<std::string, std::vector<std::int64_t>> input_shapes;
-  std::vector<std::string> inputs;  ///< Each an ONNX test-data folder, or `NAME:FILE.npy`.
+  std::vector<std::string> inputs;  ///< Each an `.npz` file, a folder, or `NAME:FILE.npy`.
   std::optional<double> rtol, atol;
   /// Receives lines of progress, and notes on choices that were made for the user.
   std::function<void(const std::string&)> progress;
+  std::string provider;  ///< An execution provider of the runtime, like `openvino`. Empty leaves it to `target`.
+  std::map<std::string, std::string> provider_options;
+  std::filesystem::path provider_library;
+  std::vector<std::map<std::string, std::int64_t>> axes;  ///< A workload each: the sizes of dynamic axes, by name.
+  /// Further workloads like `input_shapes`, which is the first.
+  std::vector<std::map<std::string, std::vector<std::int64_t>>> more_input_shapes;
 };
 
 struct OptimizeOptions : RunOptions {
@@ -36,6 +42,8 @@ struct OptimizeOptions : RunOptions {
   std::filesystem::path json, report;  ///< Empty writes none.
   std::optional<int> opset;            ///< Unset keeps the model's.
   bool allow_contrib = false;
+  bool require_check = false;
+  std::optional<double> min_speedup;
 };
 
 }  // namespace equigraph

@@ -16,7 +16,7 @@ struct Interval {
 
 /// What figures were measured on.
 struct Platform {
-  std::string target;     ///< `cuda`, `cpu` or `static`.
+  std::string target;     ///< `cuda`, `cpu`, `provider` or `static`.
   std::string device;     ///< The GPU or processor.
   std::string libraries;  ///< With their versions.
   std::string settings;   ///< Threads and precision.
@@ -37,6 +37,7 @@ struct ModelSummary {
   std::map<std::string, int> operators;  ///< How many nodes of each type the main graph has.
   std::optional<double> latency_ms;      ///< Unset unless measured.
   std::vector<KernelTime> kernels;       ///< Empty unless measured.
+  std::optional<int> nodes_on_cpu;       ///< How many nodes a provider left to the CPU. Unset without a provider.
 };
 
 struct Rewrite {
@@ -57,6 +58,15 @@ struct Rejection {
   int sites = 0;
 };
 
+/// One set of input sizes that a model was tuned, timed and checked on.
+struct WorkloadReport {
+  std::string name;                                         ///< Like `decode step`, or the file that it came from.
+  std::map<std::string, std::vector<std::int64_t>> shapes;  ///< By input name.
+  std::optional<Interval> speedup;                          ///< Unset unless measured.
+  std::optional<double> max_error;                          ///< Unset unless checked.
+  std::optional<double> original_ms, optimized_ms;          ///< Unset unless measured.
+};
+
 /// What `optimize` did and measured.
 struct Report {
   Platform platform;
@@ -69,6 +79,8 @@ struct Report {
   int moves_priced = 0;
   double search_seconds = 0, total_seconds = 0;
   std::vector<std::string> warnings;
+  std::vector<WorkloadReport> workloads;  ///< `speedup` is the first one's, and `max_error` the largest of all.
+  std::vector<std::string> notes;         ///< How the result was judged, and why there is no gain if there is none.
 };
 
 /// The report in the JSON format of docs/usage.md.

@@ -83,6 +83,12 @@ std::vector<Feed> feeds_for(const Graph& graph, const RunOptions& options) {
   return feeds;
 }
 
+Workloads workloads_for(const fs::path& /*file*/, const Graph& graph, const RunOptions& options, Runtime& /*runtime*/) {
+  Workloads workloads;
+  for (Feed& feed : feeds_for(graph, options)) workloads.push_back({"default", std::move(feed), workloads.empty()});
+  return workloads;
+}
+
 std::vector<fs::path> files_read(const fs::path& model, const RunOptions& options) {
   std::vector<fs::path> files = summarize_onnx(model).data_files;
   for (const std::string& source : options.inputs) files.emplace_back(source.substr(source.rfind(':') + 1));

@@ -4,6 +4,8 @@
 
 #include "equigraph/options.h"
 #include "ir/graph.h"
+#include "runtime/stage.h"
+#include "workload/workload.h"
 
 namespace equigraph {
 
@@ -14,6 +16,10 @@ Model load_model(const fs::path& file, const RunOptions& options, std::optional<
 /// The inputs to run a model on. The first is the one to time. If the user gave real inputs, it is the only one, with
 /// any that they left out drawn. Throws `InputError` if those do not fit the model.
 std::vector<Feed> feeds_for(const Graph& graph, const RunOptions& options);
+
+/// The workloads of the model in `file`, whose graph is `graph`: the user's, or else those that are found for it. Those
+/// to time come first, and there is at least one. Throws `InputError` if the user's do not fit the model.
+Workloads workloads_for(const fs::path& file, const Graph& graph, const RunOptions& options, Runtime& runtime);
 
 /// The model's external data, and the arrays and the runtime that the options name.
 std::vector<fs::path> files_read(const fs::path& model, const RunOptions& options);

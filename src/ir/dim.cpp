@@ -20,38 +20,89 @@ std::int64_t times(std::int64_t a, std::int64_t b) {
 }
 std::int64_t floored(std::int64_t a, std::int64_t b) { return a / b - (a % b < 0 ? 1 : 0); }
 
-template <class Combine>
-Sample sample_of(const Dim& a, const Dim& b, Combine combine) {
-  const Sample x = a.sample(), y = b.sample();
-  return x && y ? Sample(combine(*x, *y)) : std::nullopt;
+/// What a name in a polynomial stands for.
+struct Atom {
+  Sample sample;
+  std::vector<Dim> operands{};
+  Dim::Compute compute{};  ///< Unset for a plain name.
+};
+using Atoms = std::map<std::string, std::shared_ptr<const Atom>>;
+
+template <class SizeOf>
+Sample computed(const Atom& atom, SizeOf size_of) {
+  std::vector<std::int64_t> sizes;
+  for (const Dim& operand : atom.operands) {
+    const Sample size = size_of(operand);
+    if (!size) return std::nullopt;
+    sizes.push_back(*size);
+  }
+  return atom.compute(sizes);
 }
 
-/// An extent that no polynomial gives is named by its formula, so that equal formulas stay equal.
-Dim formula(const std::string& text, Sample sample) {
-  constexpr std::size_t longest = 400;
-  return text.size() > longest ? Dim::unknown(sample) : Dim::symbol(text, sample);
+std::string fresh_name() {
+  static std::atomic<std::uint64_t> count;
+  return "?" + std::to_string(count++);
 }
 
 }  // namespace
 
-Dim::Dim(Terms terms, Sample sample) {
+struct Dim::Dynamic {
+  Terms terms;
+  Atoms atoms;  ///< One for each name in the terms.
+  Sample sample{};
+
+  static Dynamic of(const std::string& name, Atom atom) {
+    return {{{{name}, 1}}, {{name, std::make_shared<const Atom>(std::move(atom))}}};
+  }
+  /// A polynomial over the names of two extents.
+  static Dynamic over(Terms terms, const Dim& a, const Dim& b) {
+    Dynamic result{std::move(terms), {}};
+    std::erase_if(result.terms, [](const auto& term) { return term.second == 0; });
+    for (const auto& [names, factor] : result.terms) {
+      for (const std::string& name : names)
+        result.atoms[name] = (a.dynamic_ && a.dynamic_->atoms.contains(name) ? a : b).dynamic_->atoms.at(name);
+    }
+    return result;
+  }
+
+  Sample sum_of_samples() const {
+    std::int64_t sum = 0;
+    for (const auto& [names, factor] : terms) {
+      std::int64_t term = factor;
+      for (const std::string& name : names) {
+        const Sample size = atoms.at(name)->sample;
+        if (!size) return std::nullopt;
+        term = times(term, *size);
+      }
+      sum = plus(sum, term);
+    }
+    return sum;
+  }
+};
+
+Dim::Dim(Dynamic dynamic) {
   constexpr std::size_t most_terms = 16;
-  std::erase_if(terms, [](const auto& term) { return term.second == 0; });
+  const Terms& terms = dynamic.terms;
   if (terms.empty()) return;
+  dynamic.sample = dynamic.sum_of_samples();
   if (terms.size() == 1 && terms.begin()->first.empty()) {
     size_ = terms.begin()->second;
   } else if (terms.size() > most_terms || terms.rbegin()->first.size() > most_terms) {
-    *this = unknown(sample);
+    *this = unknown(dynamic.sample);
   } else {
-    dynamic_ = std::make_shared<const Dynamic>(Dynamic{std::move(terms), sample});
+    dynamic_ = std::make_shared<const Dynamic>(std::move(dynamic));
   }
 }
 
-Dim Dim::symbol(std::string name, Sample sample) { return {Terms{{{std::move(name)}, 1}}, sample}; }
+Dim Dim::symbol(std::string name, Sample sample) { return Dim(Dynamic::of(name, {sample})); }
 
-Dim Dim::unknown(Sample sample) {
-  static std::atomic<std::uint64_t> count;
-  return symbol("?" + std::to_string(count++), sample);
+Dim Dim::unknown(Sample sample) { return symbol(fresh_name(), sample); }
+
+Dim Dim::formula(const std::string& text, std::vector<Dim> operands, Compute compute) {
+  constexpr std::size_t longest = 400;
+  Atom atom{{}, std::move(operands), std::move(compute)};
+  atom.sample = computed(atom, std::mem_fn(&Dim::sample));
+  return text.size() > longest ? unknown(atom.sample) : Dim(Dynamic::of(text, std::move(atom)));
 }
 
 // Whatever needs a number where the extent is dynamic is not modelled, so a rule that asks is declined.
@@ -61,6 +112,28 @@ std::int64_t Dim::size() const {
 }
 
 Sample Dim::sample() const { return dynamic_ ? dynamic_->sample : size_; }
+
+Sample Dim::size_at(const Sizes& sizes) const { return sampled_at(sizes).sample(); }
+
+// A formula's text holds those of its operands and is of bounded length, which bounds this recursion.
+Dim Dim::sampled_at(const Sizes& sizes) const {
+  if (!dynamic_ || sizes.empty()) return *this;
+  Dynamic result = *dynamic_;
+  for (auto& [name, shared] : result.atoms) {
+    Atom atom = *shared;
+    for (Dim& operand : atom.operands) operand = operand.sampled_at(sizes);
+    if (atom.compute) atom.sample = computed(atom, std::mem_fn(&Dim::sample));
+    if (const auto given = sizes.find(name); given != sizes.end()) atom.sample = given->second;
+    shared = std::make_shared<const Atom>(std::move(atom));
+  }
+  return Dim(std::move(result));
+}
+
+std::optional<std::string> Dim::name() const {
+  if (!dynamic_ || dynamic_->atoms.size() != 1) return std::nullopt;
+  const auto& [name, atom] = *dynamic_->atoms.begin();
+  return !atom->compute && dynamic_->terms == Terms{{{name}, 1}} ? std::optional(name) : std::nullopt;
+}
 
 Dim::Terms Dim::terms() const {
   if (dynamic_) return dynamic_->terms;
@@ -93,20 +166,21 @@ std::optional<Dim> Dim::divide_exactly(const Dim& divisor) const {
     std::ranges::set_difference(names, divisor_names, std::back_inserter(left));
     quotient[left] = factor / divisor_factor;
   }
-  return Dim(std::move(quotient), divisor.sample() == 0 ? std::nullopt : sample_of(*this, divisor, floored));
+  return Dim(Dynamic::over(std::move(quotient), *this, divisor));
 }
 
 Dim Dim::floor_divide(std::int64_t divisor) const {
   if (!dynamic_) return floored(size_, divisor);
   if (const auto exact = divide_exactly(divisor)) return *exact;
-  return formula("floor((" + text() + ")/" + std::to_string(divisor) + ")", sample_of(*this, divisor, floored));
+  return formula("floor((" + text() + ")/" + std::to_string(divisor) + ")", {*this},
+                 [divisor](auto sizes) { return floored(sizes[0], divisor); });
 }
 
 Dim operator+(const Dim& a, const Dim& b) {
   if (a.is_static() && b.is_static()) return plus(a.size_, b.size_);
   Dim::Terms sum = a.terms();
   for (const auto& [names, factor] : b.terms()) sum[names] = plus(sum[names], factor);
-  return {std::move(sum), sample_of(a, b, plus)};
+  return Dim(Dim::Dynamic::over(std::move(sum), a, b));
 }
 
 Dim operator*(const Dim& a, const Dim& b) {
@@ -119,7 +193,7 @@ Dim operator*(const Dim& a, const Dim& b) {
       product[names] = plus(product[names], times(a_factor, b_factor));
     }
   }
-  return {std::move(product), sample_of(a, b, times)};
+  return Dim(Dim::Dynamic::over(std::move(product), a, b));
 }
 
 bool operator==(const Dim& a, const Dim& b) {
@@ -129,8 +203,8 @@ bool operator==(const Dim& a, const Dim& b) {
 
 Dim at_most(const Dim& extent, std::int64_t limit) {
   if (extent.is_static()) return std::min(extent.size(), limit);
-  return formula("min(" + extent.text() + "," + std::to_string(limit) + ")",
-                 sample_of(extent, limit, [](auto a, auto b) { return std::min(a, b); }));
+  return Dim::formula("min(" + extent.text() + "," + std::to_string(limit) + ")", {extent},
+                      [limit](auto sizes) { return std::min(sizes[0], limit); });
 }
 
 std::optional<Dim> broadcast(const Dim& a, const Dim& b) {
@@ -145,8 +219,8 @@ std::optional<Dim> broadcast(const Dim& a, const Dim& b) {
     return text.starts_with(start) && text.find(')', start.size()) == text.size() - 1;
   };
   if (caps(a, b) || caps(b, a)) return caps(a, b) ? b : a;
-  return formula("broadcast(" + std::min(a.text(), b.text()) + "," + std::max(a.text(), b.text()) + ")",
-                 sample_of(a, b, [](auto x, auto y) { return x == 1 ? y : x; }));
+  return Dim::formula("broadcast(" + std::min(a.text(), b.text()) + "," + std::max(a.text(), b.text()) + ")", {a, b},
+                      [](auto sizes) { return sizes[0] == 1 ? sizes[1] : sizes[0]; });
 }
 
 }  // namespace equigraph

@@ -1,13 +1,18 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
 namespace equigraph {
+
+/// The size of each named extent on one workload.
+using Sizes = std::map<std::string, std::int64_t>;
 
 /// An extent: a number, or a polynomial over named sizes such as `2*batch*sequence+1`.
 ///
@@ -22,11 +27,21 @@ class Dim {
   static Dim symbol(std::string name, std::optional<std::int64_t> sample);
   /// An extent that equals no other.
   static Dim unknown(std::optional<std::int64_t> sample = std::nullopt);
+  /// Gives a size from those of a formula's operands, or nothing if the formula has no value there.
+  using Compute = std::function<std::optional<std::int64_t>(std::span<const std::int64_t>)>;
+  /// An extent that no polynomial gives. It is named by `text`, so that equal formulas stay equal.
+  static Dim formula(const std::string& text, std::vector<Dim> operands, Compute compute);
 
   bool is_static() const { return !dynamic_; }
   /// Only for a static extent.
   std::int64_t size() const;
   std::optional<std::int64_t> sample() const;
+  /// The size on a workload. A name that `sizes` lacks has its sample size.
+  std::optional<std::int64_t> size_at(const Sizes& sizes) const;
+  /// The same extent, whose sample is its size on a workload.
+  Dim sampled_at(const Sizes& sizes) const;
+  /// The extent's name, if it is a single name and no formula: that of an input's axis, or of an unknown extent.
+  std::optional<std::string> name() const;
   Terms terms() const;
   std::string text() const;
 
@@ -41,11 +56,8 @@ class Dim {
   friend bool operator==(const Dim& a, const Dim& b);
 
  private:
-  struct Dynamic {
-    Terms terms;
-    std::optional<std::int64_t> sample;
-  };
-  Dim(Terms terms, std::optional<std::int64_t> sample);
+  struct Dynamic;
+  explicit Dim(Dynamic dynamic);
 
   std::int64_t size_ = 0;
   std::shared_ptr<const Dynamic> dynamic_;

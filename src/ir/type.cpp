@@ -50,6 +50,8 @@ const Description& describe(DataType dtype) {
 
 int bit_width(DataType dtype) { return describe(dtype).bits; }
 std::string_view name_of(DataType dtype) { return describe(dtype).name; }
+bool is_float(DataType dtype) { return dtype == DataType::f32 || dtype == DataType::f64 || dtype == DataType::f16; }
+
 bool is_computable(DataType dtype) { return dtype <= DataType::u32 && bit_width(dtype) > 0; }
 
 bool is_static(std::span<const Dim> shape) { return std::ranges::all_of(shape, &Dim::is_static); }
@@ -103,6 +105,12 @@ std::int64_t Type::bytes() const {
   double bits = has_shape ? bit_width(dtype) : 0;
   for (const Dim& dim : shape) bits *= static_cast<double>(dim.sample().value_or(0));
   return static_cast<std::int64_t>(std::clamp((bits + 7) / 8, 0.0, 1e17));
+}
+
+Type Type::sampled_at(const Sizes& sizes) const {
+  Type result = *this;
+  for (Dim& dim : result.shape) dim = dim.sampled_at(sizes);
+  return result;
 }
 
 std::string Type::text() const { return std::string(name_of(dtype)) + (has_shape ? to_text(shape) : ""); }

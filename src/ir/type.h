@@ -27,12 +27,13 @@ enum class DataType : std::uint8_t {
   f64 = 11,
   u32 = 12,
   u64 = 13,
+  bf16 = 16,
 };
 
 /// The width of one element, or 0 for strings and for types that this release does not know.
 int bit_width(DataType dtype);
 std::string_view name_of(DataType dtype);
-inline bool is_float(DataType t) { return t == DataType::f32 || t == DataType::f64 || t == DataType::f16; }
+bool is_float(DataType dtype);
 /// Whether every value of the type fits a double or an int64, so that we can compute with it.
 bool is_computable(DataType dtype);
 
@@ -65,6 +66,8 @@ struct Type {
   const Dim& dim(std::int64_t axis) const { return shape.at(axis < 0 ? axis + rank() : axis); }
   /// The size in memory at the sample input sizes, or 0 if that is unknown.
   std::int64_t bytes() const;
+  /// The same type, whose sample sizes are those of a workload.
+  Type sampled_at(const Sizes& sizes) const;
   /// Like `float32[1,3,height,width]`.
   std::string text() const;
 

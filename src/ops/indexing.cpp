@@ -80,8 +80,10 @@ std::int64_t clamp_bounds(std::int64_t extent, std::int64_t& start, std::int64_t
 Dim dynamic_count(const Dim& extent, std::int64_t start, std::int64_t end, std::int64_t step) {
   if (start == 0 && step == 1 && end >= 0) return end >= INT32_MAX ? extent : at_most(extent, end);
   const std::string name = "len(" + extent.text() + to_text(Attribute(Ints{start, end, step})) + ")";
-  const auto sample = extent.sample();
-  return Dim::symbol(name, sample ? std::optional(clamp_bounds(*sample, start, end, step)) : std::nullopt);
+  return Dim::formula(name, {extent}, [=](auto sizes) {
+    std::int64_t first = start, last = end;
+    return clamp_bounds(sizes[0], first, last, step);
+  });
 }
 
 void infer_slice(Call& call, const Setting&) {

@@ -110,8 +110,9 @@ Shape reshaped(const Shape& from, Shape target, bool allow_zero) {
     require(!total.is_static(), "the elements do not fill the target shape");
     target[*inferred] = total.floor_divide(given.size());
   } else {
-    const auto above = total.sample(), below = given.sample();
-    target[*inferred] = Dim::unknown(above && below && *below > 0 ? std::optional(*above / *below) : std::nullopt);
+    target[*inferred] = Dim::formula("(" + total.text() + ")/(" + given.text() + ")", {total, given}, [](auto sizes) {
+      return sizes[1] > 0 ? std::optional(sizes[0] / sizes[1]) : std::nullopt;
+    });
   }
   return target;
 }

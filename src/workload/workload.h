@@ -1,0 +1,18 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "ir/tensor.h"
+
+namespace equigraph {
+
+/// Values for a model's inputs, which also give a size to each of their dynamic axes.
+struct Workload {
+  std::string name;  ///< For people: `decode step`, or the file that it came from.
+  Feed feed;
+  bool is_timed = true;  ///< False for one that only widens the check, such as one with an empty mask.
+};
+using Workloads = std::vector<Workload>;
+
+}  // namespace equigraph
