@@ -1,17 +1,6 @@
 #include "check/checker.h"
 
-#include <limits>
-
-#include "check/feed.h"
-
 namespace equigraph {
-namespace {
-
-Difference failed(const RuntimeFailure& failure) {
-  return {0, 0, std::numeric_limits<double>::infinity(), std::string("it does not run: ") + failure.what()};
-}
-
-}  // namespace
 
 Checker::Checker(Runtime& runtime, const fs::path& original, const std::vector<Feed>& feeds, Tolerance tolerance)
     : runtime_(runtime), tolerance_(tolerance) {
@@ -60,29 +49,7 @@ Difference Checker::compare(const fs::path& model, Level level) try {
   for (const auto& [feed, outputs] : references_) worst.merge(difference(outputs, session.run(feed), tolerance_));
   return worst;
 } catch (const RuntimeFailure& failure) {
-  return failed(failure);
-}
-
-Difference compare_regions(Runtime& runtime, Stage& stage, const Model& before, const Model& after,
-                           const Tolerance& tolerance) {
-  Feed drawn = draw_feed(before.graph);
-  drawn.merge(draw_feed(after.graph));
-  const auto run = [&](const Model& region) {
-    Feed feed;
-    for (const Port& port : region.graph.inputs()) feed[port.name] = drawn.at(port.name);
-    return runtime.open(*stage.write(region), {.threads = 1}).run(feed);
-  };
-  Outputs wanted;
-  try {
-    wanted = run(before);
-  } catch (const RuntimeFailure&) {
-    return {};
-  }
-  try {
-    return difference(wanted, run(after), tolerance);
-  } catch (const RuntimeFailure& failure) {
-    return failed(failure);
-  }
+  return Difference::of_failure(failure);
 }
 
 }  // namespace equigraph

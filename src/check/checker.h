@@ -41,8 +41,4 @@ class Checker {
   std::vector<std::string> warnings_;
 };
 
-/// Compares the two regions of a rewrite on drawn inputs. If the first cannot run on those, they agree.
-Difference compare_regions(Runtime& runtime, Stage& stage, const Model& before, const Model& after,
-                           const Tolerance& tolerance);
-
 }  // namespace equigraph

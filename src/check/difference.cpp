@@ -15,6 +15,10 @@ Difference unlike(std::string cause) { return {0, 0, infinity, std::move(cause)}
 
 }  // namespace
 
+Difference Difference::of_failure(const RuntimeFailure& failure) {
+  return unlike(std::string("it does not run: ") + failure.what());
+}
+
 void Difference::merge(Difference other) {
   const double largest = std::max(error, other.error);
   if (other.excess > excess) *this = std::move(other);

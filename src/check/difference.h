@@ -20,6 +20,9 @@ struct Difference {
   double excess = 0;     ///< The largest error as a share of what is allowed; infinite if types or shapes differ.
   std::string cause{};   ///< Empty if they agree.
 
+  /// For a model that does not run.
+  static Difference of_failure(const RuntimeFailure& failure);
+
   bool agrees() const { return cause.empty(); }
   /// Keeps the worse of the two.
   void merge(Difference other);

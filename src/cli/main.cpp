@@ -8,6 +8,7 @@
 #include "cli/text.h"
 #include "driver/inputs.h"
 #include "equigraph/error.h"
+#include "support/fail.h"
 #include "support/time.h"
 
 namespace equigraph::cli {
@@ -17,23 +18,40 @@ void add_run_flags(CLI::App& command, RunOptions& options) {
     return command.add_option(name, field, help)->option_text(value)->group("Where and on what it runs");
   };
   const auto read_shapes = [&options](const std::vector<std::string>& texts) {
-    for (const std::string& text : texts) options.input_shapes.insert(parse_input_shape(text));
+    for (const std::string& text : texts) add_input_shape(options, text);
+  };
+  const auto read_axes = [&options](const std::vector<std::string>& texts) {
+    for (const std::string& text : texts) options.axes.push_back(parse_axes(text));
+  };
+  const auto read_provider_options = [&options](const std::vector<std::string>& texts) {
+    for (const std::string& text : texts) {
+      const std::size_t equals = text.find('=');
+      if (equals == std::string::npos || equals == 0)
+        fail<InputError>("'{}' is not a provider option; write it like device_type=CPU", text);
+      options.provider_options[text.substr(0, equals)] = text.substr(equals + 1);
+    }
+  };
+  const auto add_repeatable = [&](const char* name, const auto& read, const char* value, const char* help) {
+    command.add_option_function<std::vector<std::string>>(name, read, help)
+        ->option_text(value)
+        ->allow_extra_args(false)
+        ->group("Where and on what it runs");
   };
   add("--target", options.target, "NAME", "auto, cuda, cpu or static; auto is cuda where a GPU works, else cpu");
+  add("--provider", options.provider, "NAME", "An execution provider of the runtime, like cuda, tensorrt or openvino");
+  add_repeatable("--provider-option", read_provider_options, "KEY=VALUE", "An option of that provider; repeatable");
+  add("--provider-library", options.provider_library, "FILE", "The library of a plug-in provider");
   add("--threads", options.threads, "N", "As in deployment; default: the runtime's own")->check(CLI::Range(0, 4096));
   add("--device", options.device, "N", "Which GPU")->check(CLI::NonNegativeNumber);
   add("--ort-library", options.ort_library, "FILE", "The libonnxruntime to measure and check with");
-  add("--inputs", options.inputs, "DIR|NAME:FILE.npy", "Real inputs: an ONNX test-data folder, or arrays")
+  add("--inputs", options.inputs, "FILE.npz|DIR|NAME:FILE.npy", "Real inputs to time and check on; repeatable")
       ->allow_extra_args(false);
+  add_repeatable("--axes", read_axes, "NAME=SIZE,NAME=SIZE", "A workload, by the names of dynamic axes; repeatable");
+  add_repeatable("--input-shapes", read_shapes, "NAME:1,3,224,224", "A size for a dynamic input; repeatable");
   add("--rtol", options.rtol, "X", "Tolerance relative to each value; default for float32: 1e-4");
   add("--atol", options.atol, "X", "Absolute tolerance; default for float32: 1e-4 of the output's largest magnitude");
   for (CLI::Option* option :
-       {command
-            .add_option_function<std::vector<std::string>>("--input-shapes", read_shapes,
-                                                           "A size for a dynamic input; repeatable")
-            ->option_text("NAME:1,3,224,224")
-            ->allow_extra_args(false),
-        command.add_flag_callback(
+       {command.add_flag_callback(
             "--no-tf32", [&options] { options.tf32 = false; }, "On a GPU, time with TF32 off"),
         command.add_flag("--cuda-graph", options.cuda_graph, "On a GPU, time whole models as CUDA graphs")}) {
     option->group("Where and on what it runs");
@@ -84,6 +102,8 @@ int run(int argc, char** argv) {
     return app.exit(error) == 0 ? done : bad_input;
   } catch (const CheckFailed&) {
     return check_failed;
+  } catch (const RequirementNotMet& error) {
+    return refuse(error.what(), check_failed);
   } catch (const Interrupted& error) {
     return refuse(error.what(), interrupted);
   } catch (const InputError& error) {

@@ -46,6 +46,10 @@ void add_optimize(CLI::App& app) {
                    "Also use com.microsoft operators, which only ONNX Runtime runs");
   add("--max-size-growth", options.max_size_growth, "FACTOR",
       "How much the file may grow; default 1.5, with 1 MiB of slack");
+  command.add_flag("--require-check", options.require_check,
+                   "Exit 1, writing no model, unless the result was checked against the original");
+  add("--min-speedup", options.min_speedup, "X",
+      "Exit 1, writing no model, unless the measured speed-up is at least X");
   add("--rules", options.rules, "FILE", "Add rules, which are verified first; repeatable");
   add("--skip-rules", options.skip_rules, "GLOB", "Leave out the rules whose names match; repeatable");
   add("--save-plan", options.save_plan, "FILE", "Record the rewrites");

@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include <charconv>
+#include <sstream>
 
 #include "check/feed.h"
 #include "driver/npy.h"
@@ -112,6 +113,29 @@ std::pair<std::string, Ints> parse_input_shape(const std::string& text) {
     next = stop;
   }
   return {text.substr(0, colon), dims};
+}
+
+void add_input_shape(RunOptions& options, const std::string& text) {
+  const auto shape = parse_input_shape(text);
+  if (options.input_shapes.insert(shape).second) return;
+  for (auto& shapes : options.more_input_shapes) {
+    if (shapes.insert(shape).second) return;
+  }
+  options.more_input_shapes.push_back({shape});
+}
+
+Sizes parse_axes(const std::string& text) {
+  Sizes sizes;
+  std::istringstream list(text);
+  for (std::string entry; std::getline(list, entry, ',');) {
+    const std::size_t equals = entry.rfind('=');
+    std::int64_t size = -1;
+    const char* end = entry.data() + entry.size();
+    if (equals == std::string::npos || std::from_chars(entry.data() + equals + 1, end, size).ptr != end || size < 0)
+      fail<InputError>("'{}' does not give sizes to axes; write it like batch=1,sequence=128", text);
+    sizes[entry.substr(0, equals)] = size;
+  }
+  return sizes;
 }
 
 }  // namespace equigraph

@@ -26,5 +26,10 @@ std::vector<fs::path> files_read(const fs::path& model, const RunOptions& option
 
 /// Reads `NAME:1,3,224,224`, `NAME:1x3x224x224` or `NAME:[1,3,224,224]`. Throws `InputError`.
 std::pair<std::string, Ints> parse_input_shape(const std::string& text);
+/// Reads a shape into the first of the options' workloads that has none for that input yet. Throws `InputError`.
+void add_input_shape(RunOptions& options, const std::string& text);
+
+/// Reads `NAME=SIZE,NAME=SIZE`. Throws `InputError`.
+Sizes parse_axes(const std::string& text);
 
 }  // namespace equigraph

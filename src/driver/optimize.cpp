@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "check/move_check.h"
 #include "driver/destinations.h"
 #include "driver/inputs.h"
 #include "driver/opset.h"
@@ -157,7 +158,7 @@ class Optimization {
     Rewriter rewriter(graph, limit_);
     tell(options_, fmt::format("Cleaned: {} nodes became {}", original_.graph.node_count(), graph.node_count()));
     const auto check = [&](const Model& before, const Model& after) {
-      return compare_regions(workbench_.runtime, workbench_.stage, before, after, tolerance());
+      return compare_regions(workbench_.runtime, workbench_.stage, before, after, tolerance()).value_or(Difference{});
     };
     const Instant start = now();
     // A move that no whole model will be timed with had better be one that helps everywhere.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <map>
 #include <string>
 
@@ -12,7 +13,8 @@ namespace equigraph {
 /// are named by their ids, so two cuts of one graph take the same feed.
 class Cutter {
  public:
-  explicit Cutter(const Graph& graph) : graph_(graph), window_(graph.opset()) {}
+  /// The new graph's sample sizes are `sizes`.
+  Cutter(const Graph& graph, const Sizes& sizes) : graph_(graph), sizes_(sizes), window_(graph.opset()) {}
 
   /// Throws `IllFormed` if the value cannot be made up.
   ValueId read(ValueId id, bool through_stand_in = false) {
@@ -20,7 +22,10 @@ class Cutter {
     if (const auto found = copies_.find(id); found != copies_.end()) return found->second;
     const Value& value = graph_[id];
     require(value.type.is_known(), "a value on the cut has no known type");
-    const ValueId copy = window_.add_value({name_of(id), value.type, value.constant, value.contents});
+    std::optional<Shape> contents = value.contents;
+    if (contents)
+      std::ranges::transform(*contents, contents->begin(), [&](const Dim& dim) { return dim.sampled_at(sizes_); });
+    const ValueId copy = window_.add_value({name_of(id), value.type.sampled_at(sizes_), value.constant, contents});
     if (!value.constant) window_.add_input({name_of(id), copy});
     return copies_[id] = through_stand_in ? stand_in(copy) : copy;
   }
@@ -33,7 +38,7 @@ class Cutter {
     for (ValueId& output : node.outputs) {
       if (output == no_value) continue;
       const ValueId original = output;
-      output = copies_[original] = window_.add_value({name_of(original), graph_[original].type});
+      output = copies_[original] = window_.add_value({name_of(original), graph_[original].type.sampled_at(sizes_)});
     }
     window_.add_node(std::move(node));
   }
@@ -57,6 +62,7 @@ class Cutter {
   static std::string name_of(ValueId id) { return "v" + std::to_string(static_cast<std::uint32_t>(id)); }
 
   const Graph& graph_;
+  const Sizes& sizes_;
   Graph window_;
   std::map<ValueId, ValueId> copies_;
 };

@@ -22,10 +22,10 @@ struct Side {
     return values;
   }
 
-  std::optional<Model> cut(const Graph& graph, std::set<NodeId> with) const try {
+  std::optional<Model> cut(const Graph& graph, std::set<NodeId> with, const Sizes& sizes) const try {
     with.insert(nodes.begin(), nodes.end());
     std::erase_if(with, [&](NodeId id) { return !graph[id].alive; });
-    Cutter cutter(graph);
+    Cutter cutter(graph, sizes);
     for (const NodeId id : graph.sorted(std::vector(with.begin(), with.end()))) cutter.copy(id);
     for (const ValueId result : results) cutter.output(cutter.read(result));
     return std::move(cutter).finish();
@@ -50,7 +50,8 @@ std::set<NodeId> near_ancestors(const Graph& graph, std::set<ValueId> values) {
 
 }  // namespace
 
-std::optional<Regions> regions_of(Rewriter& rewriter, const Simplifier& simplifier, const Move& move) {
+std::optional<Regions> regions_of(Rewriter& rewriter, const Simplifier& simplifier, const Move& move,
+                                  const Sizes& sizes) {
   const Graph& graph = rewriter.graph();
   const Rewriter::Mark start = rewriter.mark();
   if (apply_move(rewriter, simplifier, move) != Rewriter::Outcome::applied) return std::nullopt;
@@ -70,9 +71,9 @@ std::optional<Regions> regions_of(Rewriter& rewriter, const Simplifier& simplifi
     inputs.merge(former);
     shared = near_ancestors(graph, inputs);
   }
-  auto first = before.cut(graph, shared);
+  auto first = before.cut(graph, shared, sizes);
   apply_move(rewriter, simplifier, move);
-  auto second = after.cut(graph, shared);
+  auto second = after.cut(graph, shared, sizes);
   rewriter.rollback(start);
   return first && second ? std::optional(Regions{std::move(*first), std::move(*second)}) : std::nullopt;
 }

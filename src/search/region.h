@@ -11,7 +11,9 @@ struct Regions {
   Model before, after;
 };
 
-/// Leaves the graph as it was. Nothing if the move does not apply, or a value on the cut has no known type.
-std::optional<Regions> regions_of(Rewriter& rewriter, const Simplifier& simplifier, const Move& move);
+/// Their sample sizes are `sizes`. Leaves the graph as it was. Nothing if the move does not apply, or a value on the
+/// cut has no known type.
+std::optional<Regions> regions_of(Rewriter& rewriter, const Simplifier& simplifier, const Move& move,
+                                  const Sizes& sizes = {});
 
 }  // namespace equigraph

@@ -89,7 +89,8 @@ std::optional<Model> cut_window(const Graph& graph, const std::vector<NodeId>& c
   inside.insert(context.begin(), context.end());
   const auto is_anchor = [&](NodeId id) { return is_linear(graph[id]) && std::ranges::binary_search(context, id); };
   const std::vector<NodeId> order = graph.sorted(std::vector(inside.begin(), inside.end()));
-  Cutter cutter(graph);
+  const Sizes sizes;
+  Cutter cutter(graph, sizes);
   for (const NodeId id : order) {
     for (const ValueId input : graph[id].inputs) {
       if (input != no_value) cutter.read(input, !is_anchor(id) && leads_to_conv(graph, graph[input].producer, true));
