@@ -58,6 +58,9 @@ struct Op {
   std::function<double(const Call& call)> scratch{};
   /// Adds the attributes that files state although the normal form implies them.
   std::function<void(Call& call)> spell{};
+  /// Whether the result jumps where a float operand passes a threshold, so that its last bit can decide. Unset means
+  /// no.
+  std::function<bool(const Call& call)> is_step{};
 };
 
 /// The operator with this name, or null if it is not defined here. Those outside ONNX's own domain are named like

@@ -36,6 +36,8 @@ Rewriter::Outcome Rewriter::apply(const std::string& name, const Site& site) {
   return Outcome::applied;
 }
 
+Rewriter::Outcome Rewriter::apply(const Match& match) { return apply(match.rule->name, match.site); }
+
 void Rewriter::rollback(const Mark& mark) {
   graph_.rollback(mark.checkpoint);
   log_.resize(mark.log_size);
@@ -61,8 +63,9 @@ bool Rewriter::has_cycle(const Graph::Changes& changes) const {
     const auto& inputs = graph_[id].inputs;
     return std::ranges::count_if(inputs, [&](ValueId input) { return input != no_value && !graph_[input].constant; }) >
                1 &&
-           std::ranges::any_of(inputs,
-                               [&](ValueId input) { return input != no_value && graph_.depends_on(input, {&id, 1}); });
+           std::ranges::any_of(inputs, [&](ValueId input) {
+             return input != no_value && graph_.depends_on(input, {&id, 1});
+           });
   });
 }
 

@@ -26,10 +26,11 @@ class Rewriter {
   /// How many bytes the weights may still grow.
   std::int64_t room() const { return weight_limit_ - graph_.weight_bytes(); }
 
-  enum class Outcome : std::uint8_t { applied, declined, too_large };
+  enum class Outcome : std::uint8_t { applied, declined, too_large, inaccurate };
   /// Applies the site and removes the nodes that it leaves dead. Unless that succeeds, the graph is as it was.
   Outcome apply(const std::string& name, const Site& site);
-  Outcome apply(const Match& match) { return apply(match.rule->name, match.site); }
+  /// The same, and an edit that reorders arithmetic is `inaccurate` unless it is well conditioned.
+  Outcome apply(const Match& match);
 
   struct Mark {
     Graph::Checkpoint checkpoint;

@@ -32,11 +32,13 @@ enum class Phase : std::uint8_t {
   portable,  ///< Where the cost says so. It removes work, and so is also tried under `--portable`.
   tuned,     ///< Where the cost says so. Whether it pays depends on the device.
   finish,    ///< Once, just before writing. It joins what the other rules prefer to see apart.
+  late,      ///< A clean-up that waits until after the search, so that the tensors which saved plans name stay.
+  retired,   ///< Only where a saved plan names it. Another rule does the same.
 };
 
 /// For which element types a rule holds.
 enum class Domain : std::uint8_t {
-  reals,  ///< It reorders arithmetic. It fires on float32 and float64 alone, and never beside a quantization node.
+  reals,  ///< It reorders arithmetic. It fires on floats alone, where `conditioning.h` finds that harmless.
   any,    ///< It holds for every element type, in that type's own arithmetic.
 };
 
