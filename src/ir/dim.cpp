@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 #include <iterator>
+#include <tuple>
 
 #include "ir/attributes.h"
 
@@ -20,9 +21,15 @@ std::int64_t times(std::int64_t a, std::int64_t b) {
 }
 std::int64_t floored(std::int64_t a, std::int64_t b) { return a / b - (a % b < 0 ? 1 : 0); }
 
+std::uint64_t next_serial() {
+  static std::atomic<std::uint64_t> count;
+  return ++count;
+}
+
 /// What a name in a polynomial stands for.
 struct Atom {
   Sample sample;
+  std::uint64_t serial = 0;  ///< When the name was made. A formula has the latest of its operands'.
   std::vector<Dim> operands{};
   Dim::Compute compute{};  ///< Unset for a plain name.
 };
@@ -65,6 +72,12 @@ struct Dim::Dynamic {
     return result;
   }
 
+  std::uint64_t serial() const {
+    std::uint64_t latest = 0;
+    for (const auto& [name, atom] : atoms) latest = std::max(latest, atom->serial);
+    return latest;
+  }
+
   Sample sum_of_samples() const {
     std::int64_t sum = 0;
     for (const auto& [names, factor] : terms) {
@@ -94,13 +107,16 @@ Dim::Dim(Dynamic dynamic) {
   }
 }
 
-Dim Dim::symbol(std::string name, Sample sample) { return Dim(Dynamic::of(name, {sample})); }
+Dim Dim::symbol(std::string name, Sample sample) { return Dim(Dynamic::of(name, {sample, next_serial()})); }
 
 Dim Dim::unknown(Sample sample) { return symbol(fresh_name(), sample); }
 
 Dim Dim::formula(const std::string& text, std::vector<Dim> operands, Compute compute) {
   constexpr std::size_t longest = 400;
-  Atom atom{{}, std::move(operands), std::move(compute)};
+  Atom atom{{}, 0, std::move(operands), std::move(compute)};
+  for (const Dim& operand : atom.operands) {
+    if (operand.dynamic_) atom.serial = std::max(atom.serial, operand.dynamic_->serial());
+  }
   atom.sample = computed(atom, std::mem_fn(&Dim::sample));
   return text.size() > longest ? unknown(atom.sample) : Dim(Dynamic::of(text, std::move(atom)));
 }
@@ -133,6 +149,13 @@ std::optional<std::string> Dim::name() const {
   if (!dynamic_ || dynamic_->atoms.size() != 1) return std::nullopt;
   const auto& [name, atom] = *dynamic_->atoms.begin();
   return !atom->compute && dynamic_->terms == Terms{{{name}, 1}} ? std::optional(name) : std::nullopt;
+}
+
+std::vector<Dim> Dim::arguments_of(const std::string& function) const {
+  if (!dynamic_ || dynamic_->atoms.size() != 1) return {};
+  const auto& [name, atom] = *dynamic_->atoms.begin();
+  return name.starts_with(function + "(") && dynamic_->terms == Terms{{{name}, 1}} ? atom->operands
+                                                                                   : std::vector<Dim>{};
 }
 
 Dim::Terms Dim::terms() const {
@@ -201,10 +224,18 @@ bool operator==(const Dim& a, const Dim& b) {
   return a.dynamic_ && b.dynamic_ && a.dynamic_->terms == b.dynamic_->terms;
 }
 
-Dim at_most(const Dim& extent, std::int64_t limit) {
-  if (extent.is_static()) return std::min(extent.size(), limit);
-  return Dim::formula("min(" + extent.text() + "," + std::to_string(limit) + ")", {extent},
-                      [limit](auto sizes) { return std::min(sizes[0], limit); });
+Dim simpler(const Dim& a, const Dim& b) {
+  if (a.is_static() || b.is_static() || a == b) return b.is_static() ? b : a;
+  const auto order = [](const Dim& dim) { return std::tuple(dim.dynamic_->serial(), dim.text().size(), dim.text()); };
+  return order(b) < order(a) ? b : a;
+}
+
+Dim at_most(const Dim& extent, const Dim& limit) {
+  if (extent.is_static() && limit.is_static()) return std::min(extent.size(), limit.size());
+  if (const Dim excess = extent - limit; excess.is_static()) return excess.size() > 0 ? limit : extent;
+  if (extent.is_static()) return at_most(limit, extent);
+  return Dim::formula("min(" + extent.text() + "," + limit.text() + ")", {extent, limit},
+                      [](auto sizes) { return std::min(sizes[0], sizes[1]); });
 }
 
 std::optional<Dim> broadcast(const Dim& a, const Dim& b) {

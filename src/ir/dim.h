@@ -42,6 +42,8 @@ class Dim {
   Dim sampled_at(const Sizes& sizes) const;
   /// The extent's name, if it is a single name and no formula: that of an input's axis, or of an unknown extent.
   std::optional<std::string> name() const;
+  /// The operands of an extent that is one formula written like `function(...)`. For any other extent, none.
+  std::vector<Dim> arguments_of(const std::string& function) const;
   Terms terms() const;
   std::string text() const;
 
@@ -54,6 +56,7 @@ class Dim {
   friend Dim operator*(const Dim& a, const Dim& b);
   friend Dim operator-(const Dim& a, const Dim& b) { return a + b * -1; }
   friend bool operator==(const Dim& a, const Dim& b);
+  friend Dim simpler(const Dim& a, const Dim& b);
 
  private:
   struct Dynamic;
@@ -63,8 +66,12 @@ class Dim {
   std::shared_ptr<const Dynamic> dynamic_;
 };
 
-/// The smaller of an extent and a number.
-Dim at_most(const Dim& extent, std::int64_t limit);
+/// Of two extents that an operator requires to be equal, the one to go on with: a number, or else the one whose names
+/// were made first. The extents of a graph then settle on a few names.
+Dim simpler(const Dim& a, const Dim& b);
+
+/// The smaller of two extents.
+Dim at_most(const Dim& extent, const Dim& limit);
 
 /// What two extents broadcast to, or nothing if they never can.
 std::optional<Dim> broadcast(const Dim& a, const Dim& b);

@@ -31,7 +31,7 @@ struct Value {
   std::string name;  ///< Unique in its graph.
   Type type;
   ConstantPtr constant{};           ///< Set if the elements are known, even while a node still computes them.
-  std::optional<Shape> contents{};  ///< The elements of a short int64 tensor that is computed from dynamic extents.
+  std::optional<Shape> contents{};  ///< The elements of a short list of integers computed from dynamic extents.
   NodeId producer = no_node;
   std::vector<Use> uses{};  ///< Sorted.
 };
