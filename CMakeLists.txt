@@ -30,7 +30,7 @@ target_include_directories(equigraph_core PUBLIC include src)
 target_link_libraries(equigraph_core
   PUBLIC fmt::fmt nlohmann_json::nlohmann_json TBB::tbb
   PRIVATE ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf SQLite3::SQLite3 z3::libz3 PkgConfig::Graphviz
-          ${EQUIGRAPH_GRAPHVIZ_CORE} ${EQUIGRAPH_GRAPHVIZ_DOT} Threads::Threads ${CMAKE_DL_LIBS})
+          ${EQUIGRAPH_GRAPHVIZ_CORE} ${EQUIGRAPH_GRAPHVIZ_DOT} ${EQUIGRAPH_MINIZ} Threads::Threads ${CMAKE_DL_LIBS})
 # The float16 conversions come from the static libgcc, because the shared one has them only since GCC 12.
 target_link_libraries(equigraph_core PRIVATE -lgcc)
 set_source_files_properties(src/runtime/locate.cpp PROPERTIES

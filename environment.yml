@@ -18,6 +18,7 @@ dependencies:
   - nlohmann_json
   - fmt
   - libsqlite
+  - miniz
   - gtest
   - nanobind
   - scikit-build-core

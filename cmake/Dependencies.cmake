@@ -11,6 +11,7 @@ find_package(SQLite3 REQUIRED)
 if(NOT TARGET SQLite3::SQLite3)  # Its name before CMake 4.3.
   add_library(SQLite3::SQLite3 ALIAS SQLite::SQLite3)
 endif()
+find_library(EQUIGRAPH_MINIZ miniz REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(Graphviz REQUIRED IMPORTED_TARGET libgvc)
 # Its plugins are linked, so that it needs no folder of them, and no list of them, where the program runs.
