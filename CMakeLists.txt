@@ -23,7 +23,7 @@ include(cmake/Dependencies.cmake)
 include(cmake/Embed.cmake)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
-list(FILTER sources EXCLUDE REGEX "src/cli/|_main\\.cpp$")
+list(FILTER sources EXCLUDE REGEX "src/cli/|src/runtime/worker/")
 add_library(equigraph_core STATIC ${sources})
 equigraph_embed(equigraph_core rules/*.rules src/render/assets/*)
 target_include_directories(equigraph_core PUBLIC include src)
@@ -38,7 +38,8 @@ set_source_files_properties(src/runtime/locate.cpp PROPERTIES
 # Folding large weights spends its time in these loops.
 set_source_files_properties(src/ops/numeric.cpp PROPERTIES COMPILE_OPTIONS -O3)
 
-add_executable(equigraph-worker src/runtime/worker_main.cpp)
+file(GLOB worker_sources CONFIGURE_DEPENDS src/runtime/worker/*.cpp)
+add_executable(equigraph-worker ${worker_sources})
 target_include_directories(equigraph-worker SYSTEM PRIVATE ${EQUIGRAPH_ORT_INCLUDE_DIR})
 target_link_libraries(equigraph-worker PRIVATE equigraph_core)
 

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "check/checker.h"
+#include "check/move_check.h"
 #include "search/knapsack.h"
 #include "search/plan.h"
 #include "search/region.h"
@@ -124,8 +124,9 @@ TEST(Search, LeavesTunedRulesOutWhenPortable) {
 TEST(Search, TakesBackAMoveWhoseRegionFailsItsCheck) {
   Model model = siblings();
   TableTarget target = where_split_takes(1);
-  const auto result =
-      search_on(model, target, {.check = [](const Model&, const Model&) { return Difference{1, 1, 3, "off"}; }});
+  const auto result = search_on(model, target, {.check = [](const Model&, const Model&) {
+                                  return Difference{1, 1, 3, "off"};
+                                }});
   EXPECT_THAT(result.rejected, ElementsAre(Pair(Pair("merge-parallel-products", Reason::precision), 1)));
   EXPECT_EQ(to_text(model.graph), to_text(siblings().graph));
 }
@@ -177,7 +178,7 @@ TEST(Regions, AgreeWhenAMoveReusesASurvivingNodeOrRewiresOneThatItThenRemoves) {
   const auto regions = regions_of(rewriter, Simplifier(rules),
                                   {{{&*std::ranges::find(rules, "merge-transposes", &Rule::name), "b", ""}}});
   ASSERT_TRUE(regions);
-  EXPECT_EQ(compare_regions(runtime(), stage(), regions->before, regions->after, {}).cause, "");
+  EXPECT_EQ(compare_regions(runtime(), stage(), regions->before, regions->after, {}).value().cause, "");
   EXPECT_EQ(model.graph.node_count(), 5);
 }
 

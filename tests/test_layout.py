@@ -33,7 +33,7 @@ def test_a_folder_depends_only_on_those_before_it_in_the_table():
     ("header", "places"),
     [
         (r"onnx/(.*_pb|defs/.*|shape_inference/.*)\.h|google/", ["src/onnx/"]),
-        ("onnxruntime", ["src/runtime/worker_main.cpp"]),
+        ("onnxruntime", ["src/runtime/worker/"]),
         ("z3", ["src/verify/"]),
         ("sqlite3", ["src/target/cache.cpp"]),
         ("graphviz/", ["src/render/svg.cpp"]),

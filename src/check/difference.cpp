@@ -11,36 +11,45 @@ namespace {
 
 constexpr double infinity = std::numeric_limits<double>::infinity();
 
-Difference unlike(std::string cause) { return {0, 0, infinity, std::move(cause)}; }
+Difference unlike(std::string cause, Fault fault = Fault::form) { return {0, 0, infinity, std::move(cause), fault}; }
 
-}  // namespace
-
-Difference Difference::of_failure(const RuntimeFailure& failure) {
-  return unlike(std::string("it does not run: ") + failure.what());
+double default_share(DataType dtype) {
+  return dtype == DataType::f64 ? 1e-9 : dtype == DataType::f32 ? 1e-4 : dtype == DataType::f16 ? 1e-2 : 8e-2;
 }
 
-void Difference::merge(Difference other) {
-  const double largest = std::max(error, other.error);
-  if (other.excess > excess) *this = std::move(other);
-  error = largest;
+// A mask fills in a number like -1e4 or -1e9, far from everything else. So the largest values are left out for as long
+// as they are that large and a wide gap lies below them.
+double magnitude_of(const std::vector<double>& values) {
+  constexpr double least_fill = 9e3, gap = 32;
+  std::vector<double> large;
+  double ordinary = 0;
+  for (const double value : values) {
+    if (!std::isfinite(value)) continue;
+    std::abs(value) < least_fill ? void(ordinary = std::max(ordinary, std::abs(value)))
+                                 : large.push_back(std::abs(value));
+  }
+  std::ranges::sort(large);
+  double magnitude = ordinary;
+  for (const double value : large) {
+    if (magnitude > 0 && value > gap * magnitude) break;
+    magnitude = value;
+  }
+  return magnitude;
 }
 
-Difference difference(const Tensor& want, const Tensor& got, const Tolerance& tolerance) {
+Difference difference(const Tensor& want, const Tensor& got, const Tolerance& tolerance, double floor) {
   if (want.type() != got.type()) return unlike(fmt::format("{} became {}", want.type().text(), got.type().text()));
   if (want == got) return {};
-  if (!is_float(want.dtype())) return unlike("its elements differ");
+  if (!is_float(want.dtype())) return unlike("its elements differ", Fault::values);
   const auto wanted = want.values<double>(), found = got.values<double>();
-  Difference result;
-  for (const double value : wanted)
-    result.magnitude = std::max(result.magnitude, std::isfinite(value) ? std::abs(value) : 0);
-  constexpr double least_magnitude = 1e-3;
-  const double share = want.dtype() == DataType::f16 ? 1e-2 : want.dtype() == DataType::f32 ? 1e-4 : 1e-9;
+  Difference result{.magnitude = magnitude_of(wanted)};
+  const double share = default_share(want.dtype());
   const double rtol = tolerance.rtol.value_or(share);
-  const double atol = tolerance.atol.value_or(share * std::max(result.magnitude, least_magnitude));
+  const double atol = tolerance.atol.value_or(std::max(share * result.magnitude, floor));
   for (std::size_t i = 0; i < wanted.size(); ++i) {
     if (wanted[i] == found[i] || (std::isnan(wanted[i]) && std::isnan(found[i]))) continue;
     if (!std::isfinite(wanted[i]) || !std::isfinite(found[i]))
-      return unlike(fmt::format("{:g} became {:g}", wanted[i], found[i]));
+      return unlike(fmt::format("{:g} became {:g}", wanted[i], found[i]), Fault::values);
     const double error = std::abs(wanted[i] - found[i]);
     result.error = std::max(result.error, error);
     result.excess = std::max(result.excess, error / (atol + rtol * std::abs(wanted[i])));
@@ -50,7 +59,26 @@ Difference difference(const Tensor& want, const Tensor& got, const Tolerance& to
   return result;
 }
 
-Difference difference(const Outputs& want, const Outputs& got, const Tolerance& tolerance) {
+}  // namespace
+
+Difference Difference::of_failure(const RuntimeFailure& failure) {
+  return unlike(std::string("it does not run: ") + failure.what(), Fault::refused);
+}
+
+void Difference::merge(Difference other) {
+  const double largest = std::max(error, other.error);
+  if (other.excess > excess) *this = std::move(other);
+  error = largest;
+}
+
+double magnitude_of(const Tensor& tensor) { return magnitude_of(tensor.values<double>()); }
+
+Difference difference(const Tensor& want, const Tensor& got, const Tolerance& tolerance) {
+  return difference(want, got, tolerance, 0);
+}
+
+Difference difference(const Outputs& want, const Outputs& got, const Tolerance& tolerance,
+                      const std::vector<double>& floors) {
   if (want.size() != got.size()) return unlike(fmt::format("{} outputs became {}", want.size(), got.size()));
   Difference worst;
   for (std::size_t i = 0; i < want.size(); ++i) {
@@ -59,7 +87,7 @@ Difference difference(const Outputs& want, const Outputs& got, const Tolerance& 
     if (wanted.size() != found.size())
       output = unlike(fmt::format("{} tensors became {}", wanted.size(), found.size()));
     for (std::size_t part = 0; part < std::min(wanted.size(), found.size()); ++part) {
-      output.merge(difference(wanted[part], found[part], tolerance));
+      output.merge(difference(wanted[part], found[part], tolerance, i < floors.size() ? floors[i] : 0));
     }
     if (!output.agrees()) output.cause = fmt::format("output '{}': {}", want[i].name, output.cause);
     worst.merge(std::move(output));

@@ -2,23 +2,35 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "runtime/runtime.h"
 
 namespace equigraph {
 
 /// A float agrees if it is within `rtol` of the wanted value plus `atol`. Unless given, `rtol` is 1e-4 for float32
-/// (1e-2 for float16, 1e-9 for float64), and `atol` is that share of the tensor's largest finite magnitude. NaNs and
-/// infinities must be in the same places. Every other type must be equal.
+/// (1e-2 for float16, 1e-9 for float64), and `atol` is that share of the tensor's `magnitude_of`. NaNs and infinities
+/// must be in the same places. Every other type must be equal.
 struct Tolerance {
   std::optional<double> rtol{}, atol{};
 };
 
+/// The largest finite magnitude of a tensor of floats, leaving out the huge values that a mask put there.
+double magnitude_of(const Tensor& tensor);
+
+/// How two results differ.
+enum class Fault : std::uint8_t {
+  values,   ///< Elements differ, by more than the tolerance.
+  form,     ///< A type, a shape or the number of outputs differs.
+  refused,  ///< One of the models does not run.
+};
+
 struct Difference {
   double error = 0;      ///< The largest absolute error.
-  double magnitude = 0;  ///< The largest finite magnitude of the tensor where that error is.
+  double magnitude = 0;  ///< The `magnitude_of` the tensor where that error is.
   double excess = 0;     ///< The largest error as a share of what is allowed; infinite if types or shapes differ.
   std::string cause{};   ///< Empty if they agree.
+  Fault fault = Fault::values;
 
   /// For a model that does not run.
   static Difference of_failure(const RuntimeFailure& failure);
@@ -30,7 +42,9 @@ struct Difference {
 
 Difference difference(const Tensor& want, const Tensor& got, const Tolerance& tolerance = {});
 
-/// Outputs are paired by position.
-Difference difference(const Outputs& want, const Outputs& got, const Tolerance& tolerance = {});
+/// Outputs are paired by position. `floors`, if given, has for each output an error that is always allowed, unless the
+/// tolerance has an `atol`.
+Difference difference(const Outputs& want, const Outputs& got, const Tolerance& tolerance = {},
+                      const std::vector<double>& floors = {});
 
 }  // namespace equigraph

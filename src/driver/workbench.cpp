@@ -3,6 +3,7 @@
 #include "support/fail.h"
 #include "target/cpu/cpu_target.h"
 #include "target/cuda/cuda_target.h"
+#include "target/provider/provider_target.h"
 #include "target/static/static_target.h"
 
 namespace equigraph {
@@ -12,7 +13,12 @@ Workbench::Workbench(const RunOptions& options, std::int64_t model_bytes) : runt
     throw InputError("the thread count and the device number cannot be negative");
   if (!(options.rtol.value_or(0) >= 0 && options.atol.value_or(0) >= 0))
     throw InputError("a tolerance cannot be negative");
-  if (options.target == "static") {
+  if (options.provider.empty() && (!options.provider_options.empty() || !options.provider_library.empty()))
+    throw InputError("--provider-option and --provider-library need --provider, to say which provider they are for");
+  if (!options.provider.empty()) {
+    if (options.target == "static") throw InputError("the static target runs nothing, and so takes no --provider");
+    target = make_provider_target(runtime, stage, options);
+  } else if (options.target == "static") {
     target = make_static_target();
   } else if (options.target == "cpu") {
     target = make_cpu_target(runtime, stage, options.threads);
@@ -22,6 +28,8 @@ Workbench::Workbench(const RunOptions& options, std::int64_t model_bytes) : runt
     try {
       target = make_cuda_target(runtime, stage, options);
       tell(options, fmt::format("Target: cuda, on {}", target->identity().device));
+    } catch (const WorkerKilled&) {
+      throw;
     } catch (const DeviceError& error) {
       target = make_cpu_target(runtime, stage, options.threads);
       tell(options, fmt::format("Target: cpu ({})", error.what()));

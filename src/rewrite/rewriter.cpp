@@ -12,6 +12,7 @@ bool is_dead(const Graph& graph, NodeId id) {
 }
 
 Rewriter::Outcome Rewriter::apply(const std::string& name, const Site& site) {
+  if (forbidden_.contains(name)) return Outcome::declined;
   const Mark start = mark();
   const std::int64_t weight_before = graph_.weight_bytes();
   const auto undo = [&](Outcome outcome) { return rollback(start), outcome; };

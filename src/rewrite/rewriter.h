@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -26,6 +27,10 @@ class Rewriter {
   /// How many bytes the weights may still grow.
   std::int64_t room() const { return weight_limit_ - graph_.weight_bytes(); }
 
+  /// From now on, edits with these names are declined.
+  void forbid(std::set<std::string> names) { forbidden_ = std::move(names); }
+  const std::set<std::string>& forbidden() const { return forbidden_; }
+
   enum class Outcome : std::uint8_t { applied, declined, too_large, inaccurate };
   /// Applies the site and removes the nodes that it leaves dead. Unless that succeeds, the graph is as it was.
   Outcome apply(const std::string& name, const Site& site);
@@ -46,6 +51,7 @@ class Rewriter {
   Graph& graph_;
   std::int64_t weight_limit_;
   std::vector<Applied> log_;
+  std::set<std::string> forbidden_;
 };
 
 /// Whether the node can go: nothing reads it, and it is not a custom operator, which may have effects of its own.

@@ -11,10 +11,20 @@
 
 #include "runtime/channel.h"
 #include "runtime/locate.h"
+#include "runtime/provider_name.h"
 #include "support/fail.h"
 #include "support/interrupt.h"
 
 namespace equigraph {
+namespace {
+
+/// Whether a process that ends by this signal did so through a fault of its own.
+bool is_crash(int signal) {
+  return signal == SIGSEGV || signal == SIGABRT || signal == SIGFPE || signal == SIGBUS || signal == SIGILL ||
+         signal == SIGTRAP;
+}
+
+}  // namespace
 
 /// The child process. It ends when this object does, or when this process does.
 class Worker {
@@ -53,7 +63,11 @@ class Worker {
     if (send_message(socket_, request)) wait_for_reply();
     auto reply = receive_message(socket_);
     if (!reply) {
-      const int status = stop();
+      const int status = reap();
+      if (WIFSIGNALED(status) && !is_crash(WTERMSIG(status))) {
+        fail<WorkerKilled>("the process that holds ONNX Runtime was ended from outside ({}), as when memory runs out",
+                           strsignal(WTERMSIG(status)));
+      }
       fail<RuntimeFailure>("ONNX Runtime crashed ({})",
                            WIFSIGNALED(status) ? strsignal(WTERMSIG(status)) : "it exited");
     }
@@ -76,11 +90,16 @@ class Worker {
     }
   }
 
-  int stop() {
-    int status = 0;
-    if (!is_alive()) return status;
-    close(std::exchange(socket_, -1));
+  void stop() {
+    if (!is_alive()) return;
     kill(process_, SIGKILL);
+    reap();
+  }
+
+  /// The child ends when its socket closes, if it has not already. Returns its status.
+  int reap() {
+    int status = 0;
+    close(std::exchange(socket_, -1));
     waitpid(process_, &status, 0);
     return status;
   }
@@ -93,8 +112,8 @@ Session::~Session() {
   if (worker_) worker_->tell({{{"do", "close"}, {"session", id_}}});
 }
 
-void Session::bind(const Feed& feed) {
-  Message request{{{"do", "bind"}, {"session", id_}, {"names", nlohmann::json::array()}}};
+void Session::bind(const Feed& feed, int slot) {
+  Message request{{{"do", "bind"}, {"session", id_}, {"slot", slot}, {"names", nlohmann::json::array()}}};
   for (const auto& [name, tensor] : feed) {
     request.header["names"].push_back(name);
     request.tensors.push_back(tensor);
@@ -102,8 +121,8 @@ void Session::bind(const Feed& feed) {
   worker_->ask(request);
 }
 
-Outputs Session::run() {
-  const Message reply = worker_->ask({{{"do", "run"}, {"session", id_}}});
+Outputs Session::run(int slot) {
+  const Message reply = worker_->ask({{{"do", "run"}, {"session", id_}, {"slot", slot}}});
   Outputs outputs;
   auto next = reply.tensors.begin();
   for (const auto& output : reply.header["outputs"]) {
@@ -113,8 +132,15 @@ Outputs Session::run() {
   return outputs;
 }
 
-Micros Session::time(int runs) {
-  return Micros(worker_->ask({{{"do", "time"}, {"session", id_}, {"runs", runs}}}).header["micros"].get<double>());
+Micros Session::time(int runs, int slot) {
+  return Micros(worker_->ask({{{"do", "time"}, {"session", id_}, {"slot", slot}, {"runs", runs}}})
+                    .header["micros"]
+                    .get<double>());
+}
+
+std::optional<int> Session::nodes_on_cpu() {
+  const int nodes = worker_->ask({{{"do", "count"}, {"session", id_}}}).header["nodes"];
+  return nodes < 0 ? std::nullopt : std::optional(nodes);
 }
 
 std::vector<KernelRun> Session::profile() {
@@ -142,14 +168,33 @@ Runtime::Runtime(fs::path library, std::int64_t model_bytes)
   start();
 }
 
+Runtime Runtime::on(Provider provider) const {
+  Runtime other = *this;
+  if (!provider.library.empty()) provider.library = fs::absolute(provider.library);
+  other.provider_ = std::move(provider);
+  other.start();
+  return other;
+}
+
+bool Runtime::has_provider(const std::string& name) const {
+  return std::ranges::count(providers_, short_provider_name(name), short_provider_name) > 0;
+}
+
 void Runtime::start() {
   worker_ = std::make_shared<Worker>();
+  Message request{{{"do", "load"}, {"library", fs::absolute(library_)}, {"memory_cap", memory_cap_}}};
+  if (provider_) {
+    request.header["provider"] = {
+        {"name", provider_->name}, {"options", provider_->options}, {"library", provider_->library}};
+  }
   try {
-    const Message reply =
-        worker_->ask({{{"do", "load"}, {"library", fs::absolute(library_)}, {"memory_cap", memory_cap_}}});
-    version_ = reply.header["version"];
-    has_cuda_provider_ = reply.header["cuda"];
+    const nlohmann::json reply = worker_->ask(request).header;
+    version_ = reply["version"];
+    providers_ = reply["providers"];
+    provider_name_ = reply.value("provider", "CPUExecutionProvider");
+    device_ = reply.value("device", "");
   } catch (const RuntimeFailure& failure) {
+    if (provider_) throw DeviceError(failure.what());
     fail<InputError>("cannot use '{}' as ONNX Runtime: {}; name a libonnxruntime.so with --ort-library",
                      library_.string(), failure.what());
   }
@@ -157,14 +202,13 @@ void Runtime::start() {
 
 Session Runtime::open(const fs::path& model, const SessionOptions& options) {
   if (!worker_->is_alive()) start();
-  Message request{{{"do", "open"},
-                   {"model", model},
-                   {"level", options.level},
-                   {"threads", options.threads},
-                   {"save", options.save_optimized},
-                   {"profile", options.profile_prefix},
-                   {"config", options.config}}};
-  if (options.cuda) request.header["cuda"] = *options.cuda;
+  const Message request{{{"do", "open"},
+                         {"model", model},
+                         {"level", options.level},
+                         {"threads", options.threads},
+                         {"save", options.save_optimized},
+                         {"profile", options.profile_prefix},
+                         {"config", options.config}}};
   return {worker_, worker_->ask(request).header["session"]};
 }
 

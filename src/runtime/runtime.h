@@ -20,6 +20,19 @@ class RuntimeFailure : public DeviceError {
   using DeviceError::DeviceError;
 };
 
+/// Something outside ended the child process, such as a shortage of memory. This says nothing about the model.
+class WorkerKilled : public DeviceError {
+ public:
+  using DeviceError::DeviceError;
+};
+
+/// An execution provider, as the user names and configures it.
+struct Provider {
+  std::string name;  ///< Like `cuda` or `OpenVINOExecutionProvider`, in any case.
+  std::map<std::string, std::string> options{};
+  fs::path library{};  ///< For a plug-in.
+};
+
 /// How much of the runtime's own optimizer is on.
 enum class Level : std::uint8_t { none, extended, all };
 
@@ -29,8 +42,6 @@ struct SessionOptions {
   fs::path save_optimized{};                    ///< Where to write the graph that the runtime will run.
   fs::path profile_prefix{};                    ///< Turns the profiler on.
   std::map<std::string, std::string> config{};  ///< The runtime's session configuration entries.
-  /// If set, the session runs on the CUDA provider, with these provider options.
-  std::optional<std::map<std::string, std::string>> cuda{};
 };
 
 /// One output of a model: a tensor, or the tensors inside a sequence, map or optional, in order.
@@ -57,12 +68,15 @@ class Session {
   Session& operator=(Session&&) = delete;
   ~Session();
 
-  /// Sets the inputs of later runs.
-  void bind(const Feed& feed);
-  Outputs run();
+  /// Sets the inputs of later runs. A session holds several feeds, each in a slot. On a provider they are copied to the
+  /// device once, here.
+  void bind(const Feed& feed, int slot = 0);
+  Outputs run(int slot = 0);
   Outputs run(const Feed& feed) { return bind(feed), run(); }
-  /// The mean time of `runs` runs in a row.
-  Micros time(int runs);
+  /// The mean time of `runs` runs in a row. On a provider, the outputs stay on the device.
+  Micros time(int runs, int slot = 0);
+  /// How many nodes the provider left to the CPU. Nothing without a provider, or if the runtime is too old to say.
+  std::optional<int> nodes_on_cpu();
   /// Every kernel run so far, in order. Ends profiling.
   std::vector<KernelRun> profile();
 
@@ -77,8 +91,16 @@ class Runtime {
   /// An empty `library` is the default one. Throws `InputError` if the file is not ONNX Runtime.
   explicit Runtime(fs::path library = {}, std::int64_t model_bytes = 0);
 
+  /// The same library in a process of its own, whose sessions run on `provider`. That process has no memory cap,
+  /// because device drivers map more than any cap allows. Throws `DeviceError` if the provider does not load.
+  Runtime on(Provider provider) const;
+
   const std::string& version() const { return version_; }
-  bool has_cuda_provider() const { return has_cuda_provider_; }
+  /// Whether the library was built with this provider, which may still fail to load.
+  bool has_provider(const std::string& name) const;
+  /// The full name of the provider that sessions run on, and what it says of its device, which may be nothing.
+  const std::string& provider_name() const { return provider_name_; }
+  const std::string& device() const { return device_; }
   Session open(const fs::path& model, const SessionOptions& options = {});
 
  private:
@@ -86,9 +108,10 @@ class Runtime {
 
   fs::path library_;
   std::int64_t memory_cap_;
+  std::optional<Provider> provider_;
   std::shared_ptr<Worker> worker_;
-  std::string version_;
-  bool has_cuda_provider_ = false;
+  std::string version_, provider_name_, device_;
+  std::vector<std::string> providers_;
 };
 
 }  // namespace equigraph

@@ -7,6 +7,7 @@
 
 #include "rewrite/rewriter.h"
 #include "search/pricer.h"
+#include "target/fingerprint.h"
 
 namespace equigraph {
 
@@ -27,8 +28,5 @@ struct Windows {
 };
 /// For the edits since `start`, which it takes back.
 Windows windows_since(Rewriter& rewriter, const Rewriter::Mark& start);
-
-/// Equal for windows that differ only in names and in the values of weights.
-std::uint64_t fingerprint(const Graph& window);
 
 }  // namespace equigraph

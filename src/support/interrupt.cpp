@@ -25,7 +25,8 @@ void check_interrupt() {
 }
 
 InterruptWatch::InterruptWatch(std::function<bool()> should_stop)
-    : should_stop_(std::move(should_stop)), outer_(std::exchange(watched, &should_stop_)) {}
+    : should_stop_([this, own = std::move(should_stop)] { return own() || (outer_ && (*outer_)()); }),
+      outer_(std::exchange(watched, &should_stop_)) {}
 
 InterruptWatch::~InterruptWatch() { watched = outer_; }
 

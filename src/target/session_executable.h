@@ -4,16 +4,30 @@
 
 namespace equigraph {
 
-/// A model that ONNX Runtime runs.
+/// A model that ONNX Runtime runs, on the feed in one slot of its session.
 class SessionExecutable : public Executable {
  public:
-  SessionExecutable(Session session, const Feed& feed) : session_(std::move(session)) { session_.bind(feed); }
+  SessionExecutable(std::shared_ptr<Session> session, const Feed& feed, int slot = 0)
+      : session_(std::move(session)), slot_(slot) {
+    session_->bind(feed, slot_);
+  }
 
-  Outputs run() override { return session_.run(); }
-  Micros time(int runs) override { return session_.time(runs); }
+  /// One for each feed.
+  static std::vector<std::unique_ptr<Executable>> for_each(const std::shared_ptr<Session>& session,
+                                                           std::span<const Feed> feeds) {
+    std::vector<std::unique_ptr<Executable>> loaded;
+    for (const Feed& feed : feeds)
+      loaded.push_back(std::make_unique<SessionExecutable>(session, feed, static_cast<int>(loaded.size())));
+    return loaded;
+  }
+
+  Outputs run() override { return session_->run(slot_); }
+  Micros time(int runs) override { return session_->time(runs, slot_); }
+  std::optional<int> nodes_on_cpu() override { return session_->nodes_on_cpu(); }
 
  private:
-  Session session_;
+  std::shared_ptr<Session> session_;
+  int slot_;
 };
 
 }  // namespace equigraph

@@ -31,7 +31,7 @@ struct Profile {
 
 /// What a kernel's time depends on beside its signature: the cache's key, and what a report says of the measurement.
 struct TargetIdentity {
-  std::string name;         ///< `cuda`, `cpu` or `static`.
+  std::string name;         ///< `cuda`, `cpu`, `provider` or `static`.
   std::string device{};     ///< Like `NVIDIA H100 80GB HBM3`.
   std::string libraries{};  ///< Like `ONNX Runtime 1.26.0`.
   std::string settings{};   ///< Threads and precision, like `1 thread`.
@@ -47,8 +47,12 @@ class Executable {
  public:
   virtual ~Executable() = default;
   virtual Outputs run() = 0;
+  /// The outputs in the precision that is timed, where `run` answers in a higher one.
+  virtual Outputs run_as_deployed() { return run(); }
   /// The mean time of `runs` runs in a row.
   virtual Micros time(int runs) = 0;
+  /// How many nodes a provider left to the CPU, if that is known.
+  virtual std::optional<int> nodes_on_cpu() { return std::nullopt; }
 };
 
 /// Everything about a device. Graphs are lowered and timed at their sample sizes, with any weights.
@@ -71,6 +75,21 @@ class Target {
 
   /// Loads a model's file afresh, as the user would deploy it. Throws `CannotRun`.
   virtual std::unique_ptr<Executable> load(const fs::path& model, const Feed& feed) = 0;
+
+  /// The same for several feeds, which share one load where the target allows it.
+  virtual std::vector<std::unique_ptr<Executable>> load_for_each(const fs::path& model, std::span<const Feed> feeds) {
+    std::vector<std::unique_ptr<Executable>> loaded;
+    for (const Feed& feed : feeds) loaded.push_back(load(model, feed));
+    return loaded;
+  }
+
+  /// Whether loaded models answer by other kernels than those of the CPU provider, and so need a check of their own.
+  virtual bool has_own_kernels() const { return false; }
+  /// Whether the target keeps images in a layout of its own between convolutions. A window that is cut between two
+  /// then gets a cheap convolution at that edge, or it would pay for a conversion that the model does not make.
+  virtual bool keeps_layout_between_convolutions() const { return true; }
+  /// Whether a load takes so long, as when an engine is built, that only a few models can be tried.
+  virtual bool loads_slowly() const { return false; }
 
   /// Called once with the original, before the search. A target that runs graphs by its own means checks here that it
   /// gets the runtime's answers, and throws `DeviceError` naming the first node where it does not. Returns what the

@@ -22,14 +22,6 @@ bool is_enough(std::size_t rounds, Seconds elapsed, const std::vector<Micros>& f
                                                                                   : 24);
 }
 
-std::string processor_name() {
-  std::ifstream info("/proc/cpuinfo");
-  for (std::string line; std::getline(info, line);) {
-    if (line.starts_with("model name")) return line.substr(line.find(": ") + 2);
-  }
-  return "an unnamed processor";
-}
-
 /// The runtime names a node that it rewrote after the node or value that it came from, with a suffix.
 std::string origin_of(std::string name, const Graph& graph) {
   while (!name.empty() && !graph.find(name))
@@ -86,9 +78,7 @@ class CpuTarget : public Target {
       : runtime_(runtime),
         stage_(stage),
         threads_(threads),
-        identity_{"cpu", processor_name(), "ONNX Runtime " + runtime.version(),
-                  threads == 0 ? fmt::format("default threads on {} processors", std::thread::hardware_concurrency())
-                               : fmt::format("{} thread{}", threads, threads == 1 ? "" : "s"),
+        identity_{"cpu", processor_name(), "ONNX Runtime " + runtime.version(), threads_text(threads),
                   "ONNX Runtime's CPU provider"} {}
 
   const TargetIdentity& identity() const override { return identity_; }
@@ -130,7 +120,12 @@ class CpuTarget : public Target {
   }
 
   std::unique_ptr<Executable> load(const fs::path& model, const Feed& feed) override {
-    return std::make_unique<SessionExecutable>(runtime_.open(model, {.level = Level::all, .threads = threads_}), feed);
+    return std::move(load_for_each(model, {&feed, 1})[0]);
+  }
+
+  std::vector<std::unique_ptr<Executable>> load_for_each(const fs::path& model, std::span<const Feed> feeds) override {
+    return SessionExecutable::for_each(
+        std::make_shared<Session>(runtime_.open(model, {.level = Level::all, .threads = threads_})), feeds);
   }
 
  private:
@@ -164,6 +159,19 @@ class CpuTarget : public Target {
 };
 
 }  // namespace
+
+std::string processor_name() {
+  std::ifstream info("/proc/cpuinfo");
+  for (std::string line; std::getline(info, line);) {
+    if (line.starts_with("model name")) return line.substr(line.find(": ") + 2);
+  }
+  return "an unnamed processor";
+}
+
+std::string threads_text(int threads) {
+  return threads == 0 ? fmt::format("default threads on {} processors", std::thread::hardware_concurrency())
+                      : fmt::format("{} thread{}", threads, threads == 1 ? "" : "s");
+}
 
 std::unique_ptr<Target> make_cpu_target(Runtime& runtime, Stage& stage, int threads) {
   return std::make_unique<CpuTarget>(runtime, stage, threads);

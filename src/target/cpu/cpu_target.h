@@ -11,4 +11,9 @@ namespace equigraph {
 /// included, timed in context by the runtime's profiler. `runtime` and `stage` must outlive it.
 std::unique_ptr<Target> make_cpu_target(Runtime& runtime, Stage& stage, int threads);
 
+/// Like `AMD EPYC`.
+std::string processor_name();
+/// Like `1 thread`.
+std::string threads_text(int threads);
+
 }  // namespace equigraph

@@ -5,6 +5,7 @@
 #include "target/cuda/image.h"
 #include "target/cuda/kernel_timer.h"
 #include "target/cuda/lower.h"
+#include "target/provider/provider_target.h"
 
 namespace equigraph {
 namespace cuda {
@@ -20,6 +21,7 @@ class PlannedModel : public Executable {
       : device_(device), plan_(std::move(plan)), feed_(std::move(feed)), deployed_(device, plan_, feed_, mode) {}
 
   Outputs run() override { return LoadedPlan(device_, plan_, feed_, {}).run(); }
+  Outputs run_as_deployed() override { return deployed_.run(); }
   Micros time(int runs) override { return deployed_.latency(runs); }
 
  private:
@@ -29,47 +31,36 @@ class PlannedModel : public Executable {
   LoadedPlan deployed_;
 };
 
-/// The same on ONNX Runtime's CUDA provider.
-class ProvidedModel : public Executable {
- public:
-  ProvidedModel(Runtime& runtime, fs::path file, Feed feed, const RunOptions& options)
-      : runtime_(runtime),
-        file_(std::move(file)),
-        feed_(std::move(feed)),
-        options_(options),
-        session_(open(options.tf32)) {
-    session_.time(1);  // The provider plans its convolutions in the first run.
-  }
-
-  Outputs run() override { return options_.tf32 ? open(false).run() : session_.run(); }
-  Micros time(int runs) override { return session_.time(runs); }
-
- private:
-  Session open(bool tf32) {
-    const std::map<std::string, std::string> provider{{"device_id", std::to_string(options_.device)},
-                                                      {"use_tf32", tf32 ? "1" : "0"}};
-    Session session = runtime_.open(file_, {.level = Level::all, .threads = options_.threads, .cuda = provider});
-    session.bind(feed_);
-    return session;
-  }
-
-  Runtime& runtime_;
-  fs::path file_;
-  Feed feed_;
-  const RunOptions& options_;
-  Session session_;
-};
+/// ONNX Runtime's CUDA provider, or null, with a line to the user that says why.
+std::unique_ptr<Target> cuda_provider(Runtime& runtime, Stage& stage, RunOptions options) {
+  std::string obstacle = "this ONNX Runtime is built without it; name that of onnxruntime-gpu with --ort-library";
+  if (runtime.has_provider("cuda")) try {
+      options.provider = "cuda";
+      return make_provider_target(runtime, stage, options);
+    } catch (const WorkerKilled&) {
+      throw;
+    } catch (const DeviceError& error) {
+      obstacle = error.what();
+    }
+  if (options.progress)
+    options.progress("Whole models run on Equigraph's executor, and not on the CUDA provider: " + obstacle);
+  return nullptr;
+}
 
 class CudaTarget : public Target {
  public:
   CudaTarget(Runtime& runtime, Stage& stage, const RunOptions& options, std::unique_ptr<Device> device)
-      : runtime_(runtime), stage_(stage), options_(options), device_(std::move(device)) {
+      : runtime_(runtime),
+        stage_(stage),
+        options_(options),
+        device_(std::move(device)),
+        provider_(cuda_provider(runtime, stage, options)) {
     identity_ = {
         "cuda", device_->name(),
         fmt::format("{}, ONNX Runtime {}, Equigraph kernels {}", device_->libraries(), runtime.version(),
                     kernel_revision),
         fmt::format("TF32 {}, {}", options.tf32 ? "on" : "off", options.cuda_graph ? "CUDA graph" : "eager launches"),
-        uses_provider() ? "ONNX Runtime's CUDA provider" : "Equigraph's CUDA executor"};
+        provider_ ? provider_->identity().executor : "Equigraph's CUDA executor"};
   }
 
   const TargetIdentity& identity() const override { return identity_; }
@@ -93,10 +84,13 @@ class CudaTarget : public Target {
   }
 
   std::unique_ptr<Executable> load(const fs::path& model, const Feed& feed) override {
-    if (uses_provider()) return std::make_unique<ProvidedModel>(runtime_, model, feed, options_);
+    if (provider_) return provider_->load(model, feed);
     Plan planned = make_plan(lower_for_cuda(runtime_, stage_, model).graph, import_for(model, feed).graph);
     return std::make_unique<PlannedModel>(*device_, std::move(planned), feed, mode());
   }
+
+  bool has_own_kernels() const override { return true; }
+  bool keeps_layout_between_convolutions() const override { return false; }
 
   std::vector<std::string> admit(const fs::path& model, const Feed& feed) override {
     return audit(*device_, runtime_, stage_, model, feed, {options_.rtol, options_.atol});
@@ -104,8 +98,6 @@ class CudaTarget : public Target {
 
  private:
   Mode mode() const { return {.tuned = true, .tf32 = options_.tf32, .cuda_graph = options_.cuda_graph}; }
-  /// The provider captures a CUDA graph only on inputs that are bound to GPU memory, which the worker does not do.
-  bool uses_provider() const { return runtime_.has_cuda_provider() && !options_.cuda_graph; }
 
   Plan plan(const Model& model) {
     return make_plan(lower_for_cuda(runtime_, stage_, *stage_.write(model, Weights::placeholder)).graph, model.graph);
@@ -115,6 +107,7 @@ class CudaTarget : public Target {
   Stage& stage_;
   RunOptions options_;
   std::unique_ptr<Device> device_;
+  std::unique_ptr<Target> provider_;  ///< Null where it does not load.
   TargetIdentity identity_;
 };
 
