@@ -1,0 +1,67 @@
+"""Plans that release 0.1 saved on the static target still replay.
+
+A plan names rules, variants and tensors of the cleaned graph, so a new clean-up or a newly known operator can break it.
+"""
+
+import json
+import lzma
+from collections import Counter
+
+import classics
+import numpy as np
+import onnx
+import pytest
+import reported_models
+import tricky_models
+import tricky_operators
+import tricky_scopes
+from conftest import ROOT
+from onnx import numpy_helper
+
+RELEASED = ROOT / "tests" / "released" / "0.1"
+CORPORA = (reported_models, tricky_models, tricky_operators, tricky_scopes)
+CASES = {case.build.__name__: case for corpus in CORPORA for case in corpus.case.cases}
+
+
+def plans(folder):
+    return pytest.mark.parametrize("plan", sorted((RELEASED / folder).glob("*.json")), ids=lambda path: path.stem)
+
+
+def with_drawn_weights(skeleton):
+    """The zoo's graphs are stored without their weights. Each has its mean, its spread and its least value instead."""
+    model = onnx.load_from_string(lzma.decompress(skeleton.read_bytes()))
+    rng = np.random.default_rng(0)
+    for tensor in model.graph.initializer:
+        if tensor.doc_string == "drawn":
+            mean, spread, least = tensor.float_data
+            values = np.maximum(mean + spread * rng.standard_normal(tuple(tensor.dims), np.float32), least)
+            tensor.CopyFrom(numpy_helper.from_array(values, tensor.name))
+    return model
+
+
+def assert_replays(equigraph, model, plan):
+    options = ("--target", "static", "--threads", 1, "--no-report", "--json", "report.json")
+    equigraph("optimize", model, "out.onnx", *options, "--plan", plan)
+    report = json.loads((model.parent / "report.json").read_text())
+    applied = Counter({each["rule"]: each["sites"] for each in report["rewrites"]})
+    assert applied >= Counter(step["rule"] for step in json.loads(plan.read_text())["steps"])
+
+
+@plans("small")
+def test_the_plan_of_a_small_model_replays(equigraph, tmp_path, plan):
+    CASES[plan.stem].write(tmp_path)
+    assert_replays(equigraph, tmp_path / f"{plan.stem}.onnx", plan)
+
+
+@pytest.mark.slow
+@plans("classics")
+def test_the_plan_of_a_classic_replays(equigraph, tmp_path, plan):
+    onnx.save(classics.classic(plan.stem), tmp_path / "model.onnx")
+    assert_replays(equigraph, tmp_path / "model.onnx", plan)
+
+
+@pytest.mark.slow
+@plans("zoo")
+def test_the_plan_of_a_zoo_model_replays(equigraph, tmp_path, plan):
+    onnx.save(with_drawn_weights(plan.with_suffix(".onnx.xz")), tmp_path / "model.onnx")
+    assert_replays(equigraph, tmp_path / "model.onnx", plan)
