@@ -20,11 +20,16 @@ struct ExportOptions {
   std::function<std::optional<ExternalPlace>(const Constant&)> place{};
   /// Names each node after its first output, so that a profile leads back to it.
   bool name_nodes_by_output = false;
+  /// Gives each random operator that has none a seed, from its result's name. Two models then draw the same noise.
+  bool seed_random_operators = false;
 };
 
 /// Writes the model in its own opset and IR version, with its interface and metadata as they came. Derived weights are
 /// computed here. Throws `InputError` if the file cannot be written.
 void export_onnx(const Model& model, const fs::path& file, const ExportOptions& options = {});
+
+/// Whether the node draws random numbers.
+bool is_random(const Node& node);
 
 /// Whether the model came with external data, or is too large to do without.
 bool needs_external_data(const Model& model);

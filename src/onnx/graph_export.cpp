@@ -8,6 +8,7 @@
 #include "onnx/reader.h"
 #include "ops/numeric.h"
 #include "ops/spelling.h"
+#include "support/hash.h"
 #include "support/interrupt.h"
 
 namespace equigraph {
@@ -180,7 +181,9 @@ class GraphExporter {
 
   void write_node(NodeId id) {
     const Node& node = graph_[id];
-    const Spelling spelling = node.op ? spell(graph_.call(id), graph_.opset()) : Spelling{node.attributes, {}};
+    Spelling spelling = node.op ? spell(graph_.call(id), graph_.opset()) : Spelling{node.attributes, {}};
+    if (options_.seed_random_operators && is_random(node))
+      spelling.attributes.emplace("seed", static_cast<float>(Hash().add(graph_[node.output()].name).value() >> 40));
     const std::string first_output = node.outputs.empty() ? "" : name_of(node.outputs[0]);
     std::vector<std::string> inputs;
     inputs.reserve(node.inputs.size());

@@ -37,7 +37,7 @@ StagedModel Stage::write(const Model& model, Weights weights) {
     if (weights == Weights::real || !may_be_noise(weight.type)) return data(weight);
     return ExternalPlace{noise_name, std::exchange(used, used + (weight.type.bytes() + page - 1) / page * page)};
   };
-  export_onnx(model, *file, {.place = place, .name_nodes_by_output = true});
+  export_onnx(model, *file, {.place = place, .name_nodes_by_output = true, .seed_random_operators = true});
   grow_noise(used);
   return file;
 }

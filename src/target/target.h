@@ -73,6 +73,11 @@ class Target {
   /// Both of the above, from a target that has to run a graph to lower it. Throws `CannotRun`.
   virtual std::optional<Profile> profile(std::span<const Model* const> /*models*/) { return std::nullopt; }
 
+  /// The same for whole models, on real inputs. Nothing if the target has no use for those.
+  virtual std::optional<Profile> profile_on(std::span<const Model* const> /*models*/, const Feed& /*feed*/) {
+    return std::nullopt;
+  }
+
   /// Loads a model's file afresh, as the user would deploy it. Throws `CannotRun`.
   virtual std::unique_ptr<Executable> load(const fs::path& model, const Feed& feed) = 0;
 
