@@ -1,11 +1,8 @@
 #pragma once
 
-#include "ir/graph.h"
+#include "workload/values.h"
 
 namespace equigraph {
-
-/// How many different feeds `draw_feed` has.
-inline constexpr int feed_variants = 4;
 
 /// Seeded inputs for a graph. Inputs with a default, and those that are not tensors of known rank, are left out.
 ///

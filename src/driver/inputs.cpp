@@ -2,97 +2,178 @@
 
 #include <fmt/ranges.h>
 
+#include <algorithm>
 #include <charconv>
+#include <set>
 #include <sstream>
 
 #include "check/feed.h"
-#include "driver/npy.h"
 #include "driver/workbench.h"
 #include "onnx/import.h"
 #include "support/fail.h"
+#include "workload/finder.h"
+#include "workload/sources.h"
 
 namespace equigraph {
 namespace {
 
-/// An ONNX test-data folder numbers the inputs that have no default.
-void read_folder(const fs::path& folder, const Graph& graph, Feed& feed) {
-  const fs::path data = fs::is_directory(folder / "test_data_set_0") ? folder / "test_data_set_0" : folder;
-  if (!fs::exists(data / "input_0.pb"))
-    fail<InputError>("'{}' is not an ONNX test-data folder: it has no input_0.pb", folder.string());
-  int number = 0;
-  for (const Port& port : graph.inputs()) {
-    if (port.fallback) continue;
-    const fs::path file = data / fmt::format("input_{}.pb", number++);
-    if (graph[port.value].type.dtype == DataType::unknown)
-      fail<InputError>("the input '{}' is not a tensor, and so cannot be given; leave out --inputs", port.name);
-    feed[port.name] = import_tensor(file);
-  }
+InputShapes shapes_of(const Feed& feed) {
+  InputShapes shapes;
+  for (const auto& [name, tensor] : feed) shapes[name] = tensor.dims();
+  return shapes;
 }
 
-void require_fit(const std::string& name, const Tensor& tensor, const Graph& graph) {
-  const auto port = std::ranges::find(graph.inputs(), name, &Port::name);
-  if (port == graph.inputs().end())
-    fail<InputError>("an array is given for '{}', which is not an input of the model", name);
-  const Type& type = graph[port->value].type;
-  const auto fits = [](const Dim& dim, std::int64_t size) { return !dim.is_static() || dim == size; };
-  if (type.dtype != tensor.dtype() || (type.has_shape && !std::ranges::equal(type.shape, tensor.dims(), fits))) {
-    fail<InputError>("the input '{}' is {}, but the array given for it is {}", name, type.text(), tensor.type().text());
-  }
+/// Like `batch=1,sequence=128`.
+std::string spelled(const Sizes& sizes) {
+  std::vector<std::string> entries;
+  for (const auto& [name, size] : sizes) entries.push_back(fmt::format("{}={}", name, size));
+  return fmt::to_string(fmt::join(entries, ","));
 }
 
-Feed given_inputs(const Graph& graph, const RunOptions& options) {
-  Feed feed;
-  for (const std::string& source : options.inputs) {
-    // A name may hold colons, as TensorFlow's do.
-    const std::size_t colon = source.rfind(':');
-    if (fs::is_directory(source)) {
-      read_folder(source, graph, feed);
-    } else if (colon != std::string::npos) {
-      feed[source.substr(0, colon)] = read_npy(source.substr(colon + 1));
-    } else {
-      fail<InputError>("'{}' is neither a folder nor of the form NAME:FILE.npy", source);
+WorkloadRequest request_for_shapes(const InputShapes& shapes, const Graph& graph) {
+  std::vector<std::string> entries;
+  for (const auto& [name, dims] : shapes) {
+    const Type& type = graph[input_named(graph, name, "a shape").value].type;
+    if (type.dtype == DataType::unknown || !has_room_for(type, dims))
+      fail<InputError>("the shape [{}] contradicts the input '{}', which is {}", fmt::join(dims, ","), name,
+                       type.text());
+    entries.push_back(fmt::format("{}:{}", name, fmt::join(dims, "x")));
+  }
+  return {fmt::to_string(fmt::join(entries, " ")), {shapes}};
+}
+
+WorkloadRequest request_for_axes(const Sizes& sizes, const InputAxes& axes) {
+  std::set<std::string> names;
+  for (const InputAxis& axis : axes.all()) names.insert(axis.name);
+  names.erase("");
+  for (const auto& [name, size] : sizes) {
+    if (size < 0) fail<InputError>("the size of the axis '{}' cannot be negative", name);
+    if (axes.knows(name)) continue;
+    fail<InputError>("no input has a dynamic axis named '{}'; {}", name,
+                     names.empty() ? "none has a name, so use --input-shapes"
+                                   : fmt::format("their names are '{}'", fmt::join(names, "', '")));
+  }
+  return {spelled(sizes), {.axes = sizes}};
+}
+
+/// Whether real inputs have the sizes that were asked for, as far as they go.
+bool agrees(const Feed& feed, const SizeChoice& sizes, const InputAxes& axes) {
+  const auto keeps_shape = [&](const auto& shape) {
+    return !feed.contains(shape.first) || feed.at(shape.first).dims() == shape.second;
+  };
+  const auto keeps_axis = [&](const InputAxis& axis) {
+    return !feed.contains(axis.input) || !sizes.axes.contains(axis.name) ||
+           feed.at(axis.input).dims()[axis.index] == sizes.axes.at(axis.name);
+  };
+  return std::ranges::all_of(sizes.shapes, keeps_shape) && std::ranges::all_of(axes.all(), keeps_axis);
+}
+
+/// What the user asked for. Sizes complete the real inputs that they agree with, and else are a workload of their own.
+std::vector<WorkloadRequest> users_requests(const Graph& graph, const InputAxes& axes, const RunOptions& options) {
+  std::vector<WorkloadRequest> sized, requests;
+  if (!options.input_shapes.empty()) sized.push_back(request_for_shapes(options.input_shapes, graph));
+  for (const InputShapes& shapes : options.more_input_shapes) sized.push_back(request_for_shapes(shapes, graph));
+  for (const Sizes& sizes : options.axes) sized.push_back(request_for_axes(sizes, axes));
+  std::set<const WorkloadRequest*> used;
+  for (const Workload& real : read_workloads(options.inputs, graph)) {
+    const std::size_t before = requests.size();
+    for (const WorkloadRequest& each : sized) {
+      if (!agrees(real.feed, each.sizes, axes)) continue;
+      used.insert(&each);
+      requests.push_back({real.name + " at " + each.name, each.sizes, real.feed});
+      requests.back().sizes.shapes.merge(shapes_of(real.feed));
     }
+    if (requests.size() == before) requests.push_back({real.name, {shapes_of(real.feed)}, real.feed});
   }
-  for (const auto& [name, tensor] : feed) require_fit(name, tensor, graph);
-  return feed;
+  std::ranges::copy_if(sized, std::back_inserter(requests), [&](const auto& each) { return !used.contains(&each); });
+  for (WorkloadRequest& request : requests) {  // Several new tokens are a prefill, unless the user says otherwise.
+    if (axes.pinned(request.sizes, AxisRole::sequence) > 1) request.sizes.roles[AxisRole::past] = 0;
+    request.sizes.roles[AxisRole::sequence] = 1;
+    if (!axes.has(AxisRole::past)) request.sizes.roles.clear();
+  }
+  return requests;
+}
+
+/// Tells the user the shapes that were chosen for them. Returns whether there were any.
+bool tell_choice(const Workload& workload, const WorkloadRequest& request, const InputAxes& axes,
+                 const RunOptions& options) {
+  constexpr std::size_t most_listed = 4;
+  std::vector<std::string> inputs, entries;
+  for (const InputAxis& axis : axes.all()) {
+    if (request.sizes.shapes.contains(axis.input) || (!inputs.empty() && inputs.back() == axis.input)) continue;
+    inputs.push_back(axis.input);
+    if (inputs.size() <= most_listed && workload.feed.contains(axis.input))
+      entries.push_back(fmt::format("{} [{}]", axis.input, fmt::join(workload.feed.at(axis.input).dims(), ",")));
+  }
+  if (inputs.size() > most_listed) entries.push_back(fmt::format("and {} more", inputs.size() - most_listed));
+  if (!entries.empty()) tell(options, fmt::format("Workload '{}': {}", workload.name, fmt::join(entries, ", ")));
+  return !entries.empty();
+}
+
+/// The flags that change the default workloads, with the first of them as the example.
+std::string advice(const Feed& feed, const InputAxes& axes) {
+  Sizes named;
+  for (const InputAxis& axis : axes.all()) {
+    if (axis.required || axis.role == AxisRole::total || !feed.contains(axis.input)) continue;
+    const Ints& dims = feed.at(axis.input).dims();
+    if (axis.name.empty()) return fmt::format("--input-shapes {}:{}", axis.input, fmt::join(dims, ","));
+    if (axis.name.find_first_of(" +*,(") == std::string::npos) named.emplace(axis.name, dims[axis.index]);
+  }
+  return named.empty() ? "--input-shapes" : "--axes " + spelled(named);
 }
 
 }  // namespace
 
 Model load_model(const fs::path& file, const RunOptions& options, std::optional<int> opset) {
   ImportOptions import{.input_shapes = options.input_shapes, .opset = opset};
+  if (!options.axes.empty()) import.axes = options.axes.front();
   Model model = import_onnx(file, import);
-  for (const auto& [name, tensor] : given_inputs(model.graph, options)) {
-    if (!is_static(model.graph[*model.graph.find(name)].type.shape)) import.input_shapes[name] = tensor.dims();
+  const Workloads real = read_workloads(options.inputs, model.graph);
+  for (const auto& [name, dims] : real.empty() ? InputShapes{} : shapes_of(real.front().feed)) {
+    if (!is_static(model.graph[*model.graph.find(name)].type.shape)) import.input_shapes[name] = dims;
   }
   if (import.input_shapes != options.input_shapes) model = import_onnx(file, import);
-  for (const Port& port : model.graph.inputs()) {
-    const Shape& shape = model.graph[port.value].type.shape;
-    if (!is_static(shape) && !import.input_shapes.contains(port.name)) {
-      tell(options, fmt::format("The input '{}' is dynamic; taking it as [{}]. Choose with --input-shapes.", port.name,
-                                fmt::join(sample_sizes(shape).value(), ",")));
-    }
-  }
   return model;
 }
 
 std::vector<Feed> feeds_for(const Graph& graph, const RunOptions& options) {
-  std::vector<Feed> feeds{given_inputs(graph, options)};
+  const Workloads real = read_workloads(options.inputs, graph);
+  std::vector<Feed> feeds{real.empty() ? Feed{} : real.front().feed};
   feeds[0].merge(draw_feed(graph));
   for (int variant = 1; variant < feed_variants && options.inputs.empty(); ++variant)
     feeds.push_back(draw_feed(graph, variant));
   return feeds;
 }
 
-Workloads workloads_for(const fs::path& /*file*/, const Graph& graph, const RunOptions& options, Runtime& /*runtime*/) {
+Workloads workloads_for(const fs::path& file, const Graph& graph, const RunOptions& options, Runtime& runtime) {
+  const InputAxes axes(graph);
+  WorkloadFinder finder(file, graph, axes, runtime, options.threads);
+  const std::vector<WorkloadRequest> asked = users_requests(graph, axes, options);
+  const std::vector<WorkloadRequest> requests = asked.empty() ? finder.default_requests() : asked;
   Workloads workloads;
-  for (Feed& feed : feeds_for(graph, options)) workloads.push_back({"default", std::move(feed), workloads.empty()});
+  bool has_chosen = false;
+  for (const WorkloadRequest& request : requests) {
+    // What the user asked for stays even if it does not run, so that they are told why.
+    const std::optional<Workload> found = finder.find(request);
+    if (!found && asked.empty()) continue;
+    workloads.push_back(found ? *found : finder.guess(request));
+    has_chosen |= tell_choice(workloads.back(), request, axes, options);
+  }
+  if (workloads.empty()) {
+    workloads.push_back(finder.guess(requests.front()));
+    has_chosen = tell_choice(workloads.back(), requests.front(), axes, options);
+  }
+  if (has_chosen && asked.empty()) {
+    tell(options, fmt::format("The inputs are dynamic. Choose their sizes with {}, or give real ones with --inputs.",
+                              advice(workloads.front().feed, axes)));
+  }
+  if (options.inputs.empty()) std::ranges::move(finder.variants(), std::back_inserter(workloads));
   return workloads;
 }
 
 std::vector<fs::path> files_read(const fs::path& model, const RunOptions& options) {
   std::vector<fs::path> files = summarize_onnx(model).data_files;
-  for (const std::string& source : options.inputs) files.emplace_back(source.substr(source.rfind(':') + 1));
+  for (const std::string& source : options.inputs) files.push_back(path_of_source(source));
   files.push_back(options.ort_library);
   return files;
 }

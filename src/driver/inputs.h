@@ -9,8 +9,8 @@
 
 namespace equigraph {
 
-/// Imports a model with the sample sizes that the user gave, by `input_shapes` or by real `inputs`, and tells them the
-/// sizes that were chosen for them. With an `opset`, it is converted to that.
+/// Imports a model with the sample sizes that the user gave, by `input_shapes`, `axes` or real `inputs`. With an
+/// `opset`, it is converted to that.
 Model load_model(const fs::path& file, const RunOptions& options, std::optional<int> opset = {});
 
 /// The inputs to run a model on. The first is the one to time. If the user gave real inputs, it is the only one, with

@@ -16,42 +16,52 @@ namespace {
 
 constexpr std::int64_t default_batch = 1, default_length = 128;
 
+/// Empty where the file gives none, or only a placeholder.
+std::string axis_name(const onnx::ValueInfoProto& input, int axis) {
+  const std::string& name = input.type().tensor_type().shape().dim(axis).dim_param();
+  return name.starts_with('?') || name == "None" || name == "*" || name == "-1" ? "" : name;
+}
+
 /// Gives the main graph's inputs their types, with a sample size for each dynamic extent.
 class InputTyper {
  public:
-  InputTyper(const onnx::GraphProto& graph, const std::map<std::string, Ints>& shapes) : shapes_(shapes) {
-    for (const auto& [name, sample] : shapes) {
+  InputTyper(const onnx::GraphProto& graph, const ImportOptions& options)
+      : shapes_(options.input_shapes), samples_(options.axes) {
+    for (const auto& [name, sample] : shapes_) {
       const auto input = std::ranges::find(graph.input(), name, [](const auto& each) { return each.name(); });
       if (input == graph.input().end())
         fail<InputError>("a shape is given for '{}', which is not an input of the model", name);
-      (*this)(*input);  // Given sizes come first, so that they also hold for other inputs with the same axis.
+      const Type type = declared_type(input->type());
+      bool fits = !type.has_shape || std::ssize(sample) == type.rank();
+      for (int axis = 0; fits && axis < type.rank(); ++axis) {
+        fits = !type.dim(axis).is_static() || type.dim(axis) == sample[axis];
+        samples_.emplace(axis_name(*input, axis), sample[axis]);
+      }
+      if (!fits) {
+        fail<InputError>("the shape [{}] contradicts the input '{}', which is {}", fmt::join(sample, ","), name,
+                         (*this)(*input).text());
+      }
     }
   }
 
   Type operator()(const onnx::ValueInfoProto& input) {
     Type type = declared_type(input.type());
     const auto given = shapes_.find(input.name());
-    const Ints* sample = given == shapes_.end() ? nullptr : &given->second;
-    bool fits = !sample || !type.has_shape || std::ssize(*sample) == type.rank();
-    for (int axis = 0; fits && axis < type.rank(); ++axis) {
-      const std::int64_t size = sample ? (*sample)[axis] : axis == 0 ? default_batch : default_length;
-      const std::string& name = input.type().tensor_type().shape().dim(axis).dim_param();
-      Dim& dim = type.shape[axis];
-      // Some exporters give every dynamic axis the same placeholder, which does not make them equal.
-      const bool is_named = !name.empty() && !name.starts_with('?') && name != "None" && name != "*" && name != "-1";
-      if (!dim.is_static())
-        dim = is_named ? symbols_.try_emplace(name, Dim::symbol(name, size)).first->second : Dim::unknown(size);
-      fits = !sample || dim.sample() == size;
-    }
-    if (!fits) {
-      fail<InputError>("the shape [{}] contradicts the input '{}', which is {}, or another input with the same axis",
-                       fmt::join(*sample, ","), input.name(), type.text());
+    for (int axis = 0; axis < type.rank(); ++axis) {
+      if (type.dim(axis).is_static()) continue;
+      const std::string name = axis_name(input, axis);
+      std::int64_t size = axis == 0 ? default_batch : default_length;
+      if (!name.empty()) size = samples_.emplace(name, size).first->second;
+      if (given != shapes_.end() && axis < std::ssize(given->second)) size = given->second[axis];
+      type.shape[axis] =
+          name.empty() ? Dim::unknown(size) : symbols_.try_emplace(name, Dim::symbol(name, size)).first->second;
     }
     return type;
   }
 
  private:
   const std::map<std::string, Ints>& shapes_;
+  Sizes samples_;
   std::map<std::string, Dim> symbols_;
 };
 
@@ -66,14 +76,16 @@ Model import_model(onnx::ModelProto& proto, const fs::path& folder, const Import
   const Functions functions = functions_of(proto);
   ImportContext context{
       tensors, {proto.opset_import(), functions}, {own, opset}, opset, proto.ir_version(), options.keep_spelling};
-  InputTyper type_of(proto.graph(), options.input_shapes);
+  InputTyper type_of(proto.graph(), options);
   std::vector<Type> inputs;
   for (const auto& input : proto.graph().input()) inputs.push_back(type_of(input));
   Model model{import_graph(*proto.mutable_graph(), inputs, context)};
   proto.clear_graph();
   model.envelope = proto.SerializeAsString();
   model.external_data = tensors.saw_external_data();
-  if (opset != own) edit_functions(model, [](Graph&) { return false; }, opset);
+  if (opset != own)
+    edit_functions(
+        model, [](Graph&) { return false; }, opset);
   return model;
 }
 
@@ -89,6 +101,15 @@ Model import_onnx_text(const std::string& text, const ImportOptions& options) {
   if (const auto status = onnx::OnnxParser::Parse(proto, text.c_str()); !status.IsOK())
     throw InputError(status.ErrorMessage());
   return import_model(proto, fs::current_path(), options);
+}
+
+std::vector<std::string> declared_axis_names(const Graph& graph, const Port& input) {
+  onnx::ValueInfoProto declared;
+  const bool is_declared = !input.declaration.empty() && declared.ParseFromString(input.declaration);
+  std::vector<std::string> names;
+  for (const Dim& dim : graph[input.value].type.shape)
+    names.push_back(is_declared ? axis_name(declared, static_cast<int>(names.size())) : dim.name().value_or(""));
+  return names;
 }
 
 FileSummary summarize_onnx(const fs::path& file) {

@@ -17,6 +17,8 @@ struct ImportOptions {
   bool keep_spelling = false;
   /// A newer opset to convert the model to.
   std::optional<int> opset{};
+  /// Sample sizes by the names that the file gives to axes. `input_shapes` wins over them.
+  Sizes axes{};
 };
 
 /// Reads a model, sorts its nodes, and infers types from its inputs. Every node of the file is in the result, but for
@@ -25,6 +27,9 @@ Model import_onnx(const fs::path& file, const ImportOptions& options = {});
 
 /// The same for a model in ONNX's textual syntax.
 Model import_onnx_text(const std::string& text, const ImportOptions& options = {});
+
+/// What the file calls each axis of an input. A static axis, and one with no name or a placeholder, has an empty one.
+std::vector<std::string> declared_axis_names(const Graph& graph, const Port& input);
 
 /// What a file holds, without interpreting it.
 struct FileSummary {

@@ -1,7 +1,6 @@
 #include "fuzz/harnesses.h"
 
 #include "driver/inputs.h"
-#include "driver/npy.h"
 #include "onnx/export.h"
 #include "onnx/import.h"
 #include "render/selector.h"
@@ -9,6 +8,7 @@
 #include "search/plan.h"
 #include "verify/family.h"
 #include "verify/trial.h"
+#include "workload/npy.h"
 
 namespace equigraph::testing {
 namespace {

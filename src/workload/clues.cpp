@@ -1,0 +1,69 @@
+#include "workload/clues.h"
+
+#include <algorithm>
+#include <set>
+
+namespace equigraph {
+namespace {
+
+bool passes_elements_on(const Node& node, std::uint32_t slot) {
+  static const std::set<std::string> carriers{"Cast", "Expand",    "Flatten",  "Gather", "Identity",
+                                              "Not",  "Reshape",   "Slice",    "Split",  "Squeeze",
+                                              "Tile", "Transpose", "Unsqueeze"};
+  return node.op_type == "Concat" || (slot == 0 && carriers.contains(node.op_type));
+}
+
+std::vector<const Graph*> bodies_of(const Node& node) {
+  std::vector<const Graph*> bodies;
+  for (const auto& [name, attribute] : node.attributes) {
+    if (const auto* body = std::get_if<Body>(&attribute)) bodies.push_back(body->get());
+  }
+  return bodies;
+}
+
+}  // namespace
+
+const Value& Reading::operand(std::size_t number) const {
+  static const Value absent{"", Type::unknown()};
+  return node->input(number) == no_value ? absent : (*graph)[node->input(number)];
+}
+
+std::vector<Reading> readings_of(const Graph& graph, ValueId value) {
+  using Place = std::pair<const Graph*, ValueId>;
+  std::vector<Reading> readings;
+  std::set<Place> seen;
+  for (std::vector<Place> pending{{&graph, value}}; !pending.empty();) {
+    const auto [scope, id] = pending.back();
+    pending.pop_back();
+    if (id == no_value || !seen.emplace(scope, id).second) continue;
+    for (const Use use : (*scope)[id].uses) {
+      if (use.node == no_node) continue;
+      const Node& node = (*scope)[use.node];
+      if (const std::size_t operands = node.inputs.size() - node.captures.size(); use.slot >= operands) {
+        for (const Graph* body : bodies_of(node)) {
+          const auto capture = std::ranges::find(body->captures(), node.captures[use.slot - operands], &Port::name);
+          if (capture != body->captures().end()) pending.emplace_back(body, capture->value);
+        }
+      } else if (passes_elements_on(node, use.slot)) {
+        for (const ValueId output : node.outputs) pending.emplace_back(scope, output);
+      } else {
+        readings.push_back({scope, &node, use.slot});
+      }
+    }
+  }
+  return readings;
+}
+
+void for_each_nested_node(const Graph& graph, const std::function<void(const Graph&, const Node&)>& visit) {
+  for (const NodeId id : graph.sorted()) {
+    visit(graph, graph[id]);
+    for (const Graph* body : bodies_of(graph[id])) for_each_nested_node(*body, visit);
+  }
+}
+
+bool mentions(std::string name, std::initializer_list<std::string_view> parts) {
+  std::ranges::transform(name, name.begin(), [](unsigned char letter) { return std::tolower(letter); });
+  return std::ranges::any_of(parts, [&](std::string_view part) { return name.find(part) != std::string::npos; });
+}
+
+}  // namespace equigraph

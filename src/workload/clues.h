@@ -1,0 +1,34 @@
+#pragma once
+
+// What a model lets on about its inputs: their names, and the nodes that read them.
+
+#include <functional>
+#include <initializer_list>
+
+#include "ir/graph.h"
+
+namespace equigraph {
+
+/// A node that reads a value as its input number `slot`.
+struct Reading {
+  const Graph* graph;
+  const Node* node;
+  std::uint32_t slot;
+
+  /// Whether the node is of this type, in any domain, and reads the value in this slot.
+  bool is(std::string_view op_type, std::uint32_t in_slot) const { return node->op_type == op_type && slot == in_slot; }
+  /// Another input of the node. If that is left out, a value of which nothing is known.
+  const Value& operand(std::size_t number) const;
+};
+
+/// The nodes that read the elements of a value, in the graph and in its bodies. Nodes that only pass elements on, such
+/// as Cast and Reshape, are looked through.
+std::vector<Reading> readings_of(const Graph& graph, ValueId value);
+
+/// Visits every node of a graph and of its bodies, in the order in which they run.
+void for_each_nested_node(const Graph& graph, const std::function<void(const Graph&, const Node&)>& visit);
+
+/// Whether a name holds one of these lower-case parts, in any case.
+bool mentions(std::string name, std::initializer_list<std::string_view> parts);
+
+}  // namespace equigraph

@@ -1,0 +1,176 @@
+#include "workload/finder.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+
+#include "workload/clues.h"
+#include "workload/ladders.h"
+
+namespace equigraph {
+namespace {
+
+/// Sizes grow until the next run would take longer than this.
+constexpr Seconds longest_run{0.7};
+/// A model that takes longer than this is checked at smaller sizes.
+constexpr Seconds slow_run{0.1};
+/// After so long spent on runs, nothing more is tried.
+constexpr Seconds patience{6};
+constexpr std::size_t most_default_workloads = 4;
+
+double element_count(const InputShapes& shapes) {
+  double count = 1;
+  for (const auto& [name, dims] : shapes) count += static_cast<double>(product(dims));
+  return count;
+}
+
+/// In a decoder that holds both of its forms, such an input says whether there is a cache.
+bool asks_for_cache(const BranchInput& input) { return mentions(input.name, {"cache", "past"}); }
+
+Tensor single_value(const Graph& graph, const std::string& input, double value) {
+  const Type& type = graph[*graph.find(input)].type;
+  return Tensor::scalar(type.dtype, value).reshaped(sizes(type.shape));
+}
+
+/// Whether a model takes floats of fixed shapes alone, so that it has no reason to refuse noise.
+bool takes_any_values(const Graph& graph) {
+  return std::ranges::all_of(graph.inputs(), [&](const Port& port) {
+    const Type& type = graph[port.value].type;
+    return port.fallback || (is_float(type.dtype) && type.has_shape && is_static(type.shape));
+  });
+}
+
+}  // namespace
+
+WorkloadFinder::WorkloadFinder(fs::path file, const Graph& graph, const InputAxes& axes, Runtime& runtime, int threads)
+    : file_(std::move(file)),
+      graph_(graph),
+      axes_(axes),
+      runtime_(runtime),
+      threads_(threads),
+      branches_(branch_inputs(graph)) {}
+
+std::vector<WorkloadRequest> WorkloadFinder::default_requests() const {
+  std::vector<WorkloadRequest> requests{{"default"}};
+  const bool has_cache = axes_.has(AxisRole::past);
+  if (has_cache) {
+    requests = {{"decode step", {.roles = {{AxisRole::sequence, 1}}}}};
+    if (axes_.has(AxisRole::sequence)) requests.push_back({"prefill", {.roles = {{AxisRole::past, 0}}}});
+  }
+  const WorkloadRequest first = requests.front();
+  for (const BranchInput& branch : branches_) {
+    if (requests.size() > 1 && has_cache && asks_for_cache(branch)) continue;
+    const auto name_for = [&](double value) {
+      return fmt::format("{}{}={}", has_cache ? first.name + ", " : "", branch.name, value);
+    };
+    if (requests.size() == 1) requests[0].name = name_for(branch.values[0]);
+    for (const double value : std::span(branch.values).subspan(1))
+      requests.push_back({name_for(value), first.sizes, {{branch.name, single_value(graph_, branch.name, value)}}});
+  }
+  requests.resize(std::min(requests.size(), most_default_workloads));
+  return requests;
+}
+
+Feed WorkloadFinder::draw(const WorkloadRequest& request, int variant) const {
+  const InputShapes shapes = axes_.shapes(request.sizes);
+  const Lengths lengths = axes_.lengths(shapes);
+  Feed feed = request.given;
+  for (const BranchInput& branch : branches_) {
+    const bool lacks_cache = asks_for_cache(branch) && axes_.has(AxisRole::past) && lengths.past == 0;
+    feed.emplace(branch.name, single_value(graph_, branch.name, lacks_cache ? 0 : branch.values[0]));
+  }
+  std::mt19937 random(variant);
+  for (const Port& port : graph_.inputs()) {
+    if (!shapes.contains(port.name) || feed.contains(port.name)) continue;
+    const Ints& dims = shapes.at(port.name);
+    const Tensor noise = draw_noise(graph_, port, dims, variant, random);
+    feed[port.name] = meaningful_value(graph_, port, dims, lengths, variant, random).value_or(noise);
+  }
+  return feed;
+}
+
+bool WorkloadFinder::is_out_of_time() const { return spent_ > patience; }
+
+std::optional<Seconds> WorkloadFinder::attempt(const Feed& feed) {
+  if (takes_any_values(graph_)) return Seconds{};
+  try {
+    if (session_) session_->bind({});
+  } catch (const RuntimeFailure&) {
+    session_.reset();  // The last attempt crashed the runtime.
+  }
+  try {
+    if (can_load_ && !session_) session_.emplace(runtime_.open(file_, {.threads = threads_}));
+  } catch (const RuntimeFailure&) {
+    can_load_ = false;
+  }
+  if (!can_load_) return std::nullopt;
+  const Instant start = now();
+  std::optional<Seconds> time;
+  try {
+    session_->bind(feed);
+    time = session_->time(1);
+  } catch (const RuntimeFailure&) {
+    time.reset();
+  }
+  spent_ += now() - start;
+  return time;
+}
+
+std::optional<WorkloadFinder::Solution> WorkloadFinder::climb(const WorkloadRequest& request,
+                                                              const std::vector<SizeChoice>& ladder) {
+  std::optional<Solution> best;
+  InputShapes last;
+  for (const SizeChoice& rung : ladder) {
+    const InputShapes shapes = axes_.shapes(rung);
+    if (&rung != &ladder.front() && shapes == last) continue;
+    last = shapes;
+    if (best) {
+      // Time grows with the elements, or more slowly where reading the weights takes most of it.
+      const double growth = element_count(shapes) / element_count(best->request.sizes.shapes);
+      if (best->time * std::max(growth, 2.0) > longest_run || is_out_of_time()) break;
+    }
+    const WorkloadRequest sized{request.name, {shapes}, request.given};
+    if (const auto time = attempt(draw(sized, 0))) best = {sized, *time};
+  }
+  return best;
+}
+
+std::optional<Workload> WorkloadFinder::find(const WorkloadRequest& request) {
+  const auto is_given = [&](const Port& port) { return port.fallback || request.given.contains(port.name); };
+  if (!request.given.empty() && std::ranges::all_of(graph_.inputs(), is_given)) return {{request.name, request.given}};
+  std::vector<InputShapes> tried;
+  for (const std::vector<SizeChoice>& ladder : size_ladders(graph_, axes_, request.sizes)) {
+    if (!tried.empty() && is_out_of_time()) break;
+    const InputShapes top = axes_.shapes(ladder.back());
+    if (std::ranges::count(tried, top) > 0) continue;
+    tried.push_back(top);
+    if (const auto solution = climb(request, ladder)) {
+      solutions_.push_back(*solution);
+      return {{request.name, draw(solution->request, 0)}};
+    }
+  }
+  return std::nullopt;
+}
+
+Workload WorkloadFinder::guess(const WorkloadRequest& request) const {
+  return {request.name, draw({request.name, size_ladders(graph_, axes_, request.sizes)[0].back(), request.given}, 0)};
+}
+
+Workloads WorkloadFinder::variants() {
+  Workloads workloads;
+  for (int variant = 1; variant < feed_variants && !solutions_.empty(); ++variant) {
+    const auto& [base, time] = solutions_[variant % solutions_.size()];
+    for (const InputShapes& shapes : varied_shapes(axes_, base.sizes.shapes, variant, time > slow_run)) {
+      // What is slow even at the smallest sizes gets one variant, or the checks would take the whole budget.
+      if (variant > 1 && time > longest_run && !axes_.all().empty() && is_out_of_time()) return workloads;
+      const Feed feed = draw({base.name, {shapes}, base.given}, variant);
+      if (!attempt(feed)) continue;
+      workloads.push_back({fmt::format("{}, variant {}", base.name, variant), feed, false});
+      break;
+    }
+  }
+  return workloads;
+}
+
+}  // namespace equigraph

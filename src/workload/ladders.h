@@ -1,0 +1,17 @@
+#pragma once
+
+// The sizes at which a model is tried.
+
+#include "workload/axes.h"
+
+namespace equigraph {
+
+/// Lists of sizes for the roles that `settled` leaves open, each from small to large. The first ends at the sizes that
+/// such a model is usually given. The others are for a model that refuses all of those.
+std::vector<std::vector<SizeChoice>> size_ladders(const Graph& graph, const InputAxes& axes, const SizeChoice& settled);
+
+/// Sizes other than those of `shapes` for a variant from 1 on, the most different first. The last are `shapes`
+/// themselves. For a slow model they are smaller.
+std::vector<InputShapes> varied_shapes(const InputAxes& axes, const InputShapes& shapes, int variant, bool is_slow);
+
+}  // namespace equigraph

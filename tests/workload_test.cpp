@@ -1,0 +1,118 @@
+// Which workloads a model gets, by default and from the user's sizes.
+
+#include <fmt/ranges.h>
+#include <gmock/gmock.h>
+
+#include "driver/inputs.h"
+#include "onnx/import.h"
+#include "support/testing.h"
+
+namespace equigraph::testing {
+namespace {
+
+using ::testing::Each;
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+using ::testing::ThrowsMessage;
+
+/// Fails unless the model runs on each.
+Workloads workloads_of(const Model& model, RunOptions options = {}) {
+  const StagedModel file = stage().write(model);
+  options.threads = 1;
+  Workloads workloads = workloads_for(*file, load_model(*file, options).graph, options, runtime());
+  for (const Workload& workload : workloads) EXPECT_NO_THROW(run(model, workload.feed)) << workload.name;
+  return workloads;
+}
+
+/// Like `default: x[1,3] y[1]`, for each workload that is timed.
+std::vector<std::string> timed(const Model& model, const RunOptions& options = {}) {
+  std::vector<std::string> lines;
+  for (const Workload& workload : workloads_of(model, options)) {
+    std::string line = workload.name + ":";
+    for (const auto& [name, tensor] : workload.feed)
+      line += fmt::format(" {}[{}]", name, fmt::join(tensor.dims(), ","));
+    if (workload.is_timed) lines.push_back(line);
+  }
+  return lines;
+}
+
+/// Its mask has the name of the new tokens' axis, and the length of the cache and the new tokens together.
+Model decoder() {
+  return parse(R"((int64[batch,seq] ids, float[batch,seq] mask, int64[batch,seq] position_ids,
+                   float[batch,past_len,4] past, float[50,4] w, float[200,4] wt) => (float[?,?,?] y) {
+    a = Gather(w, ids)  b = Gather(wt, position_ids)  x = Add(a, b)
+    all = Concat<axis=1>(past, x)
+    last = Constant<value_ints=[1]>()  row = Unsqueeze(mask, last)
+    y = MatMul(row, all) })");
+}
+
+TEST(Workloads, GiveADecoderADecodeStepAndAPrefill) {
+  EXPECT_THAT(timed(decoder()), ElementsAre("decode step: ids[1,1] mask[1,129] past[1,128,4] position_ids[1,1]",
+                                            "prefill: ids[1,128] mask[1,128] past[1,0,4] position_ids[1,128]"));
+  EXPECT_THAT(workloads_of(decoder())[0].feed.at("position_ids").values<std::int64_t>(), ElementsAre(128));
+}
+
+TEST(Workloads, WidenTheCheckWithOtherSizesAndMasks) {
+  const Workloads workloads = workloads_of(parse("(float[n,len] mask) => (float[n,len] y) { y = Relu(mask) }"));
+  ASSERT_EQ(workloads.size(), 4);
+  const auto mask = [&](int variant) { return workloads[variant].feed.at("mask"); };
+  EXPECT_THAT(mask(0).values<float>(), Each(1));
+  EXPECT_EQ(mask(1).dims(), (Ints{3, 64}));
+  EXPECT_EQ(mask(1).values<float>().back(), 0);
+  EXPECT_EQ(mask(2).values<float>().front(), 0);
+  EXPECT_THAT(mask(3).values<float>(), Each(0));
+  EXPECT_FALSE(workloads[1].is_timed);
+}
+
+TEST(Workloads, TakeSizesFromTheWeights) {
+  EXPECT_THAT(timed(parse("(float[n,c,h,v] x, float[2,3,1,1] w) => (float[?,?,?,?] y) { y = Conv(x, w) }")),
+              ElementsAre("default: x[1,3,448,448]"));
+  EXPECT_THAT(timed(parse(R"((float[n,1,t] x, float[1,1,3] w, float[1500] wt) => (float[?,?,?] y) {
+                c = Conv<strides=[2], pads=[1,1]>(x, w)  y = Add(c, wt) })")),
+              ElementsAre("default: x[1,1,3000]"));
+}
+
+TEST(Workloads, ComputeANameThatIsAFormula) {
+  const Model model = parse(R"((float[1,n] x, float[1,"2*n + 1"] z, float[1,1] w) => (float[1,?] y) {
+    c = Concat<axis=1>(x, x, w)  y = Add(c, z) })");
+  EXPECT_THAT(timed(model, {.axes = {{{"n", 5}}}}), ElementsAre("n=5: x[1,5] z[1,11]"));
+}
+
+TEST(Workloads, TakeEachBranchOfAnIf) {
+  EXPECT_THAT(timed(parse(R"((float[2] x, int64 sr) => (float[2] y) {
+                usual = Constant<value_int=16000>()  is_usual = Equal(sr, usual)
+                y = If(is_usual) <then_branch = a () => (float[2] p) { p = Relu(x) },
+                                  else_branch = b () => (float[2] q) { q = Neg(x) }> })")),
+              ElementsAre("sr=16000: sr[] x[2]", "sr=8000: sr[] x[2]"));
+}
+
+TEST(Workloads, KeepEverySizeThatTheUserGives) {
+  RunOptions options{.axes = {{{"seq", 4}, {"past_len", 2}}, {{"batch", 2}, {"seq", 3}}}};
+  add_input_shape(options, "ids:1,7");
+  add_input_shape(options, "ids:2,1");
+  EXPECT_THAT(timed(decoder(), options),
+              ElementsAre("ids:1x7: ids[1,7] mask[1,7] past[1,0,4] position_ids[1,7]",
+                          "ids:2x1: ids[2,1] mask[2,129] past[2,128,4] position_ids[2,1]",
+                          "past_len=2,seq=4: ids[1,4] mask[1,6] past[1,2,4] position_ids[1,4]",
+                          "batch=2,seq=3: ids[2,3] mask[2,3] past[2,0,4] position_ids[2,3]"));
+  EXPECT_THAT(
+      [] {
+        timed(decoder(), {.axes = {{{"sequence", 4}}}});
+      },
+      ThrowsMessage<InputError>(HasSubstr("'batch', 'past_len', 'seq'")));
+}
+
+TEST(Workloads, GiveAShapeToAnInputWithNoRank) {
+  const Model model = parse("(float[] x) => (float[] y) { y = Relu(x) }");
+  EXPECT_THAT(timed(model, {.input_shapes = {{"x", {2, 3}}}}), ElementsAre("x:2x3: x[2,3]"));
+}
+
+TEST(Workloads, AreAGuessIfNothingRuns) {
+  const Model model = parse("(float[1,n] x, int64[1] shape) => (float[?] y) { y = Reshape(x, shape)  z = Odd(y) }");
+  const Workloads workloads = workloads_for(*stage().write(model), model.graph, {}, runtime());
+  ASSERT_EQ(workloads.size(), 1);
+  EXPECT_EQ(workloads[0].feed.at("x").dims(), (Ints{1, 128}));
+}
+
+}  // namespace
+}  // namespace equigraph::testing
