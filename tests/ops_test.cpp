@@ -81,7 +81,8 @@ std::vector<std::string> op_names() {
   std::vector<std::string> names;
   // The others need operands that no blind draw finds. The rules that write them meet the runtime in
   // native_rules_test.cpp, and their meanings in the verifier.
-  const std::set<std::string_view> picky{"InstanceNormalization", "Resize"};
+  const std::set<std::string_view> picky{"InstanceNormalization", "Resize",      "ConvTranspose",
+                                         "DepthToSpace",          "ConvInteger", "MatMulInteger"};
   for (const Op& op : all_ops()) {
     if (op.since <= rule_opset && !picky.contains(op.name) && !op.name.starts_with("com.")) names.emplace_back(op.name);
   }

@@ -134,10 +134,17 @@ Ints repeats_of(const Call& call) {
   return {scales->begin(), scales->end()};
 }
 
-void infer_resize(Call& call, const Setting&) {
-  require(call.attributes.text("mode") == "nearest" && call.attributes.text("nearest_mode") == "floor" &&
-              call.attributes.text("coordinate_transformation_mode") == "asymmetric",
-          "only the Resize that repeats elements is modelled");
+void infer_resize(Call& call, const Setting& setting) {
+  const std::string &rounding = call.attributes.text("nearest_mode"),
+                    &coordinates = call.attributes.text("coordinate_transformation_mode");
+  const bool is_centered = coordinates == "half_pixel" || coordinates == "pytorch_half_pixel";
+  require(
+      call.attributes.text("mode") == "nearest" &&
+          (is_centered ? rounding.starts_with("round_prefer_") : coordinates == "asymmetric" && rounding == "floor"),
+      "only the Resize that repeats elements is modelled");
+  // These modes ignore the region of interest, but it cannot be left out before opset 13.
+  call.attributes.erase("roi");
+  if (setting.opset < 13) call.attributes["roi"] = std::vector<float>{};
   Type result = call.inputs[0];
   require(result.dtype == DataType::f32, "only a Resize of float32 is modelled");
   const Ints repeats = repeats_of(call);
@@ -212,11 +219,14 @@ std::vector<Op> indexing_ops() {
                      Arrays x) { return std::vector{a.take(x[0], x[1], axis_of(call))}; }},
       {.name = "Resize",
        .kind = OpKind::movement,
-       .since = 13,
+       .since = 11,
        .attributes = {{"mode", "nearest"},
                       {"nearest_mode", "round_prefer_floor"},
                       {"coordinate_transformation_mode", "half_pixel"},
                       {"cubic_coeff_a", -0.75F},
+                      {"exclude_outside", 0},
+                      {"extrapolation_value", 0.0F},
+                      {.name = "roi", .slot = 1, .input_since = 11},
                       {.name = "scales", .slot = 2, .input_since = 11}},
        .infer = infer_resize,
        .meaning = resize},

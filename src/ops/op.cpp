@@ -4,7 +4,9 @@
 #include <numeric>
 #include <unordered_map>
 
+#include "ops/integer.h"
 #include "ops/spelling.h"
+#include "ops/upsampling.h"
 #include "support/fail.h"
 
 namespace equigraph {
@@ -12,7 +14,8 @@ namespace equigraph {
 const std::vector<Op>& all_ops() {
   static const std::vector<Op> ops = [] {
     std::vector<Op> all;
-    for (const auto family : {elementwise_ops, layout_ops, indexing_ops, window_ops, product_ops, reduction_ops}) {
+    for (const auto family : {elementwise_ops, layout_ops, indexing_ops, window_ops, product_ops, reduction_ops,
+                              upsampling_ops, integer_ops}) {
       std::ranges::move(family(), std::back_inserter(all));
     }
     return all;

@@ -145,12 +145,15 @@ std::optional<Shape> infer_contents(const Graph& graph, const Node& node, const 
     return std::nullopt;
   }
   if (type.rank() > 1 || !is_static(type.shape) || product(type.shape).size() > longest_list) return std::nullopt;
-  if (type.dtype != DataType::i64 && !node.is("Equal")) return std::nullopt;
+  // TensorFlow computes its shapes in int32.
+  const bool is_narrow = type.dtype == DataType::i32 && (node.is("Cast") || node.op->kind != OpKind::elementwise);
+  if (type.dtype != DataType::i64 && !is_narrow && !node.is("Equal")) return std::nullopt;
   const std::int64_t count = product(type.shape).size();
   std::vector<Shape> lists;
   for (const ValueId input : node.inputs) {
     auto list = list_of(graph, input);
-    if (!list) return std::nullopt;
+    const auto is_wide = [](const Dim& dim) { return dim.is_static() && dim.size() != static_cast<int>(dim.size()); };
+    if (!list || (is_narrow && std::ranges::any_of(*list, is_wide))) return std::nullopt;
     lists.push_back(std::move(*list));
   }
   if (node.op->kind == OpKind::reshape || node.is("Cast") || node.is("Identity")) return lists[0];

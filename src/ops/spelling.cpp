@@ -18,7 +18,7 @@ Attribute as_attribute(const Value& operand) {
     require(tensor.dims().size() == 1, "a list is not one-dimensional");
     return tensor.values<std::int64_t>();
   }
-  if (tensor.count() > 1 && tensor.dtype() == DataType::f32) return tensor.values<float>();
+  if (tensor.count() != 1 && tensor.dtype() == DataType::f32) return tensor.values<float>();
   require(tensor.count() == 1, "a scalar has several elements");
   const double value = tensor.values<double>()[0];
   require(static_cast<float>(value) == value, "a scalar does not fit an attribute");

@@ -1,0 +1,79 @@
+#include "rewrite/native/computed.h"
+
+#include "ops/known_values.h"
+#include "ops/op.h"
+#include "ops/shape_arithmetic.h"
+
+namespace equigraph {
+namespace {
+
+/// Adds a node, known or foreign, whose one result has this type.
+ValueId add_typed(Builder& b, Node node, const Type& type) {
+  const std::string name = b.graph()[node.input()].name + "/" + node.op_type;
+  node.outputs = add_outputs(b.editable(), node, {name}, {type});
+  return b.graph()[b.editable().add_node(std::move(node))].output();
+}
+
+ValueId number_of(Builder& b, std::int64_t number) { return b.constant(Tensor::ints({number}).reshaped({})); }
+
+}  // namespace
+
+Extent extent_of(Builder& b, ValueId x, int axis) {
+  const Dim dim = b.type(x).dim(axis);
+  if (dim.is_static()) return {dim, number_of(b, dim.size())};
+  const ValueId shape = add_typed(b, {.op_type = "Shape", .inputs = {x}}, {DataType::i64, {b.type(x).rank()}});
+  return {dim, b.op("Gather", {shape, number_of(b, axis)})};
+}
+
+ValueId plus(Builder& b, ValueId x, std::int64_t number) { return number == 0 ? x : b.add(x, number_of(b, number)); }
+
+ValueId times(Builder& b, ValueId x, std::int64_t number) { return number == 1 ? x : b.mul(x, number_of(b, number)); }
+
+ValueId over(Builder& b, ValueId x, std::int64_t number) {
+  return number == 1 ? x : b.op("Div", {x, number_of(b, number)});
+}
+
+ValueId range_to(Builder& b, const Extent& count) {
+  if (count.dim.is_static()) return b.constant(Tensor::ints(iota(count.dim.size())));
+  require(b.graph().opset() >= 11, "Range needs opset 11");
+  return add_typed(b, {.op_type = "Range", .inputs = {number_of(b, 0), count.value, number_of(b, 1)}},
+                   {DataType::i64, {count.dim}});
+}
+
+ValueId cut_rows(Builder& b, ValueId x, std::int64_t parts) {
+  const Type& type = b.type(x);
+  const Shape shape{type.dim(0), type.dim(1) * parts, type.dim(2).size() / parts};
+  if (reshape_target(type.shape, shape)) return b.reshape(x, shape);
+  const ValueId rows = b.reshape(times(b, extent_of(b, x, 1).value, parts), {1});
+  const ValueId target =
+      b.concat({b.constant(Tensor::ints({0})), rows, b.constant(Tensor::ints({shape[2].size()}))}, 0);
+  return add_typed(b, {.op_type = "Reshape", .inputs = {x, target}}, {type.dtype, shape});
+}
+
+ValueId cropped(Builder& b, ValueId x, const Ints& before, const Ints& after, const Shape& shape) {
+  Ints axes, starts, ends;
+  for (int axis = 0; axis < b.type(x).rank(); ++axis) {
+    if (before[axis] == 0 && after[axis] == 0) continue;
+    axes.push_back(axis);
+    starts.push_back(before[axis]);
+    ends.push_back(after[axis] == 0 ? INT64_MAX : -after[axis]);
+  }
+  if (axes.empty()) return x;
+  const Op* slice = find_op("Slice");
+  const Call call =
+      make_call(*slice, {b.type(x)}, {{"axes", axes}, {"starts", starts}, {"ends", ends}}, {b.graph().opset()});
+  Type type = call.results[0];
+  for (const std::int64_t axis : axes) type.shape[axis] = same_extent(shape[axis], type.shape[axis]);
+  return add_typed(b, {"Slice", slice, {x}, call.attributes}, type);
+}
+
+ValueId at_load(Builder& b, std::string_view op_type, std::vector<ValueId> inputs) {
+  const Op* op = find_op(op_type);
+  std::vector<Type> types;
+  types.reserve(inputs.size());
+  for (const ValueId input : inputs) types.push_back(b.type(input));
+  const Call call = make_call(*op, std::move(types), {}, {b.graph().opset()});
+  return add_typed(b, {std::string(op_type), op, std::move(inputs), call.attributes}, call.results[0]);
+}
+
+}  // namespace equigraph

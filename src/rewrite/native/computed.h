@@ -1,0 +1,35 @@
+#pragma once
+
+// Building what the model computes for itself: its extents and indices from them, and weights that are made at load.
+
+#include "ops/builder.h"
+
+namespace equigraph {
+
+/// An extent, and an int64 scalar that holds it. The scalar is a constant if the extent is static, so the arithmetic
+/// that follows is the same for both kinds, and the verifier sees it.
+struct Extent {
+  Dim dim;
+  ValueId value;
+};
+Extent extent_of(Builder& b, ValueId x, int axis);
+
+/// Arithmetic on int64 values that are not negative. The quotient is rounded down.
+ValueId plus(Builder& b, ValueId x, std::int64_t number);
+ValueId times(Builder& b, ValueId x, std::int64_t number);
+ValueId over(Builder& b, ValueId x, std::int64_t number);
+
+/// The vector 0, 1, ..., count - 1.
+ValueId range_to(Builder& b, const Extent& count);
+
+/// `x`, which is [batch, rows, columns], with each row cut into `parts` rows.
+ValueId cut_rows(Builder& b, ValueId x, std::int64_t parts);
+
+/// `x` without `before` and `after` places along each axis. The caller vouches that it then has this `shape`.
+ValueId cropped(Builder& b, ValueId x, const Ints& before, const Ints& after, const Shape& shape);
+
+/// Like `Builder::op`, but a result that is much larger than its constant operands stays a node. The file then holds
+/// the operands alone, and the runtime computes the result once, when it loads the model.
+ValueId at_load(Builder& b, std::string_view op_type, std::vector<ValueId> inputs);
+
+}  // namespace equigraph

@@ -1,0 +1,213 @@
+// Moving a connected set of nodes into another layout at once: to an image of one row, or across transposes.
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "ops/op.h"
+#include "rewrite/native/image_rules.h"
+#include "rewrite/native/layers.h"
+#include "rewrite/native/samples.h"
+
+namespace equigraph {
+namespace {
+
+constexpr std::size_t largest_region = 96;
+
+bool is_elementwise_of_rank(const Graph& graph, const Node& node, int rank) {
+  return node.op && node.op->kind == OpKind::elementwise && graph[node.output()].type.rank() == rank &&
+         graph[node.output()].type.dtype == DataType::f32 && graph[node.input()].type.dtype == DataType::f32;
+}
+
+/// The members that can be reached from `start` through tensors that members read or write, in order. Empty if there
+/// are too many.
+template <class IsMember>
+std::vector<NodeId> region_around(const Graph& graph, NodeId start, IsMember is_member) {
+  std::set<NodeId> region{start};
+  std::vector pending{start};
+  const auto visit = [&](NodeId id) {
+    if (id != no_node && is_member(id) && region.insert(id).second) pending.push_back(id);
+  };
+  while (!pending.empty() && region.size() <= largest_region) {
+    const Node& node = graph[pending.back()];
+    pending.pop_back();
+    for (const Use use : graph[node.output()].uses) visit(use.node);
+    for (const ValueId input : node.inputs) {
+      if (graph[input].type.shape != graph[node.output()].type.shape || graph[input].constant) continue;
+      visit(graph[input].producer);
+      for (const Use use : graph[input].uses) visit(use.node);
+    }
+  }
+  return pending.empty() ? graph.sorted(std::vector(region.begin(), region.end())) : std::vector<NodeId>{};
+}
+
+/// Builds the region again between `enter` and `leave`, which undo each other. Clean-ups then cancel those that meet
+/// their opposites. `again` builds one node, and is given a function that takes an operand into the new layout.
+template <class Enter, class Leave, class Again>
+void move_region(Builder& b, const std::vector<NodeId>& region, Enter enter, Leave leave, Again again) {
+  const int rank = b.type(b.graph()[region[0]].output()).rank();
+  std::map<ValueId, ValueId> moved;
+  const auto inside = [&](ValueId x) {
+    if (moved.contains(x)) return moved[x];
+    const int missing = rank - b.type(x).rank();
+    if (missing > 0 && product(b.shape(x)) == 1) return x;
+    return moved[x] = enter(missing == 0 ? x : b.op("Unsqueeze", {x}, {{"axes", iota(missing)}}));
+  };
+  for (const NodeId id : region) {
+    const ValueId y = again(b.graph()[id], inside);
+    moved[b.graph()[id].output()] = y;
+  }
+  for (const NodeId id : region) b.replace(b.graph()[id].output(), leave(moved[b.graph()[id].output()]));
+}
+
+template <class Inside>
+ValueId elementwise_again(Builder& b, const Node& node, Inside inside) {
+  std::vector<ValueId> inputs(node.inputs.size());
+  std::ranges::transform(node.inputs, inputs.begin(), inside);
+  return b.like(node, inputs);
+}
+
+/// The window's attributes, with an axis of extent 1 in front.
+Attributes with_one_row(Attributes attributes) {
+  for (const char* name : {"strides", "dilations"}) attributes[name] = Ints{1, attributes.ints(name)[0]};
+  attributes["pads"] = Ints{0, attributes.ints("pads")[0], 0, attributes.ints("pads")[1]};
+  if (attributes.contains("output_padding"))
+    attributes["output_padding"] = Ints{0, attributes.ints("output_padding")[0]};
+  return attributes;
+}
+
+void lift(Builder& b, const std::vector<NodeId>& region) {
+  const Attributes row{{"axes", Ints{2}}};
+  move_region(
+      b, region, [&](ValueId x) { return b.op("Unsqueeze", {x}, row); },
+      [&](ValueId x) { return b.op("Squeeze", {x}, row); },
+      [&](const Node& node, auto inside) {
+        if (node.op->kind == OpKind::elementwise) return elementwise_again(b, node, inside);
+        return b.op(node.op_type, {inside(node.input()), inside(node.input(1)), node.input(2)},
+                    with_one_row(node.attributes));
+      });
+}
+
+/// Runtimes have their best kernels, and a blocked layout that lasts from one to the next, for images alone. The
+/// variant "together" takes all the convolutions that are joined by elementwise operators and keep their input's
+/// shape, as in a stack of residual blocks.
+void match_lift(const Graph& graph, NodeId root, Sites& sites) {
+  const auto is_liftable = [&](const Node& node) {
+    return (node.is("Conv") || node.is("ConvTranspose")) && graph[node.input()].type.rank() == 3 &&
+           graph[node.input(1)].constant && graph[node.output()].type.dtype == DataType::f32;
+  };
+  if (!is_liftable(graph[root])) return;
+  sites.push_back({{root}, [=](Builder& b) { lift(b, {root}); }});
+  const Shape& shape = graph[graph[root].output()].type.shape;
+  const auto is_member = [&](NodeId id) {
+    const Node& node = graph[id];
+    if (is_elementwise_of_rank(graph, node, 3)) return graph[node.output()].type.dim(1) == shape[1];
+    return node.is("Conv") && is_liftable(node) && graph[node.output()].type.dim(1) == shape[1] &&
+           node.attributes.ints("strides")[0] == 1;
+  };
+  if (!is_member(root)) return;
+  const std::vector<NodeId> region = region_around(graph, root, is_member);
+  if (region.size() < 2 || std::ranges::any_of(region, [&](NodeId id) { return id < root && graph[id].is("Conv"); }))
+    return;
+  sites.push_back({rooted(root, region), [=](Builder& b) { lift(b, region); }, "together"});
+}
+
+/// A few elementwise steps on `x`, and on `other`, which has its shape.
+ValueId sample_elementwise(Sketch& s, ValueId x, ValueId other) {
+  for (std::int64_t steps = s.between(1, 3); steps > 0; --steps) {
+    switch (s.between(0, 4)) {
+      case 0: x = s.op(sample_activation(s), {x}); break;
+      case 1: x = sample_arithmetic(s, s.pick({"Mul", "Sub"}), x, 1); break;
+      case 2: x = s.mul(x, s.data({s.type(x).dim(-1).size()})); break;
+      default: x = s.op(s.pick({"Add", "Sub"}), {x, other});
+    }
+    if (s.one_in(8)) s.output(x);
+  }
+  return x;
+}
+
+void sample_lift(Sketch& s) {
+  const ValueId x = sample_image(s, 2, s.one_in(12) ? 2 : 1);
+  if (s.one_in(4)) return s.output(sample_conv(s, x, s.between(1, 3)));
+  if (s.one_in(4)) {
+    return s.output(s.op("ConvTranspose", {x, s.weight({2, 2, s.between(1, 3)}), s.weight({2})},
+                         {{"strides", Ints{2}}, {"pads", s.between(0, 1, 2)}, {"output_padding", s.between(0, 1, 1)}}));
+  }
+  const ValueId y = sample_elementwise(s, sample_branch(s, x, 2, {1}), x);
+  s.output(s.one_in(2) ? y : sample_branch(s, y, 2, {1}));
+}
+
+/// How many fewer transposes there are once a region that reads some with this `perm` works on their operands.
+int transposes_saved(const Graph& graph, const std::vector<NodeId>& region, const Ints& perm) {
+  const auto is_inside = [&](NodeId id) { return std::ranges::count(region, id) > 0; };
+  std::set<ValueId> inputs;
+  int saved = 0;
+  for (const NodeId id : region) {
+    inputs.insert(graph[id].inputs.begin(), graph[id].inputs.end());
+    bool is_read_as_it_is = false;
+    for (const Use use : graph[graph[id].output()].uses) {
+      if (is_inside(use.node)) continue;
+      const bool is_transposed = use.node != no_node && graph[use.node].is("Transpose");
+      if (is_transposed && graph[use.node].attributes.ints("perm") == inverse(perm)) ++saved;
+      is_read_as_it_is |= !is_transposed;
+    }
+    saved -= is_read_as_it_is ? 1 : 0;
+  }
+  for (const ValueId input : inputs) {
+    const Value& value = graph[input];
+    if (value.constant || is_inside(value.producer) || product(value.type.shape) == 1) continue;
+    const Node* transpose = graph.producer(input, "Transpose");
+    if (!transpose || transpose->attributes.ints("perm") != perm) {
+      --saved;
+    } else if (std::ranges::all_of(value.uses, is_inside, &Use::node)) {
+      ++saved;
+    }
+  }
+  return saved;
+}
+
+/// Elementwise operators between transposes work in the layout before them, so that the transposes meet and cancel.
+void match_carry_layout(const Graph& graph, NodeId root, Sites& sites) {
+  if (!graph[root].op) return;
+  const Ints& perm = graph[root].attributes.ints("perm");
+  const auto is_member = [&](NodeId id) {
+    return id != no_node && is_elementwise_of_rank(graph, graph[id], static_cast<int>(perm.size()));
+  };
+  const std::vector<NodeId> readers = graph.readers(graph[root].output());
+  const auto first = std::ranges::find_if(readers, is_member);
+  if (first == readers.end()) return;
+  const std::vector<NodeId> region = region_around(graph, *first, is_member);
+  // Of the transposes that feed the region, the oldest has the site.
+  for (const NodeId id : region) {
+    for (const ValueId input : graph[id].inputs) {
+      const Node* other = graph.producer(input, "Transpose");
+      if (other && graph[input].producer < root && other->attributes.ints("perm") == perm) return;
+    }
+  }
+  if (transposes_saved(graph, region, perm) <= 0) return;
+  sites.push_back({rooted(root, region), [=](Builder& b) {
+                     move_region(
+                         b, region, [&](ValueId x) { return b.transpose(x, inverse(perm)); },
+                         [&](ValueId x) { return b.transpose(x, perm); },
+                         [&](const Node& node, auto inside) { return elementwise_again(b, node, inside); });
+                   }});
+}
+
+void sample_carry_layout(Sketch& s) {
+  const Ints dims = s.between(1, 3, s.between(2, 4)), perm = s.permutation(std::ssize(dims));
+  const auto transposed = [&](ValueId x, const Ints& order) { return s.op("Transpose", {x}, {{"perm", order}}); };
+  const ValueId x = transposed(s.data(dims), perm);
+  const ValueId y = sample_elementwise(s, x, s.one_in(2) ? x : transposed(s.data(dims), perm));
+  s.output(s.one_in(6) ? y : transposed(y, s.one_in(4) ? s.permutation(std::ssize(dims)) : inverse(perm)));
+}
+
+}  // namespace
+
+Rules relayout_rules() {
+  return {
+      {"conv-as-image", Phase::tuned, Domain::reals, {"Conv", "ConvTranspose"}, match_lift, sample_lift},
+      {"carry-layout", Phase::portable, Domain::reals, {"Transpose"}, match_carry_layout, sample_carry_layout},
+  };
+}
+
+}  // namespace equigraph
