@@ -2,12 +2,14 @@
 
 pieces, in the order that they run by default; each goes on past a failure:
   classics       the GPU tests and the six classic models
+  float16        two of those and a BERT, in float16
   sanitizer      the GPU tests under compute-sanitizer
   baseline       our executor against PyTorch on the zoo's originals, both as CUDA graphs with TF32
   taso           TASO's seven benchmark graphs
   zoo-1, zoo-2   the two halves of the zoo
 
-A piece stops within 8 minutes, and a run within 20.
+A piece stops within 8 minutes, and leaves its results in the folder of --out. Where a command may not take longer, run
+one piece at a time, and then give the folders to --collect.
 The zoo needs PyTorch, torchvision, transformers, timm and onnxscript.
 """
 
@@ -31,12 +33,15 @@ import gpu_pack
 import gpu_tables
 import numpy as np
 import onnx
-from gpu_tables import Result, Row
+from gpu_tables import CPU, DOUBLE, GPU, Result, Row
 
 ROOT = gpu_pack.ROOT
 PROGRAMS = Path(os.environ.get("EQUIGRAPH_BUILD", ROOT / "build")) / "bin"
-PIECES = ["classics", "sanitizer", "baseline", "taso", "zoo-1", "zoo-2"]
-RUN_SECONDS, PIECE_SECONDS, SANITIZER_SECONDS = 1185, 465, 180
+PIECES = ["classics", "float16", "sanitizer", "baseline", "taso", "zoo-1", "zoo-2"]
+NEED_A_GPU = {"sanitizer", "baseline"}  # The test double cannot stand in for one there.
+TEST_SUITES = {GPU: "Gpu", DOUBLE: "Double", CPU: "Host"}
+PIECE_SECONDS, SANITIZER_SECONDS = 465, 180
+OLDEST_RUNTIME = [1, 23]  # The GPU tests use opset 23.
 MOST_PROCESSES = 16  # Each one that opens the GPU takes a 32nd of its memory.
 NOT_SLOWER = 0.97
 SIZE_TESTS = {"nasnetalarge"}  # In the zoo, but no benchmark.
@@ -52,8 +57,8 @@ def package_folders(name: str) -> list[Path]:
 def environment() -> dict[str, str]:
     """Points the programs at this Python's ONNX Runtime, and at the CUDA libraries of its wheels or the toolkit."""
     runtimes = [file for folder in package_folders("onnxruntime") for file in folder.glob("capi/libonnxruntime.so*")]
-    if not runtimes:
-        sys.exit(f"{sys.executable} has no onnxruntime package with a libonnxruntime.so; install 1.19 or later")
+    if not runtimes or [int(number) for number in re.findall(r"\d+", runtimes[0].name)] < OLDEST_RUNTIME:
+        sys.exit(f"{sys.executable} needs the package onnxruntime or onnxruntime-gpu, in release 1.23 or later")
     toolkit = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"))
     wheels = [each for folder in package_folders("nvidia") for each in sorted(folder.glob("*/lib"))]
     lists = {
@@ -66,6 +71,7 @@ def environment() -> dict[str, str]:
         **os.environ,
         **{name: ":".join(str(folder) for folder in folders if folder) for name, folders in lists.items()},
         "EQUIGRAPH_REQUIRE_GPU": "1",
+        "ORT_DISABLE_TELEMETRY": "1",
     }
 
 
@@ -102,11 +108,11 @@ def save_one_feed(model: Path) -> None:
 class Piece:
     """Runs one piece against its deadline, and collects its result."""
 
-    def __init__(self, name: str, args: argparse.Namespace, scratch: Path, deadline: float) -> None:
-        self.name, self.args, self.scratch, self.deadline = name, args, scratch, deadline
+    def __init__(self, result: Result, args: argparse.Namespace, scratch: Path) -> None:
+        self.result, self.name, self.args, self.scratch = result, result.piece, args, scratch
+        self.deadline = time.monotonic() + PIECE_SECONDS
         self.environment = environment()
-        self.device = "Gpu" if args.target == "cuda" else "Host"
-        self.result = Result()
+        self.suite = TEST_SUITES[result.place]
 
     def call(self, what: str, *command: object, **variables: str) -> subprocess.CompletedProcess[str]:
         """Log a command and its output, and record its failure as a fault."""
@@ -140,8 +146,7 @@ class Piece:
 
     def tests(self, what: str, *wrapper: str, matching: str = "") -> list[Job]:
         """Each test has its own process, so that one that loses the GPU hides no other's fault."""
-        suites = "Gpu/*:OnGpu.*" if self.device == "Gpu" else "Host/*"
-        flags = ["--gtest_list_tests", f"--gtest_filter={suites}-*WholeModels*"]
+        flags = ["--gtest_list_tests", f"--gtest_filter={self.suite}/*-*WholeModels*"]
         listing = self.call("list the tests", PROGRAMS / "equigraph-tests", *flags).stdout
         names = [
             suite + name
@@ -186,7 +191,7 @@ class Piece:
             folder.mkdir(parents=True, exist_ok=True)
             cache = folder / "cache.sqlite"  # Each model starts with none.
             report = self.equigraph("optimize", model, "-o", folder / model.name, "--cache", cache, *flags)
-            if cache.exists():
+            if cache.exists() and self.result.place != DOUBLE:
                 merge_kernel_times(cache, self.args.out / "kernel-times.sqlite")
             if not report:
                 continue
@@ -194,7 +199,8 @@ class Piece:
             if not report["speedup"]:
                 self.result.faults.append(f"{model.stem} was not timed")
                 continue
-            row = self.result.table[model.stem] = gpu_tables.row_of(report)
+            row = gpu_tables.row_of(report)
+            self.result.table[model.stem] = {} if self.result.place == DOUBLE else row
             if row["speed-up"] < NOT_SLOWER and row["high"] < 1:
                 self.result.faults.append(f"{model.stem} became slower")
             checks.append(partial(self.compare, model, folder / model.name))
@@ -203,7 +209,7 @@ class Piece:
     def compare(self, original: Path, optimized: Path) -> None:
         """The optimizer ran the original on the GPU. Here the result runs there, and before an outside judge."""
         name = original.stem
-        test = f"{self.device}/*.WholeModels/*"
+        test = f"{self.suite}/*.WholeModels/*"
         agrees = self.test(f"run the optimized {name}", test, EQUIGRAPH_MODELS=str(optimized.parent))
         verdict = self.call(f"judge {name}", sys.executable, ROOT / "bench/judge.py", "same", original, optimized)
         self.result.table[name]["same"] = "yes" if agrees and verdict.returncode == 0 else "NO"
@@ -236,8 +242,12 @@ class Piece:
         in_parallel(races + memory)
 
     def run(self) -> Result:
-        if self.name == "classics":
+        if self.result.place == DOUBLE and self.name in NEED_A_GPU:
+            self.result.notes.append("skipped, because it needs a GPU")
+        elif self.name == "classics":
             self.optimize(self.generate("bench/models/classics.py", beside=self.tests("test")))
+        elif self.name == "float16":
+            self.optimize(self.generate("bench/models/half.py"))
         elif self.name == "sanitizer":
             self.sanitize()
         elif self.name == "baseline":
@@ -251,32 +261,53 @@ class Piece:
         return self.result
 
 
-def require_gpu(scratch: Path) -> None:
-    """Exit as the program does, with its reason, if it cannot use a GPU."""
+def find_device(target: str, scratch: Path) -> tuple[str, str]:
+    """Where the pieces will run, and that device's name. Exits as the program does if it cannot use the target."""
     text = '<ir_version: 8, opset_import: ["": 17]> probe (float[8] x) => (float[8] y) { y = Relu(x) }'
-    onnx.save(onnx.parser.parse_model(text), scratch / "probe.onnx")
-    command = [str(PROGRAMS / "equigraph"), "bench", str(scratch / "probe.onnx"), "--target=cuda", "--time-budget=0"]
+    model, report = scratch / "probe.onnx", scratch / "probe.json"
+    onnx.save(onnx.parser.parse_model(text), model)
+    command = [
+        str(PROGRAMS / "equigraph"),
+        "bench",
+        str(model),
+        f"--target={target}",
+        "--time-budget=0",
+        f"--json={report}",
+    ]
     if status := subprocess.run(command, env=environment(), stdout=subprocess.DEVNULL, check=False).returncode:
         print("The check needs a GPU. To try the rest of it, pass --target cpu.", file=sys.stderr)
         sys.exit(status)
+    device = json.loads(report.read_text())["device"]
+    return DOUBLE if "double" in device else target, device
 
 
 def check(args: argparse.Namespace, scratch: Path) -> bool:
     """Run the pieces, and say whether none had a fault. The goals also count what earlier runs left in the folder."""
-    end = time.monotonic() + RUN_SECONDS
+    place, device = find_device(args.target, scratch)
     args.out.mkdir(parents=True, exist_ok=True)
-    file = args.out / f"results-{args.target}.json"
-    results = gpu_tables.load(file) if file.exists() else {}
-    for name in args.pieces:
+    results = [Result(name, place, device) for name in args.pieces]
+    for result in results:
         start = time.monotonic()
-        results[name] = Piece(name, args, scratch, min(start + PIECE_SECONDS, end)).run()
-        gpu_tables.save(results, file)
-        print(f"\n{name}, {time.monotonic() - start:.0f} s", *gpu_tables.describe(results[name]), sep="\n", flush=True)
-    if args.target == "cuda":
-        print("", *gpu_tables.goals(results), sep="\n")
-    if not any(results[name].table or results[name].faults for name in args.pieces) and args.only:
+        gpu_tables.save(Piece(result, args, scratch).run(), args.out)
+        print(f"\n{result.piece}, {time.monotonic() - start:.0f} s", *gpu_tables.describe(result), sep="\n", flush=True)
+    if place == GPU:
+        print(*gpu_tables.goals(gpu_tables.collect([args.out])), sep="\n")
+    if args.only and not any(result.table or result.faults for result in results):
         sys.exit(f"no model matches '{args.only}'")
-    return not any(results[name].faults for name in args.pieces)
+    passed = not any(result.faults for result in results)
+    print(f"\nThe check {'passed' if passed else 'FAILED'} on {device}. The log is in {args.out}.")
+    return passed
+
+
+def show_collected(folders: list[Path]) -> bool:
+    """Print what earlier runs found on GPUs, and say whether none had a fault."""
+    results = [result for result in gpu_tables.collect(folders) if result.place == GPU]
+    if not results:
+        sys.exit(f"no piece that ran on a GPU has left its results in {', '.join(map(str, folders))}")
+    for result in sorted(results, key=lambda result: (result.device, PIECES.index(result.piece))):
+        print(f"\n{result.piece}", *gpu_tables.describe(result), sep="\n")
+    print(*gpu_tables.goals(results), sep="\n")
+    return not any(result.faults for result in results)
 
 
 def main() -> None:
@@ -287,6 +318,9 @@ def main() -> None:
     parser.add_argument("--cuda-graph", action="store_true", help="tune for CUDA graphs, not for eager launches")
     parser.add_argument("--only", default="", metavar="REGEX", help="only the models whose names match")
     parser.add_argument("--out", type=Path, default="gpu-check-results", help="for the log, results and kernel times")
+    parser.add_argument(
+        "--collect", type=Path, nargs="+", metavar="FOLDER", help="run nothing, and print these results"
+    )
     parser.add_argument("--pack", type=Path, metavar="FILE", help="run nothing, and write the check as a .tar.gz")
     args = parser.parse_args()
     if unknown := set(args.pieces) - set(PIECES):
@@ -294,11 +328,10 @@ def main() -> None:
     if args.pack:
         gpu_pack.pack(PROGRAMS, args.pack)
         return
+    if args.collect:
+        sys.exit(not show_collected(args.collect))
     with tempfile.TemporaryDirectory() as scratch:
-        if args.target == "cuda":
-            require_gpu(Path(scratch))
         passed = check(args, Path(scratch))
-    print(f"\nThe check {'passed' if passed else 'FAILED'} on {args.target}. The log is in {args.out}.")
     sys.exit(not passed)
 
 

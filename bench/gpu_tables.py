@@ -1,8 +1,9 @@
 """What the GPU check found: a table for each piece, and one that sets them against the project's goals."""
 
 import json
+import os
 import statistics
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -10,10 +11,17 @@ from typing import Any
 Row = dict[str, Any]
 
 
+# Where a piece ran. Only a GPU's results count towards the goals.
+GPU, DOUBLE, CPU = "cuda", "double", "cpu"
+
+
 @dataclass
 class Result:
     """One piece's findings. The table and the program's JSON reports are by model."""
 
+    piece: str
+    place: str
+    device: str
     table: dict[str, Row] = field(default_factory=dict)
     passed: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
@@ -21,12 +29,16 @@ class Result:
     reports: dict[str, Row] = field(default_factory=dict)
 
 
-def load(file: Path) -> dict[str, Result]:
-    return {piece: Result(**fields) for piece, fields in json.loads(file.read_text()).items()}
+def save(result: Result, folder: Path) -> None:
+    """Each piece has its own file, so the folders of separate runs can be copied into one."""
+    (folder / f"piece-{result.piece}-{result.place}.json").write_text(json.dumps(asdict(result)))
 
 
-def save(results: dict[str, Result], file: Path) -> None:
-    file.write_text(json.dumps({piece: asdict(result) for piece, result in results.items()}))
+def collect(folders: Iterable[Path]) -> list[Result]:
+    """The results in these folders and those below them. Of two for one piece and device, the later one counts."""
+    files = sorted((file for folder in folders for file in folder.rglob("piece-*.json")), key=os.path.getmtime)
+    results = [Result(**json.loads(file.read_text())) for file in files]
+    return list({(result.piece, result.device): result for result in results}.values())
 
 
 def row_of(report: Row) -> Row:
@@ -48,6 +60,8 @@ def line(name: str, *cells: object, width: int = 22) -> str:
 
 
 def describe(result: Result) -> Iterator[str]:
+    if result.place == DOUBLE:
+        yield "This ran on the test double, and not on a GPU. It shows no times, because the double makes them up."
     if result.table:
         first = next(iter(result.table))
         yield "; ".join(result.reports[first][key] for key in ("device", "libraries", "settings", "executor"))
@@ -59,7 +73,14 @@ def describe(result: Result) -> Iterator[str]:
     yield from (f"FAILED {fault}" for fault in result.faults)
 
 
-def goals(results: dict[str, Result]) -> Iterator[str]:
+def goals(results: list[Result]) -> Iterator[str]:
+    """A table for each GPU that has results."""
+    for device in sorted({result.device for result in results if result.place == GPU}):
+        yield f"\nThe goals on {device}"
+        yield from goals_on_one_gpu({result.piece: result for result in results if result.device == device})
+
+
+def goals_on_one_gpu(results: dict[str, Result]) -> Iterator[str]:
     """A goal has no figure until a piece that measures it has run."""
 
     def rows(*pieces: str) -> list[Row]:
@@ -69,7 +90,7 @@ def goals(results: dict[str, Result]) -> Iterator[str]:
         return [row[name] for row in table]
 
     zoo = rows("zoo-1", "zoo-2")
-    optimized = rows("classics", "taso") + zoo
+    optimized = rows("classics", "float16", "taso") + zoo
     errors = [abs(row["predicted"] / row["speed-up"] - 1) for row in optimized if row["predicted"]]
     goals: list[tuple[str, str, Callable[[list[float]], float], list[float]]] = [
         ("Faults, of which a wrong answer is one", "0", sum, [len(result.faults) for result in results.values()]),

@@ -1,5 +1,8 @@
 # The device plugin. The program loads it at run time, so everything else builds and runs without CUDA.
 
+# Scripts name this target, which exists with or without a toolkit.
+add_custom_target(equigraph_plugins)
+
 option(EQUIGRAPH_CUDA "Build the CUDA plugin if there is a toolkit" ON)
 if(EQUIGRAPH_CUDA)
   find_package(CUDAToolkit 12 QUIET)
@@ -40,14 +43,19 @@ set(CMAKE_CUDA_ARCHITECTURES "75-virtual;80-real;90-real" CACHE STRING "The GPUs
 set(CMAKE_CUDA_COMPILER_LAUNCHER ${CMAKE_CXX_COMPILER_LAUNCHER})
 enable_language(CUDA)
 
-add_library(equigraph_cuda MODULE cublas_calls.cpp cudnn_calls.cpp gpu.cpp kernels.cu status.cpp timing.cpp)
+# The plugin's host code. The tests link it a second time, against a double of the libraries.
+add_library(equigraph_cuda_host OBJECT cublas_calls.cpp cudnn_calls.cpp gpu.cpp status.cpp timing.cpp)
+target_include_directories(equigraph_cuda_host PUBLIC ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
+target_include_directories(equigraph_cuda_host SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR}/cudnn)
+target_link_libraries(equigraph_cuda_host PUBLIC CUDA::cublasLt ${EQUIGRAPH_CUDNN_LIBRARY})
+# The program exports nothing to it, so a call into the core must fail here and not on a user's GPU.
+target_link_options(equigraph_cuda_host INTERFACE LINKER:--no-undefined)
+
+add_library(equigraph_cuda MODULE kernels.cu)
 set_target_properties(equigraph_cuda PROPERTIES CUDA_STANDARD 20 CUDA_RUNTIME_LIBRARY Static)
 cmake_path(GET EQUIGRAPH_CUDNN_LIBRARY PARENT_PATH cudnn_folder)
-set_property(TARGET equigraph_cuda APPEND PROPERTY INSTALL_RPATH ${cudnn_folder} ${CUDAToolkit_LIBRARY_DIR})
+# ONNX Runtime's CUDA provider finds the libraries through the worker's search path.
+set_property(TARGET equigraph_cuda equigraph-worker APPEND PROPERTY INSTALL_RPATH ${cudnn_folder} ${CUDAToolkit_LIBRARY_DIR})
 target_compile_options(equigraph_cuda PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:-O2>)
-target_include_directories(equigraph_cuda PRIVATE ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
-target_include_directories(equigraph_cuda SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/cudnn)
-target_link_libraries(equigraph_cuda PRIVATE CUDA::cudart_static CUDA::cublasLt ${EQUIGRAPH_CUDNN_LIBRARY})
-# The program exports nothing to it, so a call into the core must fail here and not on a user's GPU.
-target_link_options(equigraph_cuda PRIVATE LINKER:--no-undefined)
-add_dependencies(equigraph equigraph_cuda)
+target_link_libraries(equigraph_cuda PRIVATE equigraph_cuda_host CUDA::cudart_static)
+add_dependencies(equigraph_plugins equigraph_cuda)

@@ -42,10 +42,6 @@ class ProductCall {
     const auto setter = cublasLtMatmulDescSetAttribute;
     set<std::int32_t>(setter, operation_, CUBLASLT_MATMUL_DESC_TRANSA, work.a.transposed ? CUBLAS_OP_T : CUBLAS_OP_N);
     set<std::int32_t>(setter, operation_, CUBLASLT_MATMUL_DESC_TRANSB, work.b.transposed ? CUBLAS_OP_T : CUBLAS_OP_N);
-    if (work.has_bias) {
-      set<std::uint32_t>(setter, operation_, CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_BIAS);
-      set<const void*>(setter, operation_, CUBLASLT_MATMUL_DESC_BIAS_POINTER, binding.addresses.at[Product::bias]);
-    }
   }
 
   std::vector<cublasLtMatmulAlgo_t> candidates() const {

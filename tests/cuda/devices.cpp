@@ -5,34 +5,25 @@
 #include "target/cuda/audit.h"
 
 namespace equigraph::testing {
-namespace {
 
-/// Opened once, and never closed: at exit, CUDA may be gone before a static is destroyed.
-cuda::Device& gpu() {
-  static cuda::Device* const opened = cuda::open_gpu(0).release();
-  return *opened;
+fs::path double_file() { return program_folder() / "libequigraph_cuda_double.so"; }
+
+std::unique_ptr<cuda::Device> OnEachDevice::open_device() {
+  if (GetParam() == Place::host) return std::make_unique<HostDevice>();
+  return GetParam() == Place::gpu ? cuda::open_gpu(0) : cuda::open_gpu(0, double_file());
 }
-
-}  // namespace
-
-void OnGpu::SetUp() {
-  try {
-    gpu();
-  } catch (const DeviceError& error) {
-    if (std::getenv("EQUIGRAPH_REQUIRE_GPU")) FAIL() << error.what();
-    GTEST_SKIP() << error.what();
-  }
-}
-
-cuda::Device& OnGpu::device() { return gpu(); }
 
 void OnEachDevice::SetUp() {
-  if (GetParam()) OnGpu::SetUp();
-}
-
-cuda::Device& OnEachDevice::device() {
-  static HostDevice host;
-  return GetParam() ? gpu() : host;
+  try {
+    device_ = open_device();
+    if (GetParam() == Place::gpu && device_->name().find("double") != std::string::npos)
+      throw DeviceError("EQUIGRAPH_CUDA_PLUGIN names the test double, which is not a GPU");
+  } catch (const DeviceError& error) {
+    const bool is_required =
+        GetParam() == Place::gpu ? std::getenv("EQUIGRAPH_REQUIRE_GPU") != nullptr : fs::exists(double_file());
+    if (is_required) FAIL() << error.what();
+    GTEST_SKIP() << error.what();
+  }
 }
 
 ::testing::AssertionResult OnEachDevice::agrees(const fs::path& file, const Feed& feed) {
@@ -49,7 +40,10 @@ cuda::Device& OnEachDevice::device() {
   return agrees(*stage().write(model), draw_feed(model.graph)) << "\n" << text;
 }
 
-INSTANTIATE_TEST_SUITE_P(Host, OnEachDevice, ::testing::Values(false));
-INSTANTIATE_TEST_SUITE_P(Gpu, OnEachDevice, ::testing::Values(true));
+INSTANTIATE_TEST_SUITE_P(Host, OnEachDevice, ::testing::Values(Place::host));
+INSTANTIATE_TEST_SUITE_P(Double, OnEachDevice, ::testing::Values(Place::test_double));
+INSTANTIATE_TEST_SUITE_P(Gpu, OnEachDevice, ::testing::Values(Place::gpu));
+INSTANTIATE_TEST_SUITE_P(Double, OnEachPlugin, ::testing::Values(Place::test_double));
+INSTANTIATE_TEST_SUITE_P(Gpu, OnEachPlugin, ::testing::Values(Place::gpu));
 
 }  // namespace equigraph::testing

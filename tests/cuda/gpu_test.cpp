@@ -1,4 +1,4 @@
-// What only a GPU can show: tuning, capture, timing and recovery. No test here depends on how fast it is.
+// What the plugin adds to the interpreter: tuning, capture, timing and recovery. No test here depends on speed.
 
 #include "check/feed.h"
 #include "cuda/devices.h"
@@ -16,11 +16,12 @@ Model network() {
     p = GlobalAveragePool(m) f = Flatten(p) g = Gemm(f, wm, wb) y = LayerNormalization(g, wb) })");
 }
 
-TEST_F(OnGpu, EveryKernelAndWholeModelsAreTimedInEveryMode) {
+TEST_P(OnEachPlugin, EveryKernelAndWholeModelsAreTimedInEveryMode) {
   const Model model = network();
   const StagedModel file = stage().write(model);
   for (const int mode : {0, 1, 2, 3}) {
-    const auto target = make_cuda_target(runtime(), stage(), {.tf32 = mode % 2 == 0, .cuda_graph = mode >= 2});
+    const auto target =
+        make_cuda_target(runtime(), stage(), {.tf32 = mode % 2 == 0, .cuda_graph = mode >= 2}, open_device());
     std::set<std::string> wanted;
     for (const Kernel& kernel : target->lower(model)) wanted.insert(kernel.signature);
     KernelTimes times = target->time(std::array{&model}, wanted);
@@ -29,7 +30,7 @@ TEST_F(OnGpu, EveryKernelAndWholeModelsAreTimedInEveryMode) {
   }
 }
 
-TEST_F(OnGpu, AReplayedGraphGivesTheSameAnswersAndTunedTf32NearlyDoes) {
+TEST_P(OnEachPlugin, AReplayedGraphGivesTheSameAnswersAndTunedTf32NearlyDoes) {
   const Model model = network();
   const Feed feed = draw_feed(model.graph);
   const cuda::Plan plan = cuda::make_plan(model.graph, model.graph);
@@ -40,7 +41,7 @@ TEST_F(OnGpu, AReplayedGraphGivesTheSameAnswersAndTunedTf32NearlyDoes) {
   EXPECT_EQ(difference(want, tuned.run(), {0.02, 0.02}).cause, "");
 }
 
-TEST_F(OnGpu, RunningOutOfMemoryLeavesTheDeviceUsable) {
+TEST_P(OnEachPlugin, RunningOutOfMemoryLeavesTheDeviceUsable) {
   EXPECT_THROW(device().load({.bytes = std::int64_t{1} << 46}, {}), CannotRun);
   const Model model = network();
   const Feed feed = draw_feed(model.graph);

@@ -33,7 +33,8 @@ class WatchedDevice : public HostDevice {
   Watcher watcher_;
 };
 
-std::unique_ptr<Target> target(WatchedDevice::Watcher watcher = [](auto&&...) {}, const RunOptions& options = {}) {
+std::unique_ptr<Target> target(
+    WatchedDevice::Watcher watcher = [](auto&&...) {}, const RunOptions& options = {}) {
   return make_cuda_target(runtime(), stage(), options, std::make_unique<WatchedDevice>(std::move(watcher)));
 }
 
@@ -86,6 +87,26 @@ TEST(CudaTarget, Float16IsNotWidened) {
       parse("(float16[1,4,6,6] x, float16[4,4,3,3] k) => (float16[1,4,4,4] y) { c = Conv(x, k) y = Sigmoid(c) }"));
   const auto is_half = Field(&Kernel::signature, AllOf(HasSubstr("float16"), Not(HasSubstr("float32"))));
   EXPECT_THAT(kernels, ElementsAre(is_half, is_half));
+}
+
+TEST(CudaTarget, HardSwishIsOneKernel) {
+  for (const std::string type : {"float", "float16"}) {
+    EXPECT_THAT(kernel_types(parse("(" + type + "[8] x) => (y) { a = HardSwish(x) b = HardSwish(a) y = Tanh(b) }")),
+                ElementsAre("HardSwish", "HardSwish", "Tanh"));
+  }
+  EXPECT_THAT(kernel_types(parse("(float[8] x) => (y) { a = HardSigmoid<alpha=0.16666667>(x) y = Mul(x, a) }")),
+              ElementsAre("HardSigmoid", "Mul"));
+}
+
+TEST(CudaTarget, GemmsBiasCostsAProductAsOnTheProvider) {
+  const auto launches = [](const std::string& bias) {
+    const Model model = parse("(float[2,4] x, float[4,3] w, float" + bias + " wb) => (y) { y = Gemm(x, w, wb) }");
+    return cuda::make_plan(model.graph, model.graph).steps.at(0).launches;
+  };
+  const auto product = Field(&cuda::Launch::work, ::testing::VariantWith<cuda::Product>(::testing::_));
+  EXPECT_THAT(launches("[3]"), ElementsAre(product, product));
+  EXPECT_THAT(launches("[2,1]"), ElementsAre(product, product));
+  EXPECT_THAT(launches("[2,3]"), ElementsAre(product));
 }
 
 TEST(CudaTarget, AnOperatorWithoutAKernelIsNamedAndTheRestIsPriced) {

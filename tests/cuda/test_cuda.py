@@ -13,7 +13,8 @@ import pytest
 import taso_graphs
 from conftest import PROGRAM, ROOT
 
-NO_GPU = {"CUDA_VISIBLE_DEVICES": ""}
+NO_GPU = {"CUDA_VISIBLE_DEVICES": "", "EQUIGRAPH_CUDA_PLUGIN": ""}
+CHECK = ROOT / "bench/gpu_check.py"
 
 
 def shell(*command, cwd, **environment):
@@ -34,19 +35,27 @@ def test_without_a_gpu_cuda_exits_3_and_writes_nothing(equigraph, model, tmp_pat
 
 
 def test_without_a_gpu_the_check_fails(tmp_path):
-    result = shell(sys.executable, ROOT / "bench/gpu_check.py", cwd=tmp_path, **(os.environ | NO_GPU))
+    result = shell(sys.executable, CHECK, cwd=tmp_path, **(os.environ | NO_GPU))
     assert result.returncode == 3
     assert "--target cpu" in result.stderr
 
 
-def test_the_goals_count_both_halves_of_the_zoo(tmp_path):
-    def piece(speedup, predicted, **fields):
+def test_the_goals_are_built_from_the_folders_of_a_gpus_pieces(tmp_path):
+    def leave(folder, piece, place, speedup, predicted, **fields):
         row = {"speed-up": speedup, "high": speedup + 0.1, "predicted": predicted, "seconds": 9.0}
-        return gpu_tables.Result(table={"model": row}, **fields)
+        reports = {"model": dict.fromkeys(["device", "libraries", "settings", "executor"], place)}
+        (tmp_path / folder).mkdir()
+        gpu_tables.save(
+            gpu_tables.Result(piece, place, place, {"model": row}, reports=reports, **fields), tmp_path / folder
+        )
 
-    gpu_tables.save({"zoo-1": piece(1.0, 1.1), "zoo-2": piece(4.0, 2.0, faults=["one"])}, tmp_path / "results.json")
-    lines = list(gpu_tables.goals(gpu_tables.load(tmp_path / "results.json")))
-    assert [line.split()[-2] for line in lines[1:]] == ["1", "-", "-", "2.000", "1.100", "0.300", "9.000"]
+    leave("first", "zoo-1", "cuda", 1.0, 1.1)
+    leave("second", "zoo-2", "cuda", 4.0, 2.0, faults=["one"])
+    leave("third", "taso", "double", 7.0, 7.0)
+    result = shell(sys.executable, CHECK, "--collect", "first", "second", "third", cwd=tmp_path, **os.environ)
+    goals = result.stdout.partition("out of\n")[2].splitlines()
+    assert [line.split()[-2] for line in goals] == ["1", "-", "-", "2.000", "1.100", "0.300", "9.000"]
+    assert result.returncode == 1
 
 
 @pytest.mark.slow
@@ -66,6 +75,7 @@ def test_the_archive_runs_elsewhere(tmp_path):
     folder = tmp_path / "equigraph-gpu-check"
     for program in (folder / "bin").glob("equigraph*"):
         assert os.path.realpath(sys.prefix) not in shell("ldd", program, cwd=tmp_path, PATH=os.defpath).stdout
+    assert not list(folder.rglob("*double*"))
     flags = ["classics", "--target=cpu", "--only=squeezenet", "--time-budget=2"]
     result = shell(folder / "gpu-check", *flags, cwd=tmp_path, PATH=os.defpath, PYTHON=sys.executable)
     assert result.returncode == 0, result.stdout + result.stderr

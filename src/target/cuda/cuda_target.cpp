@@ -12,7 +12,7 @@ namespace cuda {
 namespace {
 
 /// Raised whenever a change to the lowerings or the kernels makes cached times wrong.
-constexpr int kernel_revision = 2;
+constexpr int kernel_revision = 3;
 
 /// A model on our own executor. It is timed as it is deployed, and answers in the mode for checks.
 class PlannedModel : public Executable {

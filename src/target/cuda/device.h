@@ -54,8 +54,12 @@ class Device {
   virtual std::unique_ptr<Program> load(const Image& image, Mode mode) = 0;
 };
 
-/// Opens a GPU through the plugin. Throws a `DeviceError` that says why it cannot.
+/// Opens a GPU through the plugin, or through the file that `$EQUIGRAPH_CUDA_PLUGIN` names. Throws a `DeviceError` that
+/// says why it cannot.
 std::unique_ptr<Device> open_gpu(int number);
+
+/// The same through the plugin in `file`.
+std::unique_ptr<Device> open_gpu(int number, const fs::path& file);
 
 }  // namespace equigraph::cuda
 

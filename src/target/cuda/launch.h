@@ -82,15 +82,13 @@ struct Matrix {
   friend auto operator<=>(const Matrix&, const Matrix&) = default;
 };
 
-/// `cublasLtMatmul`: D = alpha op(A) op(B) + beta C + bias. C is laid out as D, and absent if beta is 0. The bias has
-/// one value for each row of D.
+/// `cublasLtMatmul`: D = alpha op(A) op(B) + beta C. C is laid out as D, and absent if beta is 0.
 struct Product {
-  enum Slot : std::uint8_t { result, left, right, addend, bias };
+  enum Slot : std::uint8_t { result, left, right, addend };
   DataType dtype;
   Index batch;
   Matrix a, b, d;
   float alpha, beta;
-  bool has_bias;
   friend auto operator<=>(const Product&, const Product&) = default;
 };
 

@@ -37,6 +37,23 @@ bool is_inserted_widening(const Node& node) {
          node.attributes.integer("to") == static_cast<int>(DataType::f32);
 }
 
+/// The CPU provider also lacks HardSwish, and runs its definition: a HardSigmoid and a Mul. A GPU has one kernel for
+/// it. Again only a name tells them from the model's own, which the test HardSwishIsOneKernel watches.
+bool is_gate_of_hard_swish(const Graph& graph, const Node& node) {
+  if (node.op_type != "HardSigmoid" || graph[node.output()].name.find("_inlfunc_HardSwish") == std::string::npos)
+    return false;
+  const NodeId reader = graph.sole_reader(node.output());
+  return reader != no_node && graph[reader].op_type == "Mul" &&
+         graph[reader].inputs == std::vector{node.input(), node.output()};
+}
+
+/// The node as a GPU would be given it.
+Node with_hard_swish_restored(const Graph& graph, const Node& node) {
+  const NodeId gate = node.input(1) == no_value ? no_node : graph[node.input(1)].producer;
+  if (gate == no_node || !is_gate_of_hard_swish(graph, graph[gate])) return node;
+  return {.op_type = "HardSwish", .inputs = {node.input()}, .outputs = node.outputs};
+}
+
 /// Walks the lowered graph and gives each value fixed sizes. What depends on sizes alone becomes a constant.
 class Planner {
  public:
@@ -46,7 +63,9 @@ class Planner {
     for (const Port& port : lowered_.inputs()) add_input(port);
     const std::vector<NodeId> order = lowered_.sorted();
     trace_to_source(order);
-    for (const NodeId id : order) add_node(lowered_[id]);
+    for (const NodeId id : order) {
+      if (!is_gate_of_hard_swish(lowered_, lowered_[id])) add_node(with_hard_swish_restored(lowered_, lowered_[id]));
+    }
     for (const Port& port : lowered_.outputs()) {
       ValueId output = fixed(port.value);
       if (is_widened(port.value)) output = converted(output, DataType::f32, port.name);

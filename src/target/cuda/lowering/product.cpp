@@ -37,21 +37,26 @@ Operands matmul(Site& site) {
   return {y};
 }
 
+/// Gemm's bias at the size of its result. As in the runtime's CUDA provider, a row or a column is spread by a product
+/// with ones, so a bias costs a launch.
+Operand spread(Site& site, const Operand& bias, const Ints& dims) {
+  if (product(dims) == 0 || (bias.dims == dims && dims[0] > 1 && dims[1] > 1)) return bias;
+  if (bias.count() == 1) return copy_view(site, bias, dims, {0, 0});
+  const auto ones = [&](const Ints& shape) {
+    return Stack(site.constant(Tensor::of(bias.dtype, shape, std::vector<float>(product(shape), 1))), shape, false);
+  };
+  const Ints column{dims[0], 1}, row{1, dims[1]};
+  return bias.dims.back() == 1 ? multiply(site, {bias, column, false}, ones(row), 1)
+                               : multiply(site, ones(column), {bias, row, false}, 1);
+}
+
 Operands gemm(Site& site) {
   const Attributes& attributes = site.normal_form();
   const Stack x(site.input(), site.input().dims, attributes.integer("transA") != 0);
   const Stack w(site.input(1), site.input(1).dims, attributes.integer("transB") != 0);
-  const Ints dims = site.result_dims();
-  Addend addend;
-  if (const Operand c = site.optional(2)) {
-    const float beta = attributes.real("beta");
-    const Ints strides = broadcast_strides(c.dims, dims);
-    if (beta == 1 && strides == Ints{0, 1} && x.columns() > 1) {
-      addend = {.row = c};
-    } else {
-      addend = {.matrix = c.count() == product(dims) ? c : copy_view(site, c, dims, strides), .beta = beta};
-    }
-  }
+  const Operand c = site.optional(2);
+  const float beta = attributes.real("beta");
+  const Addend addend = c && beta != 0 ? Addend{spread(site, c, site.result_dims()), beta} : Addend{};
   return {multiply(site, x, w, attributes.real("alpha"), addend)};
 }
 
@@ -62,7 +67,7 @@ Operand multiply(Site& site, Stack x, Stack w, float alpha, const Addend& addend
   const Ints batch = sizes(broadcast_shapes(to_shape(x.batch()), to_shape(w.batch())));
   Ints dims = batch;
   dims.insert(dims.end(), {x.rows(), w.columns()});
-  const Operand y = site.allocate(float_type({x.tensor, w.tensor, addend.matrix, addend.row}), dims);
+  const Operand y = site.allocate(float_type({x.tensor, w.tensor, addend.matrix}), dims);
   const Index rows = narrow(x.rows()), columns = narrow(w.columns());
   Product work{y.dtype,
                narrow(product(batch)),
@@ -70,14 +75,13 @@ Operand multiply(Site& site, Stack x, Stack w, float alpha, const Addend& addend
                matrix_of(site, x, batch),
                {columns, rows, columns, rows * columns},
                alpha,
-               addend.beta,
-               static_cast<bool>(addend.row)};
+               addend.beta};
   // With one matrix on the right, a stack on the left is one tall matrix.
   if (work.a.stride == 0 && !x.transposed && work.b.stride == rows * work.b.leading) {
     work.b.columns = work.d.columns = rows * std::exchange(work.batch, 1);
   }
   if (work.batch == 1) work.a.stride = work.b.stride = work.d.stride = 0;
-  site.launch(work, {y, w.tensor, x.tensor, addend.matrix, addend.row});
+  site.launch(work, {y, w.tensor, x.tensor, addend.matrix});
   return y;
 }
 

@@ -31,7 +31,7 @@ struct Stack {
 };
 
 struct Addend {
-  Operand matrix{}, row{};
+  Operand matrix{};
   float beta = 0;
 };
 
