@@ -6,3 +6,8 @@ dependencies:
   - cuda-cudart-dev
   - libcublas-dev
   - libcudnn-dev=9
+  # ONNX Runtime's CUDA provider also needs these.
+  - cuda-cudart
+  - cuda-nvrtc
+  - libcufft
+  - libcurand

@@ -19,22 +19,31 @@ ensure_environment() {
   fi
   echo "Installing the packages of ${*##*/} in $folder. This happens once." >&2
   [[ -d $folder/conda-meta ]] && action=install
-  local packages wheels
+  local packages wheels wheel
   mapfile -t packages < <(sed -n '/^ *- *pip:/!s/^ *- *\([^ #[:space:]]*\).*/\1/p' "$@")
   mapfile -t wheels < <(sed -n 's/^ *- *pip: *\[\(.*\)\].*/\1/p' "$@" | sed 's/, */\n/g')
   "$tool" "$action" --yes --quiet --prefix "$folder" --override-channels --channel conda-forge "${packages[@]}" >&2
-  ((${#wheels[@]} == 0)) || "$folder/bin/python" -m pip install --quiet --root-user-action=ignore "${wheels[@]}" >&2
+  for wheel in "${wheels[@]}"; do  # In order, since a later one may replace the files of an earlier one.
+    "$folder/bin/python" -m pip install --quiet --root-user-action=ignore "$wheel" >&2
+  done
   cat "$@" >"$folder/.installed"
 }
 
-# A machine with a driver and no toolkit gets one in the environment.
+# A machine with a driver gets ONNX Runtime's GPU build, and a toolkit if it has none.
 specs=("$root/environment.yml")
 [[ -x ${CUDA_HOME:-/usr/local/cuda}/bin/nvcc ]] && PATH=$PATH:${CUDA_HOME:-/usr/local/cuda}/bin
 toolkit=$(command -v nvcc || true)
-if [[ -z $toolkit || $toolkit == "$env"/* ]] && nvidia-smi --list-gpus >/dev/null 2>&1; then
-  specs+=("$root/cuda/environment.yml")
+if nvidia-smi --list-gpus >/dev/null 2>&1; then
+  specs+=("$root/cuda/provider-environment.yml")
+  [[ -n $toolkit && $toolkit != "$env"/* ]] || specs+=("$root/cuda/environment.yml")
 fi
 ensure_environment "$env" "${specs[@]}"
+
+# Imported first, ONNX Runtime's wheel would load the system's C++ library, which may be too old for conda's onnx. So
+# the environment's Python loads its own as it starts.
+for hook in "$env"/lib/python3.*/site-packages; do
+  [[ -e $hook/cxx_library.pth ]] || echo 'import ctypes; ctypes.CDLL("libstdc++.so.6")' >"$hook/cxx_library.pth"
+done
 
 export PATH=$env/bin:$PATH ORT_DISABLE_TELEMETRY=1
 export CCACHE_BASEDIR=${CCACHE_BASEDIR:-$root} CCACHE_COMPILERCHECK=content

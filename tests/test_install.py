@@ -10,6 +10,7 @@ import re
 import shutil
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -103,6 +104,13 @@ def test_a_plain_install_runs_the_main_job_with_nothing_of_the_build(wheel, venv
         assert str(Path(sys.prefix).resolve()) not in venv.run("ldd", binary)
 
 
+def test_the_wheel_has_the_licenses_of_what_it_holds(wheel):
+    names = zipfile.ZipFile(wheel).namelist()
+    for text in ["onnxruntime/LICENSE", "onnxruntime/ThirdPartyNotices.txt", "libonnx/LICENSE"]:
+        assert any(name.endswith(f"/licenses/{text}") for name in names)
+    assert not any("double" in name for name in names)
+
+
 def test_the_wheel_has_its_tag_by_right_and_its_types(wheel, venv):
     venv.install(wheel, "auditwheel", "patchelf", "mypy")
     tag = re.search(r"manylinux_2_28_\w+", wheel)[0]
@@ -160,6 +168,14 @@ def test_the_plugin_finds_nvidias_wheels(crowded):
     libraries = {Path(path) for path in re.findall(r"/\S*/libcu(?:dnn|blasLt)\.so\S*", loaded)}
     assert len(libraries) == 2
     assert all(path.is_relative_to(crowded.folder) for path in libraries)
+
+
+def test_the_worker_finds_what_the_cuda_provider_needs(crowded):
+    worker = crowded.package() / "equigraph-worker"
+    folders = subprocess.check_output(["patchelf", "--print-rpath", worker], text=True).strip().split(":")
+    folders = [Path(folder.replace("$ORIGIN", str(worker.parent))) for folder in folders if "$ORIGIN" in folder]
+    for library in ["cudart.so.13", "cublas.so.13", "curand.so.10", "cufft.so.12", "nvrtc.so.13", "cudnn.so.9"]:
+        assert any((folder / f"lib{library}").exists() for folder in folders), library
 
 
 def test_the_pytorch_example(crowded):

@@ -82,7 +82,7 @@ def search_path_of(binary: Path, environment: Path) -> list[str]:
 
 
 def copy_licenses(files: list[Path], environment: Path, folder: Path) -> None:
-    """Name the packages that the files came from, and copy their licenses from conda's package cache."""
+    """Name the packages that the files came from, and ONNX Runtime, and copy their licenses."""
     wanted = {str(file.relative_to(environment.resolve())) for file in files}
     lines = []
     folder.mkdir(exist_ok=True)
@@ -92,6 +92,11 @@ def copy_licenses(files: list[Path], environment: Path, folder: Path) -> None:
             lines.append(f"{package['name']} {package['version']}, from conda-forge: {package['license']}\n")
             if (texts := Path(package["extracted_package_dir"]) / "info/licenses").exists():
                 shutil.copytree(texts, folder / package["name"])
+    runtime = max(environment.glob("lib/python3.*/site-packages/onnxruntime/capi/libonnxruntime.so.*"))
+    lines.append(f"onnxruntime {runtime.name.removeprefix('libonnxruntime.so.')}, from its makers' wheel: MIT\n")
+    (folder / "onnxruntime").mkdir()
+    for name in ["LICENSE", "ThirdPartyNotices.txt"]:
+        shutil.copy(runtime.parents[1] / name, folder / "onnxruntime")
     (folder / "BUNDLED.txt").write_text("".join(lines))
 
 
@@ -123,8 +128,7 @@ def bundle(wheel: Path, environment: Path, destination: Path) -> Path:
     for binary in binaries:
         make_private(binary, renames, search_path_of(binary, environment))
 
-    runtimes = environment.resolve().glob("lib/python3.*/site-packages/onnxruntime/capi/libonnxruntime.so*")
-    copy_licenses([*libraries.values(), *runtimes], environment, info / "licenses")
+    copy_licenses([*libraries.values()], environment, info / "licenses")
     glibc = max(OLDEST_GLIBC, *(int(version.split(".")[1]) for _, version in used if version.startswith("GLIBC_2")))
     tags = info / "WHEEL"
     tags.write_text(re.sub(r"-linux_\w+", f"-manylinux_2_{glibc}_{platform.machine()}", tags.read_text()))
