@@ -81,7 +81,8 @@ void study(const fs::path& file, std::size_t most, std::vector<Row>& rows) {
   const StagedModel cleaned = bench.stage.write(replay({}).model);
   for (const Kind& kind : kinds_of_move(replay, rules, pricer, most)) {
     const Finalist moved = replay(kind.moves);
-    const Timing timing = time_models(*bench.target, {*cleaned, *bench.stage.write(moved.model)}, feed, whole_timing);
+    const Timing timing =
+        time_models(*bench.target, {*cleaned, *bench.stage.write(moved.model)}, {&feed, 1}, whole_timing).workloads[0];
     const Row row =
         rows.emplace_back(kind.price.gain() * moved.moves.size() / timing.latencies[0], 1 - 1 / timing.speedup.median);
     const Step& step = kind.moves[0].steps[0];

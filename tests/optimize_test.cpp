@@ -2,6 +2,7 @@
 
 #include <gmock/gmock.h>
 
+#include "driver/advice.h"
 #include "onnx/import.h"
 #include "support/testing.h"
 #include "target/static/static_target.h"
@@ -9,18 +10,39 @@
 namespace equigraph::testing {
 namespace {
 
-/// Prices kernels by their estimates, and gives a whole model the time that `latency` says for its number of nodes.
+using ::testing::Contains;
+using ::testing::HasSubstr;
+
+/// What a `ScriptedTarget` does with whole models.
+struct Script {
+  /// The time of a model with so many nodes, on a feed with so many rows. It may throw `CannotRun`.
+  std::function<double(int nodes, std::int64_t rows)> latency;
+  bool loads_slowly = false;
+  std::function<bool(const Graph&)> refuses_window = [](const Graph&) { return false; };
+  int windows = 0;  ///< How many it was asked to lower.
+};
+
+/// Prices kernels by their estimates, and follows a script for the rest.
 class ScriptedTarget : public Target {
  public:
-  explicit ScriptedTarget(std::function<double(int nodes)> latency) : latency_(std::move(latency)) {}
+  explicit ScriptedTarget(Script& script) : script_(script) {}
 
   const TargetIdentity& identity() const override { return identity_; }
-  std::vector<Kernel> lower(const Model& model) override { return estimates_->lower(model); }
+  bool loads_slowly() const override { return script_.loads_slowly; }
+  std::vector<Kernel> lower(const Model& model) override {
+    ++script_.windows;
+    if (script_.refuses_window(model.graph)) throw CannotRun("no kernel");
+    return estimates_->lower(model);
+  }
   KernelTimes time(std::span<const Model* const> models, const std::set<std::string>& wanted) override {
     return estimates_->time(models, wanted);
   }
-  std::unique_ptr<Executable> load(const fs::path& model, const Feed& /*feed*/) override {
-    return std::make_unique<Loaded>(Micros(latency_(static_cast<int>(import_onnx(model).graph.node_count()))));
+  std::optional<Profile> profile_on(std::span<const Model* const> models, const Feed& /*feed*/) override {
+    return Profile{std::vector(models.size(), std::vector<Kernel>{{"it", "MatMul"}}), {{"it", Micros(1)}}};
+  }
+  std::unique_ptr<Executable> load(const fs::path& model, const Feed& feed) override {
+    const auto nodes = static_cast<int>(import_onnx(model).graph.node_count());
+    return std::make_unique<Loaded>(Micros(script_.latency(nodes, feed.at("x").dims()[0])));
   }
 
  private:
@@ -33,31 +55,123 @@ class ScriptedTarget : public Target {
 
   TargetIdentity identity_{.name = "scripted", .executor = "a script"};
   std::unique_ptr<Target> estimates_ = make_static_target();
-  std::function<double(int)> latency_;
+  Script& script_;
 };
 
-/// The clean-ups leave three nodes of four, and a move leaves one. Fewer nodes always win the race; in the last timing,
-/// a model takes `finally[nodes - 1]`. Returns how many nodes are written.
-std::size_t nodes_written(const std::vector<double>& finally) {
-  const StagedModel input = stage().write(parse(R"((float[4,8] x, float[8,8] w1, float[8,8] w2) => (float[4,8] y) {
-    i = Identity(x)  a = MatMul(i, w1)  b = MatMul(i, w2)  y = Add(a, b) })"));
-  const StagedModel output = stage().reserve(), cache = stage().reserve();
-  bool is_last = false;
+/// The clean-ups leave three nodes of four, and a portable move leaves one.
+const char* const summed_products = R"((float[n,8] x, float[8,8] w1, float[8,8] w2) => (float[n,8] y) {
+    i = Identity(x)  a = MatMul(i, w1)  b = MatMul(i, w2)  y = Add(a, b) })";
+/// The clean-ups leave three nodes of four, and a tuned move leaves one.
+const char* const joined_products = R"((float[n,8] x, float[8,8] w1, float[8,8] w2) => (float[n,16] y) {
+    i = Identity(x)  a = MatMul(i, w1)  b = MatMul(i, w2)  y = Concat<axis=1>(a, b) })";
+
+class Ladder : public ::testing::Test {
+ protected:
+  Ladder() {
+    options.time_budget = 1.5;
+    options.cache = *cache;
+    options.progress = [this](const std::string& line) { is_last |= line.starts_with("Checking"); };
+  }
+
+  /// Returns how many nodes are written.
+  std::size_t optimize(const char* model) {
+    report = optimize_on(std::make_unique<ScriptedTarget>(script), *stage().write(parse(model)), *output, options);
+    return import_onnx(*output).graph.node_count();
+  }
+
+  /// Fewer nodes always win the race. In the last timing, a model takes `finally[nodes - 1]`.
+  std::size_t nodes_written(const char* model, const std::vector<double>& finally) {
+    script.latency = [&](int nodes, std::int64_t) { return is_last ? finally.at(nodes - 1) : nodes; };
+    const std::size_t nodes = optimize(model);
+    EXPECT_DOUBLE_EQ(report.speedup.value().median, finally.back() / finally.at(nodes - 1));
+    return nodes;
+  }
+
+  StagedModel output = stage().reserve(), cache = stage().reserve();
   OptimizeOptions options;
-  options.time_budget = 3;
-  options.portable = true;
-  options.cache = *cache;
-  options.progress = [&](const std::string& line) { is_last |= line.starts_with("Checking"); };
-  const auto latency = [&](int nodes) { return is_last ? finally.at(nodes - 1) : nodes; };
-  const Report report = optimize_on(std::make_unique<ScriptedTarget>(latency), *input, *output, options);
-  const std::size_t nodes = import_onnx(*output).graph.node_count();
-  EXPECT_DOUBLE_EQ(report.speedup.value().median, finally.back() / finally.at(nodes - 1));
-  return nodes;
+  Script script{[](int nodes, std::int64_t) { return nodes; }};
+  bool is_last = false;
+  Report report;
+};
+
+class PortableLadder : public Ladder {
+ protected:
+  PortableLadder() { options.portable = true; }
+};
+
+TEST_F(PortableLadder, KeepsAResultThatIsWithinTheNoise) {
+  EXPECT_EQ(nodes_written(summed_products, {101, 0, 90, 100}), 1);
+}
+TEST_F(PortableLadder, TakesOutTheMovesOfASlowerResult) {
+  EXPECT_EQ(nodes_written(summed_products, {102, 0, 90, 100}), 3);
+}
+TEST_F(PortableLadder, TakesOutTheCleanUpsIfItIsStillSlower) {
+  EXPECT_EQ(nodes_written(summed_products, {102, 0, 102, 100}), 4);
+}
+TEST_F(Ladder, KeepsTunedMovesThatGain) { EXPECT_EQ(nodes_written(joined_products, {80, 0, 100, 100}), 1); }
+
+TEST_F(Ladder, TakesOutTunedMovesThatOnlyTieAndSaysWhereTheTimeIs) {
+  EXPECT_EQ(nodes_written(joined_products, {100, 0, 100, 100}), 3);
+  EXPECT_THAT(report.notes, Contains(HasSubstr("Most of the time is in MatMul (100%)")));
 }
 
-TEST(LastTiming, KeepsAResultThatIsWithinTheNoise) { EXPECT_EQ(nodes_written({101, 0, 90, 100}), 1); }
-TEST(LastTiming, TakesOutTheMovesOfASlowerResult) { EXPECT_EQ(nodes_written({102, 0, 90, 100}), 3); }
-TEST(LastTiming, TakesOutTheCleanUpsIfItIsStillSlower) { EXPECT_EQ(nodes_written({102, 0, 102, 100}), 4); }
+TEST_F(Ladder, TakesOutTunedMovesWhoseGainIsWithinTheNoise) {
+  int loads = 0;
+  script.latency = [&](int nodes, std::int64_t) { return is_last && nodes == 1 ? (++loads % 3 == 0 ? 400 : 85) : 100; };
+  EXPECT_EQ(optimize(joined_products), 3);
+}
+
+TEST_F(Ladder, TakesOutMovesThatSlowAnotherWorkload) {
+  options.axes = {{{"n", 1}}, {{"n", 64}}};
+  script.latency = [&](int nodes, std::int64_t rows) { return nodes > 1 ? 100 : rows == 1 ? 50 : 106; };
+  EXPECT_EQ(optimize(joined_products), 3);
+  EXPECT_EQ(report.workloads.size(), 2);
+}
+
+TEST_F(PortableLadder, DoesNotWriteAResultThatTheDeviceRefuses) {
+  script.latency = [](int nodes, std::int64_t) { return nodes == 1 ? throw CannotRun("no kernel") : nodes; };
+  EXPECT_EQ(optimize(summed_products), 3);
+  EXPECT_TRUE(report.speedup);
+  EXPECT_EQ(report.rejected.at(0).reason, "runtime");
+}
+
+TEST_F(PortableLadder, AMoveWhoseWindowTheDeviceRefusesDoesNotWin) {
+  script.refuses_window = [](const Graph& window) { return window.node_count() == 1; };
+  EXPECT_EQ(optimize(summed_products), 3);
+}
+
+TEST_F(Ladder, KeepsNoTunedMoveIfNothingCanBeTimed) {
+  script.latency = [](int, std::int64_t) -> double { throw CannotRun("no provider"); };
+  EXPECT_EQ(optimize(joined_products), 3);
+  EXPECT_FALSE(report.speedup);
+  EXPECT_THAT(report.warnings, Contains(HasSubstr("nothing was timed as a whole")));
+}
+
+TEST_F(Ladder, KeepsNoTunedMoveIfTheLastTimingFails) {
+  script.latency = [&](int nodes, std::int64_t) { return is_last ? throw CannotRun("no memory") : nodes; };
+  EXPECT_GE(optimize(joined_products), 3);
+}
+
+TEST_F(Ladder, WhereLoadsAreSlowTriesWholeRulesAndSaysWhatTheBudgetBought) {
+  script.loads_slowly = true;
+  options.time_budget = 6;
+  options.skip_rules = {"[!m]*"};
+  EXPECT_LT(optimize(joined_products), 4);
+  EXPECT_EQ(script.windows, 0);
+  EXPECT_THAT(report.notes, Contains(HasSubstr("trials of a tuned rule at all its sites")));
+}
+
+TEST(Advice, CallsAMachineBusyWhenTheIntervalIsWide) {
+  EXPECT_THAT(busy_machine_warning({.speedup = Interval{1.17, 0.88, 1.72}}), HasSubstr("too busy"));
+  EXPECT_EQ(busy_machine_warning({.speedup = Interval{1.17, 1.12, 1.22}}), "");
+}
+
+TEST(Advice, NamesWhatStoppedTheSearchWithItsFlag) {
+  const Report report{.rejected = {{"a", "size", 2}, {"b", "precision", 3}}, .stop_reason = "budget"};
+  const std::string line = why_no_gain(report, Graph(), {}).at(0);
+  for (const char* part : {"2 rewrites would make the file too large", "--max-size-growth", "--rtol", "--time-budget"})
+    EXPECT_THAT(line, HasSubstr(part));
+}
 
 }  // namespace
 }  // namespace equigraph::testing

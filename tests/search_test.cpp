@@ -186,8 +186,8 @@ TEST(Plan, ReplaysOnOtherWeightsAndIsRefusedOnAnotherGraph) {
   Model model = siblings();
   TableTarget target = where_split_takes(12);
   const ScratchFolder folder;
-  write_file(folder.path() / "plan", plan_text(search_on(model, target).moves));
-  const std::vector<Move> plan = read_plan(folder.path() / "plan", merging_rules());
+  write_file(folder.path() / "plan", plan_text({search_on(model, target).moves}));
+  const std::vector<Move> plan = read_plan(folder.path() / "plan", merging_rules()).moves;
   const auto with_activation = [](const std::string& op) {
     return parse(
         "(float[2,4] x, float[4,4] w, float[4,4] w2) => (float[2,8] y) { a = MatMul(x, w) b = MatMul(x, w2) p = "

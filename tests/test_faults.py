@@ -9,6 +9,7 @@ import sqlite3
 import subprocess
 import time
 from contextlib import closing
+from pathlib import Path
 
 import judge
 import onnx
@@ -31,6 +32,14 @@ def start(folder, *arguments, **options):
     command = [PROGRAM, "optimize", *arguments]
     pipes = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE}
     return subprocess.Popen(command, cwd=folder, env=environment, text=True, **pipes, **options)
+
+
+def workers_of(process):
+    return [
+        int(child)
+        for task in Path(f"/proc/{process.pid}/task").glob("*/children")
+        for child in task.read_text().split()
+    ]
 
 
 def query(cache, statement):
@@ -91,6 +100,21 @@ def test_an_interrupt_exits_130_and_leaves_the_earlier_output(tmp_path):
         process.send_signal(signal.SIGINT)
         assert process.wait() == 130
     assert contents(tmp_path) == {"out": b"earlier"}
+
+
+@pytest.mark.parametrize(("kills", "code"), [(1, 0), (2, 3)])
+def test_a_killed_worker_is_started_again_once(tmp_path, kills, code):
+    flags = "--target", "cpu", "--time-budget", "3", "--no-report", "--cache", "times", "--json", "report"
+    with start(tmp_path, EXAMPLE, "out", *flags) as process:
+        for _ in range(kills):
+            assert any("Cleaned" in line for line in process.stderr)
+            os.kill(*workers_of(process), signal.SIGKILL)
+        assert ("ended from outside" in process.stderr.read(), process.wait()) == (True, code)
+    assert (tmp_path / "out").exists() == (code == 0)
+    if code == 0:
+        report = json.loads((tmp_path / "report").read_text())
+        assert None not in (report["speedup"], report["max_error"])
+        assert "BatchNormalization" not in report["optimized"]["operators"]
 
 
 @pytest.mark.parametrize("has_external_data", [False, True])

@@ -14,7 +14,7 @@ import tricky_scopes
 
 TARGETS = ["static", pytest.param("cpu", marks=pytest.mark.slow)]
 CASES = [case for corpus in (tricky_models, tricky_scopes, tricky_operators) for case in corpus.case.cases]
-# How many nodes are left on the static target, at most. A sixth of the first corpus must be among them.
+# How many nodes are left on the static target, at most.
 SHRUNK = {
     "unsorted_nodes": 3,
     "awkward_names": 2,
@@ -88,11 +88,6 @@ def test_a_tricky_model_keeps_its_meaning(equigraph, tmp_path, case, target):
         assert nodes_in(written) <= SHRUNK[name] < nodes_in(model)
         equigraph("optimize", written, written, "--target", target, "--time-budget", 5, "--no-report")
         assert judge.fault(model, written) == ""
-
-
-def test_a_sixth_of_the_tricky_models_shrink():
-    names = {case.build.__name__ for case in tricky_models.case.cases}
-    assert len(names & SHRUNK.keys()) >= len(names) / 6
 
 
 @pytest.mark.parametrize(

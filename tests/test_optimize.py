@@ -41,7 +41,7 @@ def test_the_whole_job_on_the_cpu(equigraph, model, tmp_path):
         assert word in result.stdout
     report = json.loads((tmp_path / "r.json").read_text())
     assert (report["format_version"], report["target"]) == (1, "cpu")
-    assert report["speedup"]["low"] <= report["speedup"]["median"] <= report["speedup"]["high"]
+    assert [workload["speedup"] for workload in report["workloads"]] == [report["speedup"]]
     assert {"rule": "sum-to-add", "sites": 4, "saved_ms": None} in report["rewrites"]
     assert (tmp_path / "cache/equigraph/kernels.sqlite").exists()
 
@@ -67,7 +67,9 @@ def test_moves_that_fail_the_final_check_are_taken_out(equigraph, model, tmp_pat
     result = equigraph("optimize", model, "out", *QUICK, "--rtol", 0, "--atol", 0, "--json", "r.json")
     assert "failed its check" in result.stderr
     assert json.loads((tmp_path / "r.json").read_text())["max_error"] == 0
-    assert operators(tmp_path / "out") == operators(model)
+    # Sums become Adds without a change of any bit, so that clean-up stays.
+    assert operators(tmp_path / "out") - operators(model) == {"Add": 8}
+    assert operators(model) - operators(tmp_path / "out") == {"Sum": 4}
 
 
 def test_skipped_rules_are_not_used(equigraph, model, tmp_path):

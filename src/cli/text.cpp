@@ -19,9 +19,30 @@ std::string size_text(std::int64_t bytes) {
 
 std::string latency_text(double ms) { return fmt::format("{:.{}f} ms", ms, ms < 0.1 ? 4 : ms < 10 ? 3 : 2); }
 
-std::string speedup_line(const Interval& speedup) {
-  return fmt::format("Speed-up       {:.2f}x (95% interval {:.2f} to {:.2f}){}\n", speedup.median, speedup.low,
-                     speedup.high, speedup.low <= 1 && 1 <= speedup.high ? ", which is within the noise" : "");
+std::string speedup_text(const Interval& speedup) {
+  return fmt::format("{:.2f}x (95% interval {:.2f} to {:.2f}){}", speedup.median, speedup.low, speedup.high,
+                     speedup.low <= 1 && 1 <= speedup.high ? ", which is within the noise" : "");
+}
+
+std::string speedup_line(const Interval& speedup) { return fmt::format("Speed-up       {}\n", speedup_text(speedup)); }
+
+/// Empty for a single workload, whose figures are the model's.
+std::string workload_table(const std::vector<WorkloadReport>& workloads) {
+  if (workloads.size() < 2) return "";
+  std::size_t width = 28;
+  for (const WorkloadReport& each : workloads) width = std::max(width, printable(each.name).size());
+  const auto line = [&](const std::string& name, const std::string& before, const std::string& after,
+                        const std::string& error, const std::string& speedup) {
+    return fmt::format("{:<{}}{:>12}{:>12}{:>13}  {}\n", name, width, before, after, error, speedup);
+  };
+  std::string text = line("Workloads", "original", "optimized", "error", "speed-up");
+  for (const WorkloadReport& each : workloads) {
+    text += line(printable(each.name), each.speedup ? latency_text(*each.original_ms) : "",
+                 each.speedup ? latency_text(*each.optimized_ms) : "",
+                 each.max_error ? fmt::format("{:.2g}", *each.max_error) : "not checked",
+                 each.speedup ? speedup_text(*each.speedup) : "not measured");
+  }
+  return text + "\n";
 }
 
 std::string platform_lines(const Platform& platform) {
@@ -37,6 +58,7 @@ std::string operator_table(const Report& report) {
   std::map<std::string, std::pair<int, int>> counts;
   for (const auto& [type, count] : report.original.operators) counts[type].first = count;
   for (const auto& [type, count] : report.optimized.operators) counts[type].second = count;
+  counts.erase("Constant");  // It is a weight, as in the pictures.
   std::string text = row("", "original", "optimized");
   int before = 0, after = 0, unchanged = 0;
   for (const auto& [type, count] : counts) {
@@ -92,19 +114,26 @@ std::string to_text(const Report& report) {
   std::string text = operator_table(report);
   if (report.speedup)
     text += row("Latency", latency_text(*report.original.latency_ms), latency_text(*report.optimized.latency_ms));
-  text += "\n" + rewrite_table(report) + "\n";
+  if (report.original.nodes_on_cpu && report.optimized.nodes_on_cpu)
+    text += row("Nodes left to the CPU", *report.original.nodes_on_cpu, *report.optimized.nodes_on_cpu);
+  text += "\n" + rewrite_table(report) + "\n" + workload_table(report.workloads);
   text += report.speedup ? speedup_line(*report.speedup)
                          : fmt::format("Speed-up       not measured (target {})\n", report.platform.target);
   text += report.max_error ? fmt::format("Largest error  {:.2g}, within tolerance\n", *report.max_error)
                            : "Largest error  not checked\n";
   if (report.speedup) text += platform_lines(report.platform);
+  for (const std::string& note : report.notes)
+    text += fmt::format("{:<15}{}\n", &note == report.notes.data() ? "Notes" : "", printable(note));
   return text + fmt::format("Wrote          {}\n", report.optimized.file.string());
 }
 
 std::string to_text(const BenchReport& report) {
   std::string text;
-  for (const ModelSummary& model : report.models)
-    text += fmt::format("Latency        {}  {}\n", latency_text(*model.latency_ms), model.file.string());
+  for (const ModelSummary& model : report.models) {
+    text += fmt::format(
+        "Latency        {}  {}{}\n", latency_text(*model.latency_ms), model.file.string(),
+        model.nodes_on_cpu.value_or(0) > 0 ? fmt::format(", with {} nodes left to the CPU", *model.nodes_on_cpu) : "");
+  }
   if (report.speedup) text += speedup_line(*report.speedup);
   text += platform_lines(report.platform);
   for (const ModelSummary& model : report.models) text += model.kernels.empty() ? "" : kernel_table(model);

@@ -13,9 +13,15 @@
 namespace equigraph {
 namespace {
 
+/// Where the options say that a model runs, or `otherwise` if they do not.
+std::string place_for(const RunOptions& options, const std::string& otherwise) {
+  return !options.provider.empty() ? provider_place : options.target == "auto" ? otherwise : options.target;
+}
+
 /// Keeps the largest error, and the first cause.
-void record(const Outputs& want, const Outputs& got, const RunOptions& options, Comparison& result) {
-  const Difference found = difference(want, got, {options.rtol, options.atol});
+void record(const Outputs& want, const Outputs& got, const std::vector<double>& floors, const RunOptions& options,
+            Comparison& result) {
+  const Difference found = difference(want, got, {options.rtol, options.atol}, floors);
   ++result.input_sets;
   result.max_error = std::max(result.max_error, found.error);
   if (result.same) result.cause = found.cause;
@@ -42,7 +48,7 @@ Comparison compare_with_test_data(const fs::path& file, const fs::path& folder, 
     if (graph[port.value].type.dtype == DataType::unknown)
       fail<InputError>("the input '{}' is not a tensor, and only tensors are read from a test-data folder", port.name);
   }
-  Runner runner(file, options.target == "auto" ? reference_place : options.target, options);
+  Runner runner(file, place_for(options, reference_place), options);
   Comparison result;
   for (const fs::path& set : data_sets(folder)) {
     Outputs expected;
@@ -59,7 +65,9 @@ Comparison compare_with_test_data(const fs::path& file, const fs::path& folder, 
     }
     if (std::ranges::any_of(graph.inputs(), [](const Port& port) { return !port.fallback; })) options.inputs = {set};
     const bool was_same = result.same;
-    record(expected, runner.run(feeds_for(graph, options).at(0)), options, result);
+    const Feed feed = runner.workloads(graph, options).at(0).feed;
+    const Outputs found = runner.run(feed);
+    record(expected, found, runner.rounding_floors(graph, feed, found), options, result);
     if (was_same && !result.same) result.cause += fmt::format(", in '{}'", set.string());
   }
   return result;
@@ -115,20 +123,21 @@ std::string sizes_text(const Feed& feed) {
 
 /// Stops at the first set of inputs on which the outputs differ, and returns that; else the first set. Returns null if
 /// the second model cannot run a set.
-const Feed* compare_outputs(Runner& first, Runner& second, const std::vector<Feed>& feeds, const Pairing& pairing,
-                            const RunOptions& options, Comparison& result) {
-  for (const Feed& feed : feeds) {
+const Feed* compare_outputs(Runner& first, Runner& second, const Graph& graph, const Workloads& workloads,
+                            const Pairing& pairing, const RunOptions& options, Comparison& result) {
+  for (const auto& [name, feed, is_timed] : workloads) {
     Outputs want;
     try {
       want = first.run(feed);
     } catch (const RuntimeFailure& failure) {
-      if (&feed != feeds.data()) continue;  // The model may not take the other sizes that were drawn.
+      if (!is_timed) continue;  // The model may not take the other sizes that were drawn.
       fail<DeviceError>(
           "cannot run {}: {}{}", first.describe(), failure.what(),
           options.inputs.empty() ? "; if the drawn inputs are at fault, give real ones with --inputs" : "");
     }
+    const std::vector<double> floors = first.rounding_floors(graph, feed, want);
     try {
-      record(want, Pairing::in_order_of(want, second.run(pairing.feed_for_second(feed))), options, result);
+      record(want, Pairing::in_order_of(want, second.run(pairing.feed_for_second(feed))), floors, options, result);
     } catch (const RuntimeFailure& failure) {
       if (first.file() == second.file()) fail<DeviceError>("cannot run {}: {}", second.describe(), failure.what());
       result.same = false;
@@ -141,23 +150,23 @@ const Feed* compare_outputs(Runner& first, Runner& second, const std::vector<Fee
            fmt::format("warning: {} differs from itself between runs, as with a random operator", first.describe()));
     return &feed;
   }
-  return feeds.data();
+  return &workloads[0].feed;
 }
 
 Comparison compare_models(const fs::path& first_file, const fs::path& second_file, const CompareOptions& options) {
   const bool is_alone = second_file.empty();
-  const std::string place = options.target == "auto" && !is_alone ? reference_place : options.target;
+  const std::string place = place_for(options, is_alone ? "auto" : reference_place);
   const Graph graph = load_model(first_file, options).graph;
   const Pairing pairing(graph, is_alone ? graph : import_onnx(second_file).graph);
-  const std::vector<Feed> feeds = feeds_for(graph, options);
   if (!pairing.mismatch().empty()) return {.same = false, .cause = pairing.mismatch()};
   if (pairing.renames_inputs()) tell(options, "The inputs have other names; pairing them by position.");
 
   Runner first(first_file, !options.against.empty() ? options.against : is_alone ? reference_place : place, options);
   Runner second(is_alone ? first_file : second_file, place, options);
+  const Workloads workloads = first.workloads(graph, options);
   tell(options, fmt::format("Comparing {} with {}", first.describe(), second.describe()));
   Comparison result;
-  const Feed* feed = compare_outputs(first, second, feeds, pairing, options, result);
+  const Feed* feed = compare_outputs(first, second, graph, workloads, pairing, options, result);
   if (feed && options.per_node)
     compare_per_node({first, *feed}, {second, pairing.feed_for_second(*feed)}, options, result);
   return result;
@@ -175,8 +184,10 @@ Comparison compare(const fs::path& first, const fs::path& second, const CompareO
     }
     require_distinct_and_writable({options.save_node}, read);
   }
-  return fs::is_directory(second) ? compare_with_test_data(first, second, complete)
-                                  : compare_models(first, second, complete);
+  return retrying_once(options, [&] {
+    return fs::is_directory(second) ? compare_with_test_data(first, second, complete)
+                                    : compare_models(first, second, complete);
+  });
 }
 
 }  // namespace equigraph

@@ -1,5 +1,8 @@
 #include "compare/runner.h"
 
+#include "check/rounding.h"
+#include "driver/inputs.h"
+#include "driver/opset.h"
 #include "onnx/import.h"
 #include "support/fail.h"
 
@@ -8,7 +11,12 @@ namespace {
 
 RunOptions options_for(const std::string& place, RunOptions options) {
   if (place == "static") throw InputError("the static target runs nothing; compare on cpu or cuda");
-  options.target = place == reference_place ? "static" : place;
+  options.target = place == reference_place ? "static" : place == provider_place ? "auto" : place;
+  if (place != provider_place) {
+    options.provider.clear();
+    options.provider_options.clear();
+    options.provider_library.clear();
+  }
   options.tf32 = false;  // Its rounding alone is beyond the tolerance.
   return options;
 }
@@ -22,7 +30,19 @@ Runner::Runner(fs::path file, const std::string& place, const RunOptions& option
       bench_(options_for(place, options), summarize_onnx(file_).bytes) {}
 
 std::string Runner::describe() const {
-  return fmt::format("'{}' on {}", file_.string(), is_reference_ ? "the reference" : bench_.target->identity().name);
+  const TargetIdentity& target = bench_.target->identity();
+  return fmt::format("'{}' on {}", file_.string(),
+                     is_reference_                   ? "the reference"
+                     : target.name == provider_place ? target.executor
+                                                     : target.name);
+}
+
+Workloads Runner::workloads(const Graph& graph, const RunOptions& options) {
+  return workloads_for(file_, graph, options, bench_.runtime);
+}
+
+std::vector<double> Runner::rounding_floors(const Graph& graph, const Feed& feed, const Outputs& outputs) {
+  return equigraph::rounding_floors(graph, feed, outputs, [&](const Feed& other) { return run(other); });
 }
 
 Outputs Runner::run(const Feed& feed) {
@@ -31,6 +51,8 @@ Outputs Runner::run(const Feed& feed) {
     if (!session_) session_.emplace(bench_.runtime.open(file_, {.threads = threads_}));
     return session_->run(feed);
   } catch (const RuntimeFailure&) {
+    const std::string too_old = session_ ? "" : too_old_for(import_onnx(file_), bench_);
+    if (!too_old.empty()) fail<DeviceError>("cannot load '{}': {}", file_.string(), too_old);
     session_.reset();  // A crash takes the session with it.
     throw;
   }

@@ -4,11 +4,14 @@
 #include <string>
 
 #include "driver/workbench.h"
+#include "workload/workload.h"
 
 namespace equigraph {
 
 /// The place where ONNX Runtime runs a model on the CPU with its optimizer off.
 inline constexpr const char* reference_place = "reference";
+/// The execution provider that the options name.
+inline constexpr const char* provider_place = "provider";
 
 /// One model of a comparison, and where it runs: on the reference, or on a target as deployed.
 class Runner {
@@ -19,6 +22,11 @@ class Runner {
   const fs::path& file() const { return file_; }
   /// Like `'model.onnx' on cuda`.
   std::string describe() const;
+
+  /// The inputs to compare on. `graph` is this model's.
+  Workloads workloads(const Graph& graph, const RunOptions& options);
+  /// What rounding alone does to those of the model's `outputs` on `feed` that are near zero.
+  std::vector<double> rounding_floors(const Graph& graph, const Feed& feed, const Outputs& outputs);
 
   /// Both throw `RuntimeFailure`.
   Outputs run(const Feed& feed);

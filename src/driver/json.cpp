@@ -14,15 +14,23 @@ constexpr int format_version = 1;
 
 Json or_null(const std::optional<double>& value) { return value ? Json(*value) : Json(); }
 
+Json or_null(const std::optional<Interval>& ratio) {
+  return ratio ? Json{{"median", ratio->median}, {"low", ratio->low}, {"high", ratio->high}} : Json();
+}
+
+Json describe(const WorkloadReport& workload) {
+  return {{"name", workload.name},
+          {"shapes", workload.shapes},
+          {"speedup", or_null(workload.speedup)},
+          {"max_error", or_null(workload.max_error)},
+          {"original_ms", or_null(workload.original_ms)},
+          {"optimized_ms", or_null(workload.optimized_ms)}};
+}
+
 Json heading(const Platform& platform, const std::optional<Interval>& speedup) {
-  return {{"format_version", format_version},
-          {"target", platform.target},
-          {"device", platform.device},
-          {"libraries", platform.libraries},
-          {"settings", platform.settings},
-          {"executor", platform.executor},
-          {"speedup",
-           speedup ? Json{{"median", speedup->median}, {"low", speedup->low}, {"high", speedup->high}} : Json()}};
+  return {{"format_version", format_version}, {"target", platform.target},     {"device", platform.device},
+          {"libraries", platform.libraries},  {"settings", platform.settings}, {"executor", platform.executor},
+          {"speedup", or_null(speedup)}};
 }
 
 Json describe(const ModelSummary& model) {
@@ -33,6 +41,7 @@ Json describe(const ModelSummary& model) {
           {"bytes", model.bytes},
           {"latency_ms", or_null(model.latency_ms)},
           {"operators", model.operators},
+          {"nodes_on_cpu", model.nodes_on_cpu ? Json(*model.nodes_on_cpu) : Json()},
           {"kernels", kernels}};
 }
 
@@ -43,7 +52,8 @@ std::string text_of(const Json& json) { return json.dump(2, ' ', false, Json::er
 std::string to_json(const Report& report) {
   Json json = heading(report.platform, report.speedup);
   json["max_error"] = or_null(report.max_error);
-  json["rewrites"] = json["rejected"] = Json::array();
+  json["workloads"] = json["rewrites"] = json["rejected"] = Json::array();
+  for (const WorkloadReport& workload : report.workloads) json["workloads"].push_back(describe(workload));
   for (const Rewrite& rewrite : report.rewrites) {
     json["rewrites"].push_back(
         {{"rule", rewrite.rule}, {"sites", rewrite.sites.size()}, {"saved_ms", or_null(rewrite.saved_ms)}});
@@ -55,6 +65,7 @@ std::string to_json(const Report& report) {
       {"stop_reason", report.stop_reason}, {"moves_priced", report.moves_priced}, {"seconds", report.search_seconds}};
   json["seconds"] = report.total_seconds;
   json["warnings"] = report.warnings;
+  json["notes"] = report.notes;
   json["original"] = describe(report.original);
   json["optimized"] = describe(report.optimized);
   return text_of(json);

@@ -15,11 +15,16 @@ std::string obstacle(Runtime& runtime, const fs::path& file) try {
   return failure.what();
 }
 
-void require_supported(int opset, Workbench& workbench) {
-  Model probe{Graph(opset)};
+/// Whether the runtime loads a model without nodes, whose versions are those of `envelope`, or else of `opset`.
+bool loads_versions(int opset, const std::string& envelope, Workbench& workbench) {
+  Model probe{Graph(opset), envelope};
   Builder b(probe.graph);
   b.output(b.input("x", {DataType::f32, {1}}));
-  if (!obstacle(workbench.runtime, *workbench.stage.write(probe)).empty()) {
+  return obstacle(workbench.runtime, *workbench.stage.write(probe)).empty();
+}
+
+void require_supported(int opset, Workbench& workbench) {
+  if (!loads_versions(opset, "", workbench)) {
     fail<InputError>("ONNX Runtime {} cannot load opset {}; ask for an older one, or name a newer --ort-library",
                      workbench.runtime.version(), opset);
   }
@@ -31,6 +36,14 @@ Model converted(const fs::path& file, RunOptions options, int opset) {
 }
 
 }  // namespace
+
+std::string too_old_for(const Model& model, Workbench& workbench) {
+  if (loads_versions(model.graph.opset(), model.envelope, workbench)) return "";
+  return fmt::format(
+      "ONNX Runtime {} is too old for this file's IR version or opsets; name a newer libonnxruntime.so with "
+      "--ort-library",
+      workbench.runtime.version());
+}
 
 Reference settle_opset(Model& model, const fs::path& file, const OptimizeOptions& options, Workbench& workbench) {
   // The runtime has kernels from opset 7 on, and for some operators and types from 13 on.

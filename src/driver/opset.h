@@ -15,4 +15,7 @@ struct Reference {
 /// own, unless the runtime loads it only in a newer one. Throws `InputError` if the one asked for cannot be had.
 Reference settle_opset(Model& model, const fs::path& file, const OptimizeOptions& options, Workbench& workbench);
 
+/// If the runtime loads no model of this one's opset and IR version, says so, with the remedy. Else it is empty.
+std::string too_old_for(const Model& model, Workbench& workbench);
+
 }  // namespace equigraph

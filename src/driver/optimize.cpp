@@ -1,38 +1,27 @@
 #include "driver/optimize.h"
 
 #include <algorithm>
-#include <array>
 
 #include "check/move_check.h"
+#include "check/noise.h"
+#include "driver/advice.h"
 #include "driver/destinations.h"
 #include "driver/inputs.h"
 #include "driver/opset.h"
-#include "driver/output.h"
 #include "driver/provenance.h"
+#include "driver/reporting.h"
 #include "driver/rule_choice.h"
 #include "driver/schedule.h"
+#include "driver/sizes.h"
 #include "driver/summary.h"
-#include "driver/workbench.h"
-#include "onnx/functions.h"
 #include "render/report.h"
 #include "search/plan.h"
 #include "search/race.h"
+#include "search/search.h"
 #include "support/fail.h"
-#include "support/interrupt.h"
-#include "target/statistics.h"
-#include "target/timing.h"
 
 namespace equigraph {
 namespace {
-
-/// No race could confirm a gain of this share of the model's time.
-constexpr double negligible_share = 0.002;
-/// Two loads of one file can differ by this ratio.
-constexpr double slower = 0.985;
-/// Of the file's slack, which `weight_limit` leaves unused.
-constexpr std::int64_t room_in_functions = 32 << 10;
-
-bool is_surely_slower(const Interval& speedup) { return speedup.high < 1 && speedup.median <= slower; }
 
 /// The most that the weights may take, so that the file stays within its cap.
 std::int64_t weight_limit(const Model& model, std::int64_t file_bytes, double growth) {
@@ -54,275 +43,213 @@ void require_safe_destinations(const fs::path& input, const fs::path& output, co
   require_not_newer(options.save_plan);
 }
 
-/// One run of the whole flow: simplify, search, race, export, check, report.
+/// One run of the whole flow: clean, search, race, choose, report. What is kept is the `Ladder`'s to decide.
 class Optimization {
  public:
-  Optimization(std::unique_ptr<Target> target, const fs::path& input, const fs::path& output,
-               const OptimizeOptions& options)
-      : options_(options),
-        rules_(choose_rules(options)),
-        plan_(options.plan.empty() ? std::vector<Move>{} : read_plan(options.plan, rules_)),
-        original_(load_model(input, options)),
-        feeds_(feeds_for(original_.graph, options)),
+  /// `target`, if not null, stands in for the one that the options name.
+  Optimization(Target* target, const fs::path& input, const fs::path& output, OptimizeOptions options)
+      : options_(std::move(options)),
+        narrator_(options_),
+        rules_(choose_rules(options_)),
+        plan_(options_.plan.empty() ? SavedPlan{} : read_plan(options_.plan, rules_)),
+        original_(load_model(input, options_)),
         report_{.original = summary_of(input), .optimized = {output}},
         output_(output, input),
-        workbench_(options, report_.original.bytes),
-        target_(target ? std::move(target) : std::move(workbench_.target)),
-        cache_(cache_file(), target_->identity(), [this](const std::string& warning) { warn(warning); }),
-        reference_(settle_opset(original_, input, options, workbench_)),
-        limit_(weight_limit(original_, report_.original.bytes, options.max_size_growth)),
-        replay_(replayer()),
-        checker_(workbench_.runtime, *reference_.file, feeds_, tolerance()) {}
+        workbench_(options_, report_.original.bytes),
+        target_(target ? *target : *workbench_.target),
+        cache_(cache_file(), target_.identity(), [this](const std::string& warning) { narrator_.warn(warning); }),
+        reference_(settle_opset(original_, input, options_, workbench_)),
+        replay_(original_, rules_, weight_limit(original_, report_.original.bytes, options_.max_size_growth),
+                plan_.left_out) {
+    if (!plan_.moves.empty()) require_fit(plan_.moves, replay_);  // Before the model is first run.
+    if (!reference_.warning.empty()) narrator_.warn(reference_.warning);
+  }
 
   Report run() && {
-    report_.platform = platform_of(*target_);
-    if (!reference_.warning.empty()) warn(reference_.warning);
-    for (const std::string& warning : checker_.warnings()) warn(warning);
-    if (reference_.is_converted) require_sound_conversion();
-    is_timed_ = target_->measures() && checker_.can_time();
-    if (is_timed_) {
-      for (const std::string& warning : target_->admit(*reference_.file, feeds_[0])) warn(warning);
-      take_measure_of_original();
-    }
-    Finalist result = replay_(choose_moves());
-    if (is_raced()) result = race(std::move(result));
-    tell(options_, is_timed_ ? "Checking and timing the result" : "Checking the result");
-    const fs::path& written = write_checked(result);
-    for (measure(written); options_.plan.empty() && falls_back(result);) measure(write_checked(result));
-    describe(result);
-    // The model goes last: the report reads the original, which it may replace.
-    check_interrupt();
-    if (!options_.report.empty()) write_html_report(report_, written, options_.report);
-    report_.total_seconds = (now() - start_).count();
-    if (!options_.json.empty()) write_file_atomically(options_.json, to_json(report_));
-    if (!options_.save_plan.empty()) write_file_atomically(options_.save_plan, plan_text(result.moves));
-    output_.commit();
+    narrator_.begin("choosing the inputs");
+    const Workloads workloads = workloads_for(*reference_.file, original_.graph, options_, workbench_.runtime);
+    narrator_.begin("running the original");
+    const Instant start = now();
+    const StagedModel original_file = repeatable_file(original_, *reference_.file, workbench_.stage);
+    Checker checker(workbench_.runtime, workbench_.stage, original_, workloads, original_file, tolerance(),
+                    std::max(budget() / 40, Seconds(1)));
+    const Seconds check = now() - start;
+    vet_original(checker);
+    const Baseline baseline = measure_baseline(target_, original_file, workloads, checker, narrator_);
+
+    Ladder ladder({replay_, checker, target_, workbench_.stage, baseline, output_, rejected_, narrator_});
+    narrator_.begin("checking the clean-ups");
+    if (options_.plan.empty()) ladder.secure_clean_ups(now() + budget() / 4);
+    const Exactness exactness = ladder.amplifies_rounding()   ? Exactness::everywhere
+                                : checker.guards_quantizers() ? Exactness::before_quantizers
+                                                              : Exactness::nowhere;
+    const std::vector<SizedWorkload> sized =
+        options_.plan.empty() ? with_sizes(workloads, baseline) : std::vector<SizedWorkload>{};
+    const Schedule schedule = schedule_for(baseline, check);
+    report_.stop_reason = "plan";
+    const std::vector<Move> moves =
+        options_.plan.empty() ? find_moves(baseline, schedule, sized, exactness) : plan_.moves;
+
+    narrator_.say(baseline.is_timed() ? "Checking and timing the result" : "Checking the result");
+    narrator_.begin(baseline.is_timed() ? "checking and timing the result" : "checking the result");
+    const Outcome outcome = ladder.choose(moves, {schedule.measurement, deadline(), !options_.plan.empty()});
+    narrator_.warn(checker.take_warnings());
+    add_figures(outcome, workloads, baseline, report_);
+    require_gates(report_, options_);
+    narrator_.begin("writing the report");
+    describe(outcome, baseline);
+    write(outcome);
     return std::move(report_);
   }
 
  private:
   Tolerance tolerance() const { return {options_.rtol, options_.atol}; }
-  bool is_raced() const { return is_timed_ && options_.plan.empty() && schedule_.race > Seconds{}; }
-
-  void warn(const std::string& warning) {
-    tell(options_, "warning: " + warning);
-    report_.warnings.push_back(warning);
-  }
+  Seconds budget() const { return Seconds(options_.time_budget); }
+  Instant deadline() const { return narrator_.start() + Schedule::end_of(budget()); }
 
   fs::path cache_file() const {
-    if (!target_->measures() || !options_.plan.empty()) return {};
+    if (!target_.measures() || !options_.plan.empty()) return {};
     return options_.cache.empty() ? default_cache_file() : options_.cache;
   }
 
-  Model with_shrunk_functions() {
-    const Simplifier simplifier(rules_);
-    std::int64_t room = room_in_functions;
-    Model model = original_;
-    shrunk_functions_ = edit_functions(model, [&](Graph& body) {
-      const std::int64_t before = body.weight_bytes();
-      const bool is_changed = simplifier.shrink(body, room);
-      room -= std::max<std::int64_t>(body.weight_bytes() - before, 0);
-      return is_changed;
-    });
-    return model;
-  }
-
-  /// A plan that does not fit is refused here, before the model is first run.
-  Replayer replayer() {
-    Replayer replay(with_shrunk_functions(), rules_, limit_);
-    if (!plan_.empty()) require_fit(plan_, replay);
-    return replay;
-  }
-
-  bool is_as_it_came(const Finalist& result) const { return result.log.empty() && shrunk_functions_ == 0; }
-
-  Finalist as_it_came() {
-    shrunk_functions_ = 0;
-    return {original_};
-  }
-
-  void require_sound_conversion() {
-    if (const Difference found = checker_(*workbench_.stage.write(original_)); !found.agrees()) {
+  /// Says what keeps the original from being checked, and ends the run if that, or its conversion, will not do.
+  void vet_original(Checker& checker) {
+    const std::string too_old = checker.can_check() ? "" : too_old_for(original_, workbench_);
+    narrator_.warn(checker.take_warnings());
+    if (!too_old.empty()) narrator_.warn(too_old);
+    if (options_.require_check && !checker.can_check()) require_gates({}, options_);
+    if (!reference_.is_converted) return;
+    if (const Verdict found = checker(original_, *workbench_.stage.write(original_)); !found.agrees()) {
       fail<InputError>("ONNX's conversion to opset {} fails its check ({}); export the model in that opset",
-                       original_.graph.opset(), found.cause);
+                       original_.graph.opset(), found.difference.cause);
     }
   }
 
-  std::vector<Move> choose_moves() {
-    if (!options_.plan.empty()) {
-      report_.stop_reason = "plan";
-      return plan_;
+  std::vector<SizedWorkload> with_sizes(const Workloads& workloads, const Baseline& baseline) {
+    narrator_.begin("finding the sizes of the tensors");
+    std::vector<Feed> feeds = baseline.feeds;
+    for (const Workload& workload : workloads) {
+      if (workload.is_timed && !baseline.is_timed()) feeds.push_back(workload.feed);
     }
-    Pricer pricer(*target_, cache_);
+    std::vector<SizedWorkload> sized;
+    for (Sizes& sizes : sizes_on(replay_.cleaned_model(), feeds, workbench_.runtime, workbench_.stage))
+      sized.push_back({std::move(sizes), baseline.is_timed() ? baseline.latencies[sized.size()] : Micros{}});
+    return sized;
+  }
+
+  Schedule schedule_for(const Baseline& baseline, Seconds check) const {
+    if (!baseline.is_timed()) return Schedule(budget());
+    Micros run{};
+    for (const Micros latency : baseline.latencies) run += latency;
+    // A target that loads slowly keeps what it has loaded, so only the result is still to load.
+    const Seconds timing =
+        target_.loads_slowly() ? baseline.load + shortest_timing({}, run) : shortest_timing(baseline.load, run);
+    return {budget(), now() - narrator_.start(), timing, check};
+  }
+
+  std::vector<Move> find_moves(const Baseline& baseline, const Schedule& schedule,
+                               const std::vector<SizedWorkload>& workloads, Exactness exactness) {
     Graph graph = replay_.cleaned();
-    Rewriter rewriter(graph, limit_);
-    tell(options_, fmt::format("Cleaned: {} nodes became {}", original_.graph.node_count(), graph.node_count()));
-    const auto check = [&](const Model& before, const Model& after) {
-      return compare_regions(workbench_.runtime, workbench_.stage, before, after, tolerance()).value_or(Difference{});
-    };
-    const Instant start = now();
-    // A move that no whole model will be timed with had better be one that helps everywhere.
-    const bool portable = options_.portable || (target_->measures() && !is_timed_);
-    SearchResult found =
-        search(rewriter, rules_, pricer,
-               {start + schedule_.search, portable, check, options_.progress, negligible_share * latency_});
-    rejected_ = std::move(found.rejected);
-    report_.stop_reason = found.stop == SearchResult::Stop::budget ? "budget" : "exhausted";
+    narrator_.say(fmt::format("Cleaned: {} nodes became {}", original_.graph.node_count(), graph.node_count()));
+    narrator_.begin("searching");
+    const Instant start = now(), end = start + schedule.search;
+    Race race(target_, workbench_.stage, replay_, baseline.feeds, schedule.shortest_timing);
+    SearchOptions settings{.deadline = end,
+                           // A move that no whole model will be timed with had better be one that helps everywhere.
+                           .portable = options_.portable || (target_.measures() && !baseline.is_timed()),
+                           .check =
+                               [&](const Model& before, const Model& after) {
+                                 return compare_regions(workbench_.runtime, workbench_.stage, before, after,
+                                                        tolerance());
+                               },
+                           .progress = options_.progress,
+                           .workloads = workloads,
+                           .exactness = exactness};
+    if (baseline.is_timed())
+      settings.race = [&](const auto& longer, const auto& moves) { return race.gain_of(longer, moves, end); };
+    Pricer pricer(target_, cache_);
+    Rewriter rewriter = replay_.rewriter_for(graph);
+    SearchResult found = search(rewriter, rules_, pricer, settings);
+    report_search(found, now() - start, race.heats(), baseline);
+    if (schedule.race == Seconds{} || found.moves.empty()) return std::move(found.moves);
+    narrator_.say("Racing whole models against each other");
+    narrator_.begin("racing whole models");
+    return race.without_losers(std::move(found.moves), now() + schedule.race, rejected_);
+  }
+
+  void report_search(const SearchResult& found, Seconds duration, int heats, const Baseline& baseline) {
+    const bool ran_out = found.stop == SearchResult::Stop::budget;
+    for (const auto& [key, sites] : found.rejected) rejected_[key] += sites;
+    report_.stop_reason = ran_out ? "budget" : "exhausted";
     report_.moves_priced = found.priced;
-    report_.search_seconds = (now() - start).count();
-    tell(options_, fmt::format("Searched: {} moves priced and {} accepted in {:.1f} s; {}", found.priced,
-                               found.moves.size(), report_.search_seconds,
-                               found.stop == SearchResult::Stop::budget ? "the time budget ended the search"
-                                                                        : "no move was left to try"));
-    return std::move(found.moves);
-  }
-
-  /// Fits the schedule to how long the original takes to load and to run.
-  void take_measure_of_original() try {
-    const Instant start = now();
-    const auto original = target_->load(*reference_.file, feeds_[0]);
-    const Seconds load = now() - start;
-    latency_ = std::min(original->time(1), original->time(1));
-    schedule_ = {Seconds(options_.time_budget), now() - start_, shortest_timing(load, latency_)};
-  } catch (const CannotRun&) {
-    schedule_ = {Seconds(options_.time_budget), {}, {}};
-  }
-
-  /// The original's time over that of the model in `file`.
-  std::optional<Timing> time_against_original(const fs::path& file, Seconds duration) {
-    try {
-      return time_models(*target_, {*reference_.file, file}, feeds_[0], duration);
-    } catch (const CannotRun& failure) {
-      warn(std::string("the whole model was not timed: ") + failure.what());
-      is_timed_ = false;
-      return std::nullopt;
+    report_.search_seconds = duration.count();
+    narrator_.say(fmt::format("Searched: {} moves priced and {} accepted in {:.1f} s; {}", found.priced,
+                              found.moves.size(), report_.search_seconds,
+                              ran_out ? "the time budget ended the search" : "no move was left to try"));
+    if (found.unchecked > 0) {
+      notes_.push_back(fmt::format(
+          "{} moves could not be cut out or run by themselves, and so were not checked one by one.", found.unchecked));
     }
+    if (!target_.loads_slowly()) return;
+    notes_.push_back(fmt::format(
+        "A load takes {:.1f} s on this provider, so rewrites that remove work were chosen by estimate, and the budget "
+        "bought {} trials of a tuned rule at all its sites. A larger --time-budget buys more.",
+        baseline.load.count(), heats));
   }
 
-  Finalist without_moves(const Finalist& loser) {
-    for (const Move& move : loser.moves) ++rejected_[{move.steps.back().rule->name, Reason::slower}];
-    return replay_({});
-  }
-
-  Finalist without_clean_ups() {
-    warn("the cleaned model is slower than the original on this runtime, so the graph is written as it came");
-    return as_it_came();
-  }
-
-  /// Falls back from the search's result to the cleaned model, and from that to the original, unless it is faster.
-  Finalist race(Finalist best) {
-    tell(options_, "Racing whole models against the original");
-    best = take_out_losers({*target_, workbench_.stage, replay_, feeds_[0], now() + schedule_.race}, std::move(best),
-                           rejected_);
-    const auto speedup_of = [&](const Finalist& finalist) {
-      const auto timing = time_against_original(output_.write(finalist.model), schedule_.selection);
-      return timing ? std::optional(timing->speedup) : std::nullopt;
-    };
-    auto speedup = speedup_of(best);
-    if (speedup && !leans_above_one(*speedup) && !best.moves.empty()) {
-      best = without_moves(best);
-      speedup = speedup_of(best);
-    }
-    if (speedup && is_surely_slower(*speedup) && !is_as_it_came(best)) return without_clean_ups();
-    return best;
-  }
-
-  /// The last timing overrules the race, which noise may have won, and stands in for it if there was none.
-  bool falls_back(Finalist& result) {
-    if (!report_.speedup || report_.speedup->median >= (is_raced() ? slower : 1) || is_as_it_came(result)) return false;
-    if (result.moves.empty() && !is_surely_slower(*report_.speedup)) return false;
-    result = result.moves.empty() ? without_clean_ups() : without_moves(result);
-    return true;
-  }
-
-  /// Whether a file failed its check by chance. Some kernels leave part of their result unset, and what that memory
-  /// held is often the same for a few loads.
-  bool is_unrepeatable(const fs::path& failed) {
-    constexpr int loads = 8;
-    for (int load = 0; load < loads; ++load) {
-      if (!checker_(*reference_.file).agrees() || checker_(failed).agrees()) return true;
-    }
-    return false;
-  }
-
-  /// The written file is what gets checked. While it fails, moves are taken out, and at last the clean-ups too.
-  const fs::path& write_checked(Finalist& result) {
-    for (;;) {
-      const fs::path& written = output_.write(result.model);
-      const Difference found = checker_(written);
-      if (found.agrees()) {
-        if (checker_.can_check()) report_.max_error = found.error;
-        return written;
-      }
-      if (is_as_it_came(result) && is_unrepeatable(written)) {
-        warn("the outputs were not checked, because the original's outputs differ from one load to the next");
-        return written;
-      }
-      if (is_as_it_came(result))
-        fail<DeviceError>("the model fails its check even unchanged ({}); this is a bug in Equigraph", found.cause);
-      warn(fmt::format("the rewritten model failed its check ({}), so fewer rewrites were kept", found.cause));
-      if (result.moves.empty()) {
-        for (const Applied& edit : result.log) ++rejected_[{edit.name, reason_for(found)}];
-        result = as_it_came();
-      } else {
-        result = without_culprit(replay_, result.moves, found, checker_, workbench_.stage, rejected_);
-      }
-    }
-  }
-
-  /// The figures that are reported come from new runs.
-  void measure(const fs::path& written) {
-    const fs::path destination = report_.optimized.file;
-    report_.optimized = summary_of(written);
-    report_.optimized.file = destination;
-    report_.speedup.reset();
-    report_.original.latency_ms.reset();
-    if (!is_timed_) return;
-    if (const auto timing = time_against_original(written, schedule_.measurement)) {
-      report_.speedup = timing->speedup;
-      report_.original.latency_ms = timing->latencies[0].count() / 1000;
-      report_.optimized.latency_ms = timing->latencies[1].count() / 1000;
-    }
-  }
-
-  void describe(const Finalist& result) {
-    report_.rewrites = rewrites_of(original_.graph, result, is_timed_ && options_.plan.empty());
-    if (shrunk_functions_ > 0)
-      report_.rewrites.push_back({"simplify-function", std::vector<Rewrite::Region>(shrunk_functions_)});
+  void describe(const Outcome& outcome, const Baseline& baseline) {
+    report_.platform = platform_of(target_);
+    report_.notes.insert(report_.notes.end(), notes_.begin(), notes_.end());
+    report_.rewrites = rewrites_of(original_.graph, outcome.finalist, report_.speedup && options_.plan.empty());
     if (!options_.report.empty()) add_verdicts(report_.rewrites, rules_);
-    constexpr std::array reasons{"slower", "size", "precision", "mismatch"};
-    for (const auto& [key, sites] : rejected_)
-      report_.rejected.push_back({key.first, reasons.at(static_cast<std::size_t>(key.second)), sites});
-    if (!report_.speedup || (options_.report.empty() && options_.json.empty())) return;
-    try {
-      auto kernels = time_kernels(*target_, {&original_, &result.model});
-      report_.original.kernels = std::move(kernels[0]);
-      report_.optimized.kernels = std::move(kernels[1]);
-    } catch (const CannotRun& failure) {
-      warn(std::string("the report has no kernel times: ") + failure.what());
-    }
+    add_rejections(rejected_, report_);
+    if (const std::string warning = busy_machine_warning(report_); !warning.empty()) narrator_.warn(warning);
+    const bool explains = shows_no_gain(report_) && options_.plan.empty();
+    if (report_.speedup && (explains || !options_.report.empty() || !options_.json.empty()))
+      add_kernel_times(outcome, baseline);
+    if (explains) std::ranges::move(why_no_gain(report_, original_.graph, options_), std::back_inserter(report_.notes));
   }
 
-  Instant start_ = now();
-  const OptimizeOptions& options_;
+  void add_kernel_times(const Outcome& outcome, const Baseline& baseline) try {
+    // Two loads with the profiler on, and a few runs. Less than a second of that is always affordable.
+    if (const Seconds cost = 4 * (baseline.load + baseline.latencies[0]);
+        cost > Seconds(1) && now() + cost / 2 > deadline()) {
+      report_.notes.emplace_back("No time was left to measure each kernel for the report.");
+      return;
+    }
+    auto kernels = time_kernels(target_, {&original_, &outcome.finalist.model}, baseline.feeds[0]);
+    report_.original.kernels = std::move(kernels[0]);
+    report_.optimized.kernels = std::move(kernels[1]);
+  } catch (const CannotRun& failure) {
+    narrator_.warn(std::string("the report has no kernel times: ") + failure.what());
+  }
+
+  // The model goes last: the report reads the original, which it may replace.
+  void write(const Outcome& outcome) {
+    check_interrupt();
+    report_.warnings = narrator_.warnings();
+    if (!options_.report.empty()) write_html_report(report_, outcome.file, options_.report);
+    report_.total_seconds = (now() - narrator_.start()).count();
+    if (!options_.json.empty()) write_file_atomically(options_.json, to_json(report_));
+    if (!options_.save_plan.empty())
+      write_file_atomically(options_.save_plan, plan_text({outcome.finalist.moves, replay_.left_out()}));
+    output_.commit();
+  }
+
+  OptimizeOptions options_;
+  Narrator narrator_;
   Rules rules_;
-  std::vector<Move> plan_;
+  SavedPlan plan_;
   Model original_;
-  std::vector<Feed> feeds_;
   Report report_;
   PendingOutput output_;
   Workbench workbench_;
-  std::unique_ptr<Target> target_;
+  Target& target_;
   KernelCache cache_;
   Reference reference_;
-  std::int64_t limit_;
-  int shrunk_functions_ = 0;
   Replayer replay_;
-  Checker checker_;
   Rejections rejected_;
-  bool is_timed_ = false;
-  Schedule schedule_{Seconds(options_.time_budget)};
-  Micros latency_{};  ///< The original's, roughly. Zero unless it is timed.
+  std::vector<std::string> notes_;  ///< On the search.
 };
 
 }  // namespace
@@ -332,8 +259,9 @@ Report optimize_on(std::unique_ptr<Target> target, const fs::path& input, const 
   if (!(options.time_budget >= 0)) throw InputError("the time budget cannot be negative");
   if (!(options.max_size_growth >= 1))
     throw InputError("the size growth is a factor of the model's size, and so at least 1");
+  if (!(options.min_speedup.value_or(1) > 0)) throw InputError("the least speed-up is a ratio, and so above 0");
   require_safe_destinations(input, output, options);
-  return Optimization(std::move(target), input, output, options).run();
+  return retrying_once(options, [&] { return Optimization(target.get(), input, output, options).run(); });
 }
 
 Report optimize(const fs::path& input, const fs::path& output, const OptimizeOptions& options) {

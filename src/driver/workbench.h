@@ -25,4 +25,15 @@ inline void tell(const RunOptions& options, const std::string& line) {
   if (options.progress) options.progress(line);
 }
 
+/// Does a command's work, and does it again if the runtime's process is killed. A second kill is the user's to see.
+template <class Work>
+auto retrying_once(const RunOptions& options, Work work) {
+  try {
+    return work();
+  } catch (const WorkerKilled& kill) {
+    tell(options, std::string("warning: ") + kill.what() + "; starting again");
+    return work();
+  }
+}
+
 }  // namespace equigraph

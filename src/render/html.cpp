@@ -13,6 +13,10 @@ using Json = nlohmann::json;
 
 Json or_null(const std::optional<double>& number) { return number ? Json(*number) : Json(); }
 
+Json or_null(const std::optional<Interval>& ratio) {
+  return ratio ? Json{{"median", ratio->median}, {"low", ratio->low}, {"high", ratio->high}} : Json();
+}
+
 /// Fields that have their default are left out, which halves the file.
 Json node_json(const Side& side, const ViewNode& node) {
   Json json{{"op", printable(node.op_type)}, {"name", printable(node.name)}, {"row", node.row}};
@@ -105,9 +109,17 @@ Json report_json(const View& view, const Report& report) {
             {"stopReason", report.stop_reason},
             {"movesPriced", report.moves_priced},
             {"searchSeconds", report.search_seconds},
-            {"warnings", report.warnings}};
-  if (const auto& ratio = report.speedup)
-    json["speedup"] = {{"median", ratio->median}, {"low", ratio->low}, {"high", ratio->high}};
+            {"warnings", report.warnings},
+            {"notes", report.notes},
+            {"speedup", or_null(report.speedup)},
+            {"workloads", Json::array()}};
+  for (const WorkloadReport& each : report.workloads) {
+    json["workloads"].push_back({{"name", printable(each.name)},
+                                 {"shapes", each.shapes},
+                                 {"speedup", or_null(each.speedup)},
+                                 {"maxError", or_null(each.max_error)},
+                                 {"latencies", Json::array({or_null(each.original_ms), or_null(each.optimized_ms)})}});
+  }
   for (const Rejection& each : report.rejected)
     json["rejected"].push_back({{"rule", each.rule}, {"reason", each.reason}, {"sites", each.sites}});
   return json;

@@ -1,17 +1,61 @@
 #include "search/finalist.h"
 
-namespace equigraph {
+#include <algorithm>
 
-Replayer::Replayer(const Model& original, const Rules& rules, std::int64_t weight_limit)
-    : simplifier_(rules), weight_limit_(weight_limit), cleaned_{original} {
-  Rewriter rewriter(cleaned_.model.graph, weight_limit_);
+#include "onnx/functions.h"
+
+namespace equigraph {
+namespace {
+
+const std::string function_step = "simplify-function";
+
+}  // namespace
+
+Replayer::Replayer(Model original, const Rules& rules, std::int64_t weight_limit, std::set<std::string> left_out)
+    : rules_(&rules),
+      simplifier_(rules),
+      weight_limit_(weight_limit),
+      left_out_(std::move(left_out)),
+      original_(std::move(original)),
+      cleaned_{original_} {
+  if (!left_out_.contains(function_step)) shrink_functions();
+  Rewriter rewriter = rewriter_for(cleaned_.model.graph);
   simplifier_.clean(rewriter);
-  cleaned_.log = rewriter.log();
+  cleaned_.log.insert(cleaned_.log.end(), rewriter.log().begin(), rewriter.log().end());
+}
+
+void Replayer::shrink_functions() {
+  std::int64_t room = 32 << 10;  // Of the file's slack, which the limit on the weights leaves unused.
+  const int shrunk = edit_functions(cleaned_.model, [&](Graph& body) {
+    const std::int64_t before = body.weight_bytes();
+    const bool is_changed = simplifier_.shrink(body, room);
+    room -= std::max<std::int64_t>(body.weight_bytes() - before, 0);
+    return is_changed;
+  });
+  cleaned_.log.resize(shrunk, {function_step, {}});
+}
+
+Replayer Replayer::without(std::set<std::string> names) const {
+  names.insert(left_out_.begin(), left_out_.end());
+  return {original_, *rules_, weight_limit_, std::move(names)};
+}
+
+// Our own arithmetic folds constants, and its functions may round otherwise than the runtime's.
+bool Replayer::may_change_rounding(const std::string& name) const {
+  const auto rule = std::ranges::find(*rules_, name, &Rule::name);
+  if (rule != rules_->end()) return rule->domain == Domain::reals;
+  return name == "fold-constants" || name == "simplify-subgraph" || name == function_step;
+}
+
+Rewriter Replayer::rewriter_for(Graph& graph) const {
+  Rewriter rewriter(graph, weight_limit_);
+  rewriter.forbid(left_out_);
+  return rewriter;
 }
 
 Finalist Replayer::operator()(const std::vector<Move>& moves) const {
   Finalist finalist = cleaned_;
-  Rewriter rewriter(finalist.model.graph, weight_limit_);
+  Rewriter rewriter = rewriter_for(finalist.model.graph);
   for (const Move& move : moves) {
     const std::size_t start = finalist.log.size() + rewriter.log().size();
     if (apply_move(rewriter, simplifier_, move) != Rewriter::Outcome::applied) continue;

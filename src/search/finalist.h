@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "search/move.h"
 
 namespace equigraph {
@@ -15,16 +17,31 @@ struct Finalist {
 /// Makes finalists from the cleaned model, by replaying moves.
 class Replayer {
  public:
-  /// Cleans `original`. `rules` must outlive this.
-  Replayer(const Model& original, const Rules& rules, std::int64_t weight_limit);
+  /// Cleans `original`, with all clean-ups but those that are named in `left_out`. `rules` must outlive this.
+  Replayer(Model original, const Rules& rules, std::int64_t weight_limit, std::set<std::string> left_out = {});
 
+  /// The same, less these clean-ups too.
+  Replayer without(std::set<std::string> names) const;
+  const std::set<std::string>& left_out() const { return left_out_; }
+  /// Whether the clean-up of this name may change how a result is rounded.
+  bool may_change_rounding(const std::string& name) const;
+
+  const Model& original() const { return original_; }
   const Graph& cleaned() const { return cleaned_.model.graph; }
+  const Model& cleaned_model() const { return cleaned_.model; }
+  /// A rewriter for a copy of the cleaned graph, under the same limits as a replay.
+  Rewriter rewriter_for(Graph& graph) const;
   /// Moves that do not fit, such as those that built on one that is left out, are skipped.
   Finalist operator()(const std::vector<Move>& moves) const;
 
  private:
+  void shrink_functions();
+
+  const Rules* rules_;
   Simplifier simplifier_;
   std::int64_t weight_limit_;
+  std::set<std::string> left_out_;
+  Model original_;
   Finalist cleaned_;
 };
 

@@ -1,5 +1,7 @@
 #include "search/move.h"
 
+#include <algorithm>
+
 namespace equigraph {
 namespace {
 
@@ -17,6 +19,14 @@ Rewriter::Outcome apply_step(Rewriter& rewriter, const Step& step) {
 }
 
 }  // namespace
+
+bool Move::is_portable() const {
+  return std::ranges::all_of(steps, [](const Step& step) { return step.rule->phase == Phase::portable; });
+}
+
+bool Move::reorders() const {
+  return std::ranges::any_of(steps, [](const Step& step) { return step.rule->domain == Domain::reals; });
+}
 
 Step step_of(const Graph& graph, const Match& match) {
   return {match.rule, graph[graph[match.site.nodes[0]].output()].name, match.site.variant};

@@ -24,6 +24,13 @@ Step step_of(const Graph& graph, const Match& match);
 struct Move {
   std::vector<Step> steps;
   Micros gain{};  ///< As priced on its window.
+
+  /// The rule that it is reported under.
+  const Rule* rule() const { return steps.back().rule; }
+  /// Whether every step removes work.
+  bool is_portable() const;
+  /// Whether a step reorders arithmetic, and so may change the rounding.
+  bool reorders() const;
 };
 
 /// Applies each step and cleans up after it. Unless all apply, the graph is as it was.

@@ -13,18 +13,18 @@ constexpr int format_version = 1;
 
 }  // namespace
 
-std::string plan_text(const std::vector<Move>& moves) {
+std::string plan_text(const SavedPlan& plan) {
   Json steps = Json::array();
-  for (const Move& move : moves) {
+  for (const Move& move : plan.moves) {
     for (const Step& step : move.steps)
       steps.push_back({{"rule", step.rule->name}, {"at", step.at}, {"variant", step.variant}});
   }
-  return Json{{"format_version", format_version}, {"steps", steps}}.dump(2, ' ', false,
-                                                                         Json::error_handler_t::replace) +
-         "\n";
+  Json json{{"format_version", format_version}, {"steps", steps}};
+  if (!plan.left_out.empty()) json["without"] = plan.left_out;
+  return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
 }
 
-std::vector<Move> read_plan(const fs::path& file, const Rules& rules) try {
+SavedPlan read_plan(const fs::path& file, const Rules& rules) try {
   const Json plan = Json::parse(map_file(file).view);
   if (const auto version = plan.at("format_version").get<std::int64_t>(); version != format_version) {
     fail<InputError>("the plan '{}' has format version {}, and this release reads {}; upgrade", file.string(), version,
@@ -39,7 +39,7 @@ std::vector<Move> read_plan(const fs::path& file, const Rules& rules) try {
                        name);
     moves.push_back({{{&*rule, step.at("at"), step.at("variant")}}});
   }
-  return moves;
+  return {std::move(moves), plan.value("without", std::set<std::string>{})};
 } catch (const Json::exception& error) {
   fail<InputError>("'{}' is not a plan that --save-plan wrote: {}", file.string(), error.what());
 }

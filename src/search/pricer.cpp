@@ -56,6 +56,19 @@ std::optional<Price> Pricer::operator()(const Model& before, const Model& after)
   }
 }
 
+bool Pricer::can_time(const Model& model) try {
+  std::set<std::string> untimed;
+  for (const std::string& signature : kernels_of(model, fingerprint(model.graph))) {
+    if (!cache_.time(signature)) untimed.insert(signature);
+  }
+  if (untimed.empty()) return true;
+  const KernelTimes times = target_.time(std::array{&model}, untimed);
+  remember(times);
+  return std::ranges::all_of(untimed, [&](const std::string& signature) { return times.contains(signature); });
+} catch (const CannotRun&) {
+  return false;
+}
+
 std::optional<Price> Pricer::price(const Model& before, const Model& after, const Surplus& surplus,
                                    const KernelTimes* fresh) {
   int samples = INT32_MAX;

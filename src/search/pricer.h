@@ -19,9 +19,12 @@ class Pricer {
  public:
   Pricer(Target& target, KernelCache& cache) : target_(target), cache_(cache) {}
 
+  const Target& target() const { return target_; }
   bool measures() const { return target_.measures(); }
   /// Nothing if the target cannot run both graphs, or cannot time a kernel in which they differ.
   std::optional<Price> operator()(const Model& before, const Model& after);
+  /// Whether the target has a time for every kernel of this graph.
+  bool can_time(const Model& model);
   /// How many different pairs of graphs have been priced.
   int pairs() const { return static_cast<int>(prices_.size()); }
 

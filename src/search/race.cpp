@@ -8,16 +8,7 @@
 namespace equigraph {
 namespace {
 
-const Rule* rule_of(const Move& move) { return move.steps.back().rule; }
-
-std::vector<Move> without(std::vector<Move> moves, const Rule* rule) {
-  std::erase_if(moves, [&](const Move& move) { return rule_of(move) == rule; });
-  return moves;
-}
-
-int count_of(const std::vector<Move>& moves, const Rule* rule) {
-  return static_cast<int>(std::ranges::count(moves, rule, rule_of));
-}
+constexpr Seconds longest_heat{3};
 
 /// The rules whose moves claimed a gain, the smallest claim first.
 std::vector<const Rule*> suspects(const std::vector<Move>& moves) {
@@ -25,8 +16,8 @@ std::vector<const Rule*> suspects(const std::vector<Move>& moves) {
   std::map<const Rule*, Micros> gains;
   for (const Move& move : moves) {
     if (move.gain == Micros{}) continue;  // The runtime runs the same kernels either way.
-    if (!gains.contains(rule_of(move))) rules.push_back(rule_of(move));
-    gains[rule_of(move)] += move.gain;
+    if (!gains.contains(move.rule())) rules.push_back(move.rule());
+    gains[move.rule()] += move.gain;
   }
   std::ranges::stable_sort(rules, {},
                            [&](const Rule* rule) { return std::pair(rule->phase == Phase::portable, gains[rule]); });
@@ -35,45 +26,60 @@ std::vector<const Rule*> suspects(const std::vector<Move>& moves) {
 
 }  // namespace
 
-Finalist without_culprit(const Replayer& replay, const std::vector<Move>& moves, Difference found, Checker& checker,
-                         Stage& stage, Rejections& rejected) {
-  std::ptrdiff_t passes = 0, fails = std::ssize(moves);
-  while (fails - passes > 1) {
-    const std::ptrdiff_t middle = (passes + fails) / 2;
-    const Difference there = checker(*stage.write(replay({moves.begin(), moves.begin() + middle}).model));
-    (there.agrees() ? passes : fails) = middle;
-    if (!there.agrees()) found = there;
-  }
-  const Rule* culprit = rule_of(moves[fails - 1]);
-  rejected[{culprit->name, reason_for(found)}] += count_of(moves, culprit);
-  return replay(without(moves, culprit));
+StagedModel Race::best_file(const std::vector<Move>& moves) {
+  if (!best_file_ || !std::ranges::equal(moves, best_moves_, {}, &Move::steps, &Move::steps))
+    best_file_ = stage_.write(replay_(best_moves_ = moves).model);
+  return best_file_;
 }
 
-Finalist take_out_losers(const Race& race, Finalist best, Rejections& rejected) {
-  constexpr Seconds longest_heat{3};
-  const std::vector<const Rule*> rules = suspects(best.moves);
-  StagedModel best_file = rules.empty() ? nullptr : race.stage.write(best.model);
-  Seconds shortest_heat{};  // A heat takes its few loads however little time it is given.
-  for (std::size_t i = 0; i < rules.size() && now() + shortest_heat < race.deadline; ++i) {
+void Race::count_heat(Instant start) {
+  shortest_heat_ = std::min<Seconds>(now() - start, heats_++ == 0 ? Seconds::max() : shortest_heat_);
+}
+
+std::optional<Micros> Race::gain_of(const std::vector<Move>& longer, const std::vector<Move>& moves,
+                                    Instant deadline) try {
+  constexpr Seconds heat{1};
+  constexpr double least_speedup = 1.015;  // Of many sets that are tried, chance alone would pass one with less.
+  if (!has_time(deadline)) return std::nullopt;
+  const Instant start = now();
+  const StagedModel file = stage_.write(replay_(longer).model);
+  const Timings timings = time_models(target_, {*best_file(moves), *file}, feeds_, heat, longest_heat - heat);
+  count_heat(start);
+  const auto is_slower = [](const Timing& timing) { return leans_below_one(timing.speedup); };
+  if (timings.speedup.low <= 1 || timings.speedup.median < least_speedup ||
+      std::ranges::any_of(timings.workloads, is_slower))
+    return std::nullopt;
+  best_moves_ = longer;
+  best_file_ = file;
+  return timings.workloads[0].latencies[0] - timings.workloads[0].latencies[1];
+} catch (const CannotRun&) {
+  return std::nullopt;
+}
+
+std::vector<Move> Race::without_losers(std::vector<Move> moves, Instant deadline, Rejections& rejected) {
+  const std::vector<const Rule*> rules = suspects(moves);
+  for (std::size_t i = 0; i < rules.size() && has_time(deadline); ++i) {
     const Instant start = now();
-    const int count = count_of(best.moves, rules[i]);
+    const auto count = static_cast<int>(std::ranges::count(moves, rules[i], &Move::rule));
     if (count == 0) continue;
-    Finalist plainer = race.replay(without(best.moves, rules[i]));
-    StagedModel file = race.stage.write(plainer.model);
-    const Seconds heat = std::min(longest_heat, (race.deadline - now()) / static_cast<double>(rules.size() - i));
+    std::vector<Move> others = moves;
+    std::erase_if(others, [&](const Move& move) { return move.rule() == rules[i]; });
+    Finalist plainer = replay_(others);
+    StagedModel file = stage_.write(plainer.model);
+    const Seconds heat = std::min(longest_heat, (deadline - now()) / static_cast<double>(rules.size() - i));
     try {
       // The windows spoke for these moves, so a result that is within the noise does not overrule them.
-      const Interval gain = time_models(race.target, {*file, *best_file}, race.feed, heat).speedup;
-      shortest_heat = std::min<Seconds>(now() - start, i == 0 ? Seconds::max() : shortest_heat);
+      const Interval gain = time_models(target_, {*file, *best_file(moves)}, feeds_, heat).speedup;
+      count_heat(start);
       if (!leans_below_one(gain)) continue;
     } catch (const CannotRun&) {
       continue;
     }
     rejected[{rules[i]->name, Reason::slower}] += count;
-    best = std::move(plainer);
-    best_file = std::move(file);
+    best_moves_ = moves = std::move(plainer.moves);
+    best_file_ = std::move(file);
   }
-  return best;
+  return moves;
 }
 
 }  // namespace equigraph

@@ -2,26 +2,44 @@
 
 // The last word on the search's moves, from whole models.
 
-#include "check/checker.h"
+#include "runtime/stage.h"
 #include "search/finalist.h"
-#include "search/search.h"
+#include "search/rejections.h"
+#include "target/target.h"
 
 namespace equigraph {
 
-/// The finalist of these moves, less the rule of the first move after which the whole model fails its check. With all
-/// of them it fails by `found`.
-Finalist without_culprit(const Replayer& replay, const std::vector<Move>& moves, Difference found, Checker& checker,
-                         Stage& stage, Rejections& rejected);
+/// Times whole models with different moves against each other, on all the workloads.
+class Race {
+ public:
+  /// The references must outlive this. No heat is expected to take less than `shortest_heat`.
+  Race(Target& target, Stage& stage, const Replayer& replay, const std::vector<Feed>& feeds, Seconds shortest_heat)
+      : target_(target), stage_(stage), replay_(replay), feeds_(feeds), shortest_heat_(shortest_heat) {}
 
-struct Race {
-  Target& target;
-  Stage& stage;
-  const Replayer& replay;
-  const Feed& feed;
-  Instant deadline;
+  /// What the model gains on the first workload if it has `longer` for its moves, which start with `moves`. Nothing
+  /// unless the gain over all workloads is beyond the noise, with none slower, or if there is no time to find out.
+  std::optional<Micros> gain_of(const std::vector<Move>& longer, const std::vector<Move>& moves, Instant deadline);
+
+  /// Takes the moves that do not pay back out, a rule at a time.
+  std::vector<Move> without_losers(std::vector<Move> moves, Instant deadline, Rejections& rejected);
+
+  /// How many pairs of whole models were timed.
+  int heats() const { return heats_; }
+
+ private:
+  /// The file of the model with these moves. That of the best model so far is kept, and with it a slow target's load.
+  StagedModel best_file(const std::vector<Move>& moves);
+  bool has_time(Instant deadline) const { return now() + shortest_heat_ < deadline; }
+  void count_heat(Instant start);
+
+  Target& target_;
+  Stage& stage_;
+  const Replayer& replay_;
+  const std::vector<Feed>& feeds_;
+  std::vector<Move> best_moves_;
+  StagedModel best_file_;
+  Seconds shortest_heat_;  ///< A heat takes its few loads however little time it is given.
+  int heats_ = 0;
 };
-
-/// Times whole models against each other, and takes the moves that do not pay back out, a rule at a time.
-Finalist take_out_losers(const Race& race, Finalist best, Rejections& rejected);
 
 }  // namespace equigraph

@@ -4,14 +4,15 @@
 #include <tbb/parallel_for.h>
 
 #include <algorithm>
+#include <numeric>
 #include <set>
 #include <unordered_set>
 #include <utility>
 
 #include "search/agenda.h"
 #include "search/knapsack.h"
-#include "search/region.h"
-#include "search/window.h"
+#include "search/sweeps.h"
+#include "search/thresholds.h"
 #include "support/hash.h"
 #include "support/interrupt.h"
 #include "target/estimate.h"
@@ -19,18 +20,9 @@
 namespace equigraph {
 namespace {
 
-/// A gain counts if it is this share of the time of the kernels that change.
-constexpr double least_gain = 0.025;
-/// A move is followed up if it loses less than this share of that time.
-constexpr double uphill_slack = 0.3;
-constexpr std::size_t most_steps = 3, most_rivals = 5;
-/// Bounds the backtracking by count, so that a search on estimates ends, and ends the same way every time.
-constexpr int most_uphill_moves = 1500;
-/// A move is bulky if this many like it would fill the room under the size cap.
-constexpr std::int64_t bulky_share = 50;
-constexpr Seconds progress_interval{3};
+using namespace thresholds;
 
-/// What became of a candidate when it was priced.
+/// What became of a candidate when it was priced on the first workload.
 struct Trial {
   Candidate candidate;
   bool wins = false;
@@ -41,7 +33,13 @@ struct Trial {
 class Search {
  public:
   Search(Rewriter& rewriter, const Rules& rules, Pricer& pricer, const SearchOptions& options)
-      : rewriter_(rewriter), graph_(rewriter.graph()), simplifier_(rules), pricer_(pricer), options_(options) {
+      : rewriter_(rewriter),
+        graph_(rewriter.graph()),
+        simplifier_(rules),
+        pricer_(pricer),
+        options_(options),
+        appraiser_(rewriter, simplifier_, pricer, options.workloads),
+        gatekeeper_(rewriter, simplifier_, options.check, options.exactness, appraiser_.first().sizes) {
     for (const Rule& rule : rules) {
       if (rule.phase == Phase::portable || (rule.phase == Phase::tuned && !options.portable)) index_.add(rule);
     }
@@ -53,17 +51,25 @@ class Search {
       // Matching everything again is cheap beside pricing, except on huge graphs, where it waits for several moves.
       constexpr std::size_t nodes_per_move = 200;
       if (unmatched_moves_ > graph_.node_count() / nodes_per_move) find_candidates();
-      if (auto candidate = agenda_.next(bulky_.empty())) {
+      if (auto candidate = agenda_.next(false)) {
         decide(std::move(*candidate));
       } else if (!bulky_.empty()) {
         settle_bulky();
       } else if (unmatched_moves_ > 0) {
         find_candidates();
+      } else if (!postponed_.empty()) {
+        reconsider_postponed();
+      } else if (!std::exchange(has_swept_, true)) {
+        sweep();
+      } else if (auto uphill = agenda_.next(true)) {
+        decide(std::move(*uphill));
       } else {
         break;
       }
     }
     settle_bulky();
+    std::erase_if(result_.rejected, [](const auto& entry) { return entry.second <= 0; });
+    result_.unchecked = gatekeeper_.unchecked();
     return std::move(result_);
   }
 
@@ -78,10 +84,13 @@ class Search {
     return result_.stop == SearchResult::Stop::budget;
   }
 
+  /// Past the deadline, some are missing.
   std::vector<Match> match_at(const std::vector<NodeId>& roots) const {
     std::vector<std::vector<Match>> by_root(roots.size());
-    tbb::parallel_for(std::size_t{0}, roots.size(),
-                      [&](std::size_t i) { by_root[i] = index_.match(graph_, roots[i]); });
+    tbb::parallel_for(std::size_t{0}, roots.size(), [&](std::size_t i) {
+      check_interrupt();
+      if (now() <= options_.deadline) by_root[i] = index_.match(graph_, roots[i]);
+    });
     std::vector<Match> matches;
     for (auto& found : by_root) std::ranges::move(found, std::back_inserter(matches));
     return matches;
@@ -89,8 +98,8 @@ class Search {
 
   /// Puts the sites that are new on the agenda. The estimate orders them, hottest first.
   void find_candidates() {
-    constexpr double likely_share = 0.2;
     unmatched_moves_ = 0;
+    const Sizes& sizes = appraiser_.first().sizes;
     std::map<std::string, std::vector<Candidate>> alike;
     for (const Match& match : match_at(graph_.sorted())) {
       Hash site;
@@ -101,7 +110,8 @@ class Search {
       const Rewriter::Mark start = rewriter_.mark();
       if (!apply(candidate.move)) continue;
       const Graph::Changes changes = graph_.changes_since(start.checkpoint);
-      const double before = estimate(graph_, changes.removed).count(), after = estimate(graph_, changes.added).count();
+      const double before = estimate(graph_, changes.removed, sizes).count();
+      const double after = estimate(graph_, changes.added, sizes).count();
       rewriter_.rollback(start);
       candidate.nodes = changes.removed;
       std::ranges::sort(candidate.nodes);
@@ -122,11 +132,20 @@ class Search {
   bool apply(const Move& move) {
     const Rewriter::Outcome outcome = apply_move(rewriter_, simplifier_, move);
     if (outcome == Rewriter::Outcome::too_large) reject(move, Reason::size);
+    if (outcome == Rewriter::Outcome::inaccurate) reject(move, Reason::precision);
     return outcome == Rewriter::Outcome::applied;
   }
 
+  /// Leaves the graph as it was.
+  bool fits(const Move& move) {
+    const Rewriter::Mark start = rewriter_.mark();
+    const bool applies = apply(move);
+    rewriter_.rollback(start);
+    return applies;
+  }
+
   void reject(const Move& move, Reason reason) {
-    if (move.steps.size() == 1 || reason != Reason::slower) ++result_.rejected[{move.steps.back().rule->name, reason}];
+    if (move.steps.size() == 1 || reason != Reason::slower) ++result_.rejected[{move.rule()->name, reason}];
   }
 
   void decide(Candidate candidate) {
@@ -149,7 +168,7 @@ class Search {
       if (trial.wins && is_settled) {
         agenda_.add(std::move(trial.candidate));  // It may still fit beside the winner.
       } else if (trial.wins) {
-        is_settled = accept(trial.candidate.move);
+        is_settled = accept_winner(trial.candidate);
       } else if (trial.is_near) {
         follow_up(trial);
       }
@@ -158,53 +177,101 @@ class Search {
 
   void settle_bulky() {
     const std::vector<Candidate> winners = std::exchange(bulky_, {});
-    for (const Candidate& candidate : best_that_fit(winners, rewriter_.room())) accept(candidate.move);
-    for (const Candidate& candidate :
-         winners) {  // What is left either overlaps a better move, or is noted as too large.
-      const Rewriter::Mark start = rewriter_.mark();
-      apply(candidate.move);
-      rewriter_.rollback(start);
-    }
+    for (const Candidate& candidate : best_that_fit(winners, rewriter_.room())) accept_winner(candidate);
+    // What is left either overlaps a better move, or is noted as too large.
+    for (const Candidate& candidate : winners) fits(candidate.move);
   }
 
   Trial price(Candidate candidate) {
     Trial trial{std::move(candidate)};
     Move& move = trial.candidate.move;
-    const Rewriter::Mark start = rewriter_.mark();
-    const std::int64_t room = rewriter_.room();
-    if (!apply(move)) return trial;
-    trial.candidate.growth = std::max<std::int64_t>(room - rewriter_.room(), 1);
-    const auto [before, after, estimated] = windows_since(rewriter_, start);
-
+    if (gatekeeper_.is_hopeless(move)) {
+      if (fits(move)) reject(move, Reason::precision);
+      return trial;
+    }
     const int pairs = pricer_.pairs();
-    auto price = before && after ? pricer_(*before, *after) : std::nullopt;
-    if (!pricer_.measures()) price = price.value_or(estimated);
+    const std::optional<Appraisal> found = appraiser_(move);
+    if (!found) return fits(move), trial;  // That notes why it does not.
     ++result_.priced;
-    move.gain = price ? price->gain() : Micros{};
-    trial.share = price && move.gain != Micros{} ? move.gain / std::max(price->before, price->after) : 0;
+    trial.candidate.growth = found->growth;
+    move.gain = found->gain();
+    trial.share = found->share();
     // Where the timing says nothing, as when the runtime does the same by itself, the graph with less work is kept.
-    const bool is_portable =
-        std::ranges::all_of(move.steps, [](const Step& step) { return step.rule->phase == Phase::portable; });
-    const bool removes_work = is_portable && estimated.gain() > least_gain * estimated.before;
-    const bool matters = move.gain * trial.candidate.alike > options_.negligible;
-    trial.wins = (trial.share > least_gain && matters) || (removes_work && trial.share > -least_gain);
-    trial.is_near = price && trial.share > -uphill_slack;
-    if (!trial.wins && price) reject(move, Reason::slower);
+    const bool removes_work = move.is_portable() && found->estimated.gain() > least_gain * found->estimated.before;
+    const bool matters = move.gain * trial.candidate.alike > negligible_share * appraiser_.first().latency;
+    trial.wins =
+        (trial.share > least_gain && matters) || (removes_work && trial.share > -least_gain && !found->is_refused);
+    trial.is_near = found->price && trial.share > -uphill_slack;
     if (pricer_.pairs() > pairs) agenda_.record(move, trial.wins);
+    if (!trial.wins) keep_in_mind(trial, *found);
     return trial;
   }
 
-  bool accept(const Move& move) {
-    if (const auto regions = options_.check ? regions_of(rewriter_, simplifier_, move) : std::nullopt) {
-      if (const Difference found = options_.check(regions->before, regions->after); !found.agrees()) {
-        reject(move, reason_for(found));
-        return false;
-      }
+  /// A move that did not win may yet pay on another workload, or together with others.
+  void keep_in_mind(const Trial& trial, const Appraisal& found) {
+    const Move& move = trial.candidate.move;
+    if (found.price || found.is_refused) reject(move, found.is_refused ? Reason::runtime : Reason::slower);
+    if (move.steps.size() > 1 || found.is_refused) return;
+    const bool changes_kernels = found.gain() != Micros{};
+    if (changes_kernels && trial.share > -least_gain && appraiser_.has_several()) postponed_.push_back(trial.candidate);
+    if (changes_kernels && trial.share > -sweep_slack) sweeps_.add(move, found.price->before);
+    if (pricer_.target().loads_slowly()) sweeps_.add(move, found.estimated.before);
+  }
+
+  /// A move that won on the first workload is kept if the others can afford it.
+  bool accept_winner(const Candidate& candidate) {
+    const auto gains = appraiser_.gains_of(candidate.move);
+    if (!gains) return false;
+    const bool loses_overall = std::reduce(gains->begin(), gains->end()) < 0;
+    if (!loses_overall && appraiser_.can_afford(*gains)) return accept(candidate.move, *gains);
+    reject(candidate.move, Reason::slower);
+    if (!loses_overall) postponed_.push_back(candidate);
+    return false;
+  }
+
+  /// These tied on the first workload, or lost on another before anything had been gained there.
+  void reconsider_postponed() {
+    for (const Candidate& candidate : std::exchange(postponed_, {})) {
+      const auto gains = !is_over() && fits(candidate.move) ? appraiser_.gains_of(candidate.move) : std::nullopt;
+      if (gains && std::reduce(gains->begin(), gains->end()) * candidate.alike > 2 * negligible_share &&
+          appraiser_.can_afford(*gains) && accept(candidate.move, *gains))
+        --result_.rejected[{candidate.move.rule()->name, Reason::slower}];
+    }
+  }
+
+  bool accept(const Move& move, const std::vector<double>& gains = {}) {
+    if (const std::optional<Reason> reason = gatekeeper_.objection(move)) {
+      reject(move, *reason);
+      return false;
     }
     if (!apply(move)) return false;
+    appraiser_.book(gains);
     result_.moves.push_back(move);
     ++unmatched_moves_;
     return true;
+  }
+
+  void sweep() {
+    if (!options_.race) return;
+    const bool is_estimated = pricer_.target().loads_slowly();
+    const Micros total =
+        is_estimated ? estimate(graph_, graph_.sorted(), appraiser_.first().sizes) : appraiser_.first().latency;
+    for (std::vector<Move>& moves : sweeps_.take(least_swept_share * total)) {
+      if (is_over()) return;
+      const Rewriter::Mark start = rewriter_.mark();
+      std::erase_if(moves, [&](const Move& move) {
+        return gatekeeper_.is_hopeless(move) || apply_move(rewriter_, simplifier_, move) != Rewriter::Outcome::applied;
+      });
+      rewriter_.rollback(start);
+      if (moves.size() < (is_estimated ? 1 : 2)) continue;
+      std::vector<Move> longer = result_.moves;
+      longer.insert(longer.end(), moves.begin(), moves.end());
+      const std::optional<Micros> gain = options_.race(longer, result_.moves);
+      for (Move& move : gain ? std::span(moves) : std::span<Move>()) {
+        move.gain = *gain / moves.size();
+        if (accept(move) && !is_estimated) --result_.rejected[{move.rule()->name, Reason::slower}];
+      }
+    }
   }
 
   /// Puts on the agenda the steps that become possible after a move that lost.
@@ -234,14 +301,20 @@ class Search {
     rewriter_.rollback(start);
   }
 
+  static constexpr Seconds progress_interval{3};
+
   Rewriter& rewriter_;
   const Graph& graph_;
   Simplifier simplifier_;
   RuleIndex index_;
   Pricer& pricer_;
   const SearchOptions& options_;
+  Appraiser appraiser_;
+  Gatekeeper gatekeeper_;
   Agenda agenda_;
-  std::vector<Candidate> bulky_;
+  std::vector<Candidate> bulky_, postponed_;
+  Sweeps sweeps_;
+  bool has_swept_ = false;
   SearchResult result_;
   std::unordered_set<std::uint64_t> seen_;
   std::size_t unmatched_moves_ = 0;

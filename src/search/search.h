@@ -5,35 +5,22 @@
 #include <string>
 #include <vector>
 
-#include "search/move.h"
-#include "search/pricer.h"
+#include "search/appraiser.h"
+#include "search/gatekeeper.h"
 
 namespace equigraph {
-
-/// Why a move was not kept.
-enum class Reason : std::uint8_t {
-  slower,
-  size,
-  precision,  ///< Right over the reals, and out of tolerance in floating point.
-  mismatch,   ///< The rule is wrong.
-};
-
-/// How many sites of each rule were rejected, and why.
-using Rejections = std::map<std::pair<std::string, Reason>, int>;
-
-/// Why two results that differ do. No rounding explains an error of a hundred times the tolerance.
-inline Reason reason_for(const Difference& difference) {
-  return difference.excess > 100 ? Reason::mismatch : Reason::precision;
-}
 
 struct SearchOptions {
   Instant deadline = Instant::max();
   bool portable = false;
-  /// Compares the region of a move, before and after, with its real weights. If unset, regions are not checked.
-  std::function<Difference(const Model& before, const Model& after)> check{};
+  RegionCheck check{};  ///< If unset, regions are not checked.
   std::function<void(const std::string&)> progress{};
-  /// A gain below this, over all equal sites, is one that no race could confirm, and is not worth a change.
-  Micros negligible{};
+  /// Moves are ranked on the first, and must not make the others slower. If empty, the sample sizes are the only one.
+  std::vector<SizedWorkload> workloads{};
+  Exactness exactness = Exactness::nowhere;
+  /// What the whole model gains from having the `longer` list of moves, if it surely does. If unset, a rule is not
+  /// tried at all its sites at once.
+  std::function<std::optional<Micros>(const std::vector<Move>& longer, const std::vector<Move>& moves)> race{};
 };
 
 struct SearchResult {
@@ -42,6 +29,7 @@ struct SearchResult {
   std::vector<Move> moves;  ///< Those that were accepted, in order.
   Rejections rejected;
   int priced = 0;
+  int unchecked = 0;  ///< Of the accepted moves, those whose regions could not be cut out or run.
   Stop stop = Stop::exhausted;
 };
 
@@ -50,7 +38,8 @@ struct SearchResult {
 ///
 /// Each move is priced on a window, so moves that do not overlap are decided independently, and equal sites are timed
 /// once. A move that wins is compared with those that overlap it. One that loses by little is followed up with the
-/// steps that it makes possible, because some pay only together.
+/// steps that it makes possible, because some pay only together. Last, each rule is tried at all the sites where it
+/// neither won nor lost by much.
 SearchResult search(Rewriter& rewriter, const Rules& rules, Pricer& pricer, const SearchOptions& options);
 
 }  // namespace equigraph

@@ -25,13 +25,13 @@ bool can_be_context(const Graph& graph, const Node& node) {
 }
 
 /// A large convolution whose channels fill any vector takes long to time, and a stand-in keeps the same layout.
-bool is_worth_replacing(const Graph& graph, NodeId id) {
+bool is_worth_replacing(const Graph& graph, NodeId id, const Sizes& sizes) {
   constexpr Micros large{25};
   constexpr std::int64_t any_vector = 32;
   if (!graph[id].is("Conv")) return false;
   const Type& weight = graph[graph[id].inputs[1]].type;
   return weight.dim(0).size() % any_vector == 0 && weight.dim(1).size() % any_vector == 0 &&
-         estimate(graph, id) > large;
+         estimate(graph, id, sizes) > large;
 }
 
 /// Whether walking from `node`, past cheap operators on images, soon comes to a convolution.
@@ -48,7 +48,7 @@ bool leads_to_conv(const Graph& graph, NodeId id, bool upstream) {
 
 }  // namespace
 
-std::vector<NodeId> context_of(const Graph& graph, const Graph::Changes& changes) {
+std::vector<NodeId> context_of(const Graph& graph, const Graph::Changes& changes, const Framing& framing) {
   struct Reach {
     NodeId node;
     int depth;
@@ -69,7 +69,7 @@ std::vector<NodeId> context_of(const Graph& graph, const Graph::Changes& changes
   for (; !frontier.empty(); frontier.pop_front()) {
     const auto [id, depth, downstream] = frontier.front();
     if (id == no_node || added.contains(id) || !graph[id].alive || !can_be_context(graph, graph[id])) continue;
-    if (is_worth_replacing(graph, id)) continue;
+    if (framing.uses_stand_ins && is_worth_replacing(graph, id, framing.sizes)) continue;
     if ((depth > 1 && context.size() >= most_context) || !context.insert(id).second) continue;
     if (is_linear(graph[id]) || depth == context_depth) continue;
     go_up(graph[id], depth + 1);
@@ -81,17 +81,19 @@ std::vector<NodeId> context_of(const Graph& graph, const Graph::Changes& changes
   return {context.begin(), context.end()};
 }
 
-std::optional<Model> cut_window(const Graph& graph, const std::vector<NodeId>& core,
-                                const std::vector<NodeId>& context) try {
+std::optional<Model> cut_window(const Graph& graph, const std::vector<NodeId>& core, const std::vector<NodeId>& context,
+                                const Framing& framing) try {
   std::set<NodeId> inside(core.begin(), core.end());
   inside.insert(context.begin(), context.end());
-  const auto is_anchor = [&](NodeId id) { return is_linear(graph[id]) && std::ranges::binary_search(context, id); };
+  const auto may_have_stand_in = [&](NodeId id) {
+    return framing.uses_stand_ins && !(is_linear(graph[id]) && std::ranges::binary_search(context, id));
+  };
   const std::vector<NodeId> order = graph.sorted(std::vector(inside.begin(), inside.end()));
-  const Sizes sizes;
-  Cutter cutter(graph, sizes);
+  Cutter cutter(graph, framing.sizes);
   for (const NodeId id : order) {
     for (const ValueId input : graph[id].inputs) {
-      if (input != no_value) cutter.read(input, !is_anchor(id) && leads_to_conv(graph, graph[input].producer, true));
+      if (input != no_value)
+        cutter.read(input, may_have_stand_in(id) && leads_to_conv(graph, graph[input].producer, true));
     }
     cutter.copy(id);
   }
@@ -101,7 +103,7 @@ std::optional<Model> cut_window(const Graph& graph, const std::vector<NodeId>& c
       const auto outside =
           std::ranges::find_if(graph[output].uses, [&](Use use) { return !inside.contains(use.node); });
       if (outside == graph[output].uses.end()) continue;
-      const bool feeds_conv = !is_anchor(id) && leads_to_conv(graph, outside->node, false);
+      const bool feeds_conv = may_have_stand_in(id) && leads_to_conv(graph, outside->node, false);
       cutter.output(feeds_conv ? cutter.stand_in(cutter.read(output)) : cutter.read(output));
     }
   }
@@ -110,15 +112,15 @@ std::optional<Model> cut_window(const Graph& graph, const std::vector<NodeId>& c
   return std::nullopt;
 }
 
-Windows windows_since(Rewriter& rewriter, const Rewriter::Mark& start) {
+Windows windows_since(Rewriter& rewriter, const Rewriter::Mark& start, const Framing& framing) {
   const Graph& graph = rewriter.graph();
   const Graph::Changes changes = graph.changes_since(start.checkpoint);
-  const std::vector<NodeId> context = context_of(graph, changes);
+  const std::vector<NodeId> context = context_of(graph, changes, framing);
   Windows windows{{},
-                  cut_window(graph, changes.added, context),
-                  {estimate(graph, changes.removed), estimate(graph, changes.added)}};
+                  cut_window(graph, changes.added, context, framing),
+                  {estimate(graph, changes.removed, framing.sizes), estimate(graph, changes.added, framing.sizes)}};
   rewriter.rollback(start);
-  windows.before = cut_window(graph, changes.removed, context);
+  windows.before = cut_window(graph, changes.removed, context, framing);
   return windows;
 }
 

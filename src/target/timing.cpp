@@ -1,6 +1,7 @@
 #include "target/timing.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "support/interrupt.h"
 #include "target/statistics.h"
@@ -8,11 +9,80 @@
 namespace equigraph {
 namespace {
 
-constexpr int fewest_loads = 3, usual_loads = 8, fewest_rounds = 3;
+constexpr int usual_loads = 8;
 constexpr Micros shortest_turn{10'000};
 
-Profile profile_of(Target& target, const std::vector<const Model*>& models) {
-  if (auto profile = target.profile(models)) return std::move(*profile);
+/// How much timing a model needs. The noise of a long run averages out within it, so each round is a sample of its own.
+struct Effort {
+  explicit Effort(Seconds run) : is_slow(run > Seconds(0.4)) {}
+
+  bool is_slow;
+  int loads = is_slow ? 2 : 3, rounds = is_slow ? 2 : 3;
+};
+
+/// The times of one or two models on one workload.
+class Stopwatch {
+ public:
+  explicit Stopwatch(std::size_t models) : times_(models) {}
+
+  /// Takes over freshly loaded models, and returns how long the first one's first run took.
+  Micros start(std::vector<std::unique_ptr<Executable>> loaded) {
+    loaded_ = std::move(loaded);
+    std::vector<Micros> first;
+    for (const auto& model : loaded_) first.push_back(model->time(1));
+    // Both sides make the same runs, so that seeded random operators give them the same work.
+    const Micros usual = times_[0].empty() ? first[0] : Micros(times_[0].back());
+    runs_ = static_cast<int>(std::clamp(shortest_turn / usual, 1.0, 1000.0));
+    return first[0];
+  }
+
+  /// Runs each model in turn, and returns the first one's time over the last one's.
+  double round() {
+    check_interrupt();
+    // A first run brings the weights back into the caches. Those of a slow model would not stay there anyway.
+    const bool warms_up = times_[0].empty() ? runs_ > 1 : Micros(times_[0].back()) < 5 * shortest_turn;
+    const std::size_t first = times_[0].size();
+    for (std::size_t turn = 0; turn < loaded_.size(); ++turn) {
+      const std::size_t side = (first + turn) % loaded_.size();
+      if (warms_up) loaded_[side]->time(1);
+      times_[side].push_back(loaded_[side]->time(runs_).count());
+    }
+    return times_.front().back() / times_.back().back();
+  }
+
+  void stop() { loaded_.clear(); }
+
+  Timing result() const {
+    Timing timing{{}, ratio_interval(ratios)};
+    for (const auto& samples : times_) timing.latencies.emplace_back(median(samples));
+    return timing;
+  }
+
+  std::vector<double> ratios;  ///< Independent samples of the speed-up.
+
+ private:
+  std::vector<std::unique_ptr<Executable>> loaded_;
+  std::vector<std::vector<double>> times_;
+  int runs_ = 1;
+};
+
+Interval geometric_mean(const std::vector<Stopwatch>& watches) {
+  std::vector<double> means(watches[0].ratios.size(), 1);
+  for (const Stopwatch& watch : watches) {
+    for (std::size_t i = 0; i < means.size(); ++i)
+      means[i] *= std::pow(watch.ratios[i], 1 / static_cast<double>(watches.size()));
+  }
+  return ratio_interval(means);
+}
+
+bool is_undecided(const std::vector<Stopwatch>& watches) {
+  constexpr double least_gain = 1.005;
+  const auto is_sure = [](const Stopwatch& watch) { return ratio_interval(watch.ratios).low > 1; };
+  return geometric_mean(watches).median > least_gain && std::ranges::none_of(watches, is_sure);
+}
+
+Profile profile_of(Target& target, const std::vector<const Model*>& models, const Feed& feed) {
+  if (auto profile = target.profile_on(models, feed)) return std::move(*profile);
   Profile profile;
   std::set<std::string> wanted;
   for (const Model* model : models) {
@@ -24,44 +94,59 @@ Profile profile_of(Target& target, const std::vector<const Model*>& models) {
 
 }  // namespace
 
-Timing time_models(Target& target, const std::vector<fs::path>& models, const Feed& feed, Seconds duration) {
+Timings time_models(Target& target, const std::vector<fs::path>& models, std::span<const Feed> feeds, Seconds duration,
+                    Seconds overtime) {
   const Instant deadline = now() + duration;
   const std::size_t count = models.size();
-  std::vector<std::vector<double>> times(count);
-  std::vector<double> ratios;
-  std::vector<std::size_t> order{0, count - 1};
-  order.resize(count);
-  for (int load = 0; load < fewest_loads || now() < deadline; ++load) {
-    const Instant reload = now() + duration / usual_loads;
-    std::vector<std::unique_ptr<Executable>> loaded(count);
-    std::vector<int> runs(count);
+  std::vector<Stopwatch> watches;
+  for (std::size_t feed = 0; feed < feeds.size(); ++feed) watches.emplace_back(count);
+  Timings timings{.nodes_on_cpu = std::vector<std::optional<int>>(count)};
+  std::optional<Effort> effort;
+  Seconds last_load{};
+  const auto goes_on = [&](int load) {
+    if (!effort || load < effort->loads || now() + last_load / 2 < deadline) return true;
+    return now() + last_load < deadline + overtime && is_undecided(watches);
+  };
+  for (int load = 0; goes_on(load); ++load) {
+    const Instant start = now();
+    std::vector<std::vector<std::unique_ptr<Executable>>> by_feed(feeds.size());
+    for (auto& loaded : by_feed) loaded.resize(count);
     for (std::size_t turn = 0; turn < count; ++turn) {
       const std::size_t side = (turn + load) % count;
-      loaded[side] = target.load(models[side], feed);
-      runs[side] = static_cast<int>(std::clamp(shortest_turn / loaded[side]->time(1), 1.0, 1000.0));
+      auto loaded = target.load_for_each(models[side], feeds);
+      timings.nodes_on_cpu[side] = loaded[0]->nodes_on_cpu();
+      for (std::size_t feed = 0; feed < feeds.size(); ++feed) by_feed[feed][side] = std::move(loaded[feed]);
     }
-    std::vector<double> round_ratios;
-    while (std::ssize(round_ratios) < fewest_rounds || now() < reload) {
-      check_interrupt();
-      std::ranges::reverse(order);
-      for (const std::size_t side : order) {
-        // A first run brings the weights back into the caches. Those of a slow model would not stay there anyway.
-        if (times[side].empty() || Micros(times[side].back()) < 5 * shortest_turn) loaded[side]->time(1);
-        times[side].push_back(loaded[side]->time(runs[side]).count());
+    Micros run{};
+    for (std::size_t feed = 0; feed < feeds.size(); ++feed) run += watches[feed].start(std::move(by_feed[feed]));
+    if (!effort) effort.emplace(run);
+    // Each workload gets an equal part of this load's time, so a quick one gets more rounds.
+    const Seconds part = (start + duration / usual_loads - now()) / static_cast<double>(feeds.size());
+    for (Stopwatch& watch : watches) {
+      for (int sample = 0; sample < (effort->is_slow ? effort->rounds : 1); ++sample) {
+        const Instant end = now() + (effort->is_slow ? Seconds(0.2) : part);
+        std::vector<double> rounds;
+        while (std::ssize(rounds) < (effort->is_slow ? 1 : effort->rounds) || now() < end)
+          rounds.push_back(watch.round());
+        watch.ratios.push_back(median(rounds));
       }
-      round_ratios.push_back(times.front().back() / times.back().back());
     }
-    ratios.push_back(median(round_ratios));
+    for (Stopwatch& watch : watches) watch.stop();
+    last_load = now() - start;
   }
-  Timing timing{{}, ratio_interval(ratios)};
-  for (const auto& samples : times) timing.latencies.emplace_back(median(samples));
-  return timing;
+  for (const Stopwatch& watch : watches) timings.workloads.push_back(watch.result());
+  timings.speedup = geometric_mean(watches);
+  return timings;
 }
 
-Seconds shortest_timing(Seconds load, Seconds run) { return 2 * fewest_loads * (load + (1 + fewest_rounds) * run); }
+Seconds shortest_timing(Seconds load, Seconds run) {
+  const Effort effort(run);
+  return 2 * effort.loads * (load + (1 + effort.rounds) * run);
+}
 
-std::vector<std::vector<KernelTime>> time_kernels(Target& target, const std::vector<const Model*>& models) {
-  const auto [lowered, times] = profile_of(target, models);
+std::vector<std::vector<KernelTime>> time_kernels(Target& target, const std::vector<const Model*>& models,
+                                                  const Feed& feed) {
+  const auto [lowered, times] = profile_of(target, models, feed);
   std::vector<std::vector<KernelTime>> result(models.size());
   for (std::size_t side = 0; side < models.size(); ++side) {
     for (const Kernel& kernel : lowered[side]) {

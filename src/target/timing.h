@@ -9,20 +9,30 @@
 
 namespace equigraph {
 
+/// Of one or two models on one workload.
 struct Timing {
   std::vector<Micros> latencies;  ///< The median for each model.
   Interval speedup;               ///< The first model's time over the last one's.
 };
 
-/// Times one or two models for about `duration`, taking turns, and loading them afresh several times: two loads of one
-/// file can differ by several percent, so the interval is taken over loads. Throws `CannotRun`.
-Timing time_models(Target& target, const std::vector<fs::path>& models, const Feed& feed, Seconds duration);
+struct Timings {
+  std::vector<Timing> workloads;
+  Interval speedup;                              ///< The geometric mean over the workloads.
+  std::vector<std::optional<int>> nodes_on_cpu;  ///< Of each model.
+};
 
-/// The least that `time_models` takes for two models like this one.
+/// Times one or two models for about `duration`, taking turns, and loading them afresh several times: two loads of one
+/// file can differ by several percent, so the interval is taken over loads. While the last model seems faster but
+/// chance could explain that, it goes on for up to `overtime` more. Throws `CannotRun`.
+Timings time_models(Target& target, const std::vector<fs::path>& models, std::span<const Feed> feeds, Seconds duration,
+                    Seconds overtime = {});
+
+/// The least that `time_models` takes for two models like this one. `run` is the sum over the workloads.
 Seconds shortest_timing(Seconds load, Seconds run);
 
-/// Each model's kernels, in order, with their times. Those that the target cannot time are left out.
-std::vector<std::vector<KernelTime>> time_kernels(Target& target, const std::vector<const Model*>& models);
+/// Each model's kernels on a feed, in order, with their times. Those that the target cannot time are left out.
+std::vector<std::vector<KernelTime>> time_kernels(Target& target, const std::vector<const Model*>& models,
+                                                  const Feed& feed);
 
 Platform platform_of(const Target& target);
 

@@ -40,7 +40,7 @@ void replay_plan(std::string_view bytes) {
   static const Replayer replay(import_onnx_text(R"(<ir_version: 8, opset_import: ["": 17]>
       g (float[2,3] x) => (float[3,2] y) { t = Transpose(x) y = Relu(t) })"),
                                builtin_rules(), INT64_MAX);
-  require_fit(read_plan(file_with(bytes), builtin_rules()), replay);
+  require_fit(read_plan(file_with(bytes), builtin_rules()).moves, replay);
 }
 
 void read_shape(std::string_view bytes) {

@@ -17,9 +17,10 @@ namespace {
 /// Quick graphs get many runs. Slow ones, which noise moves less, get few, and so do graphs that are far apart.
 bool is_enough(std::size_t rounds, Seconds elapsed, const std::vector<Micros>& fastest) {
   const bool is_clear = rounds > 0 && std::ranges::max(fastest) > 1.25 * std::ranges::min(fastest);
-  return rounds >= (elapsed.count() > 0.3 || (is_clear && elapsed.count() > 0.01) ? 3
-                    : elapsed.count() > 0.03                                      ? 6
-                                                                                  : 24);
+  return rounds >= (elapsed.count() > 2                                             ? 1
+                    : elapsed.count() > 0.3 || (is_clear && elapsed.count() > 0.01) ? 3
+                    : elapsed.count() > 0.03                                        ? 6
+                                                                                    : 24);
 }
 
 /// The runtime names a node that it rewrote after the node or value that it came from, with a suffix.
@@ -32,9 +33,10 @@ std::string origin_of(std::string name, const Graph& graph) {
 /// A session with its profiler on, and what the runtime made of each node.
 class Probe {
  public:
-  Probe(Runtime& runtime, Stage& stage, const Model& model, const Feed& feed, int threads)
+  Probe(Runtime& runtime, Stage& stage, const Model& model, const Feed& feed, int threads,
+        Weights weights = Weights::placeholder)
       : saved_(stage.reserve()),
-        session_(runtime.open(*stage.write(model, Weights::placeholder),
+        session_(runtime.open(*stage.write(model, weights),
                               {.level = Level::all,
                                .threads = threads,
                                .save_optimized = *saved_,
@@ -72,6 +74,27 @@ class Probe {
   std::map<std::string, Kernel> kernels_;
 };
 
+Profile profile_of(std::vector<Probe>& probes) {
+  const Instant start = now();
+  std::vector<Micros> fastest(probes.size(), Micros::max());
+  std::size_t rounds = 0;
+  for (; !is_enough(rounds, now() - start, fastest); ++rounds) {
+    for (std::size_t i = 0; i < probes.size(); ++i) fastest[i] = std::min(fastest[i], probes[i].run());
+  }
+  Profile profile;
+  std::map<std::string, std::vector<double>> samples;
+  for (Probe& probe : probes) {
+    std::vector<Kernel>& kernels = profile.kernels.emplace_back();
+    const auto runs = probe.finish();
+    for (const auto& [kernel, time] : runs) {
+      samples[kernel.signature].push_back(time.count());
+      if (kernels.size() < runs.size() / rounds) kernels.push_back(kernel);
+    }
+  }
+  for (auto& [signature, values] : samples) profile.times[signature] = Micros(mean_of_faster_half(std::move(values)));
+  return profile;
+}
+
 class CpuTarget : public Target {
  public:
   CpuTarget(Runtime& runtime, Stage& stage, int threads)
@@ -99,24 +122,14 @@ class CpuTarget : public Target {
   std::optional<Profile> profile(std::span<const Model* const> models) override {
     std::vector<Probe> probes;
     for (const Model* model : models) probes.emplace_back(runtime_, stage_, *model, feed_for(model->graph), threads_);
-    const Instant start = now();
-    std::vector<Micros> fastest(probes.size(), Micros::max());
-    std::size_t rounds = 0;
-    for (; !is_enough(rounds, now() - start, fastest); ++rounds) {
-      for (std::size_t i = 0; i < probes.size(); ++i) fastest[i] = std::min(fastest[i], probes[i].run());
-    }
-    Profile profile;
-    std::map<std::string, std::vector<double>> samples;
-    for (Probe& probe : probes) {
-      std::vector<Kernel>& kernels = profile.kernels.emplace_back();
-      const auto runs = probe.finish();
-      for (const auto& [kernel, time] : runs) {
-        samples[kernel.signature].push_back(time.count());
-        if (kernels.size() < runs.size() / rounds) kernels.push_back(kernel);
-      }
-    }
-    for (auto& [signature, values] : samples) profile.times[signature] = Micros(mean_of_faster_half(std::move(values)));
-    return profile;
+    return profile_of(probes);
+  }
+
+  // The sizes inside a whole model can depend on its weights.
+  std::optional<Profile> profile_on(std::span<const Model* const> models, const Feed& feed) override {
+    std::vector<Probe> probes;
+    for (const Model* model : models) probes.emplace_back(runtime_, stage_, *model, feed, threads_, Weights::real);
+    return profile_of(probes);
   }
 
   std::unique_ptr<Executable> load(const fs::path& model, const Feed& feed) override {

@@ -119,6 +119,11 @@ class ProviderTarget : public Target {
     return profile;
   }
 
+  /// The provider does not say where in a model its time goes.
+  std::optional<Profile> profile_on(std::span<const Model* const> models, const Feed& /*feed*/) override {
+    return Profile{std::vector<std::vector<Kernel>>(models.size()), {}};
+  }
+
   std::unique_ptr<Executable> load(const fs::path& model, const Feed& feed) override {
     return std::move(load_for_each(model, {&feed, 1})[0]);
   }

@@ -1,0 +1,100 @@
+#include "driver/advice.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <set>
+
+namespace equigraph {
+namespace {
+
+/// Like `MatMul (81%) and Softmax (9%)`.
+std::string hottest_operators(const std::vector<KernelTime>& kernels) {
+  constexpr std::size_t most = 3;
+  constexpr double least_share = 0.05;
+  std::map<std::string, double> by_type;
+  double total = 0;
+  for (const KernelTime& kernel : kernels) {
+    by_type[kernel.op_type] += kernel.ms;
+    total += kernel.ms;
+  }
+  std::vector<std::pair<std::string, double>> types(by_type.begin(), by_type.end());
+  std::ranges::stable_sort(types, std::greater(), [](const auto& type) { return type.second; });
+  std::vector<std::string> named;
+  for (const auto& [type, ms] : types) {
+    if (named.size() < most && ms > least_share * total)
+      named.push_back(fmt::format("{} ({:.0f}%)", type, 100 * ms / total));
+  }
+  return fmt::to_string(fmt::join(named, ", "));
+}
+
+/// The operators that no rule can match, if much of the time is theirs.
+std::set<std::string> hot_foreign_operators(const std::vector<KernelTime>& kernels, const Graph& graph) {
+  constexpr double least_share = 0.15;
+  std::map<std::string, double> foreign;
+  double total = 0;
+  for (const KernelTime& kernel : kernels) {
+    total += kernel.ms;
+    const auto value = graph.find(kernel.node);
+    const NodeId id = value ? graph[*value].producer : no_node;
+    if (id != no_node && !graph[id].op) foreign[graph[id].op_type] += kernel.ms;
+  }
+  std::set<std::string> hot;
+  for (const auto& [type, ms] : foreign) {
+    if (ms > least_share * total) hot.insert(type);
+  }
+  return hot;
+}
+
+int sites_rejected_for(const std::string& reason, const Report& report) {
+  int sites = 0;
+  for (const Rejection& each : report.rejected) sites += each.reason == reason ? each.sites : 0;
+  return sites;
+}
+
+}  // namespace
+
+bool shows_no_gain(const Report& report) {
+  constexpr double least_gain = 1.02;
+  return report.speedup && std::ranges::none_of(report.workloads, [](const WorkloadReport& workload) {
+           return workload.speedup && workload.speedup->low > 1 && workload.speedup->median > least_gain;
+         });
+}
+
+std::vector<std::string> why_no_gain(const Report& report, const Graph& original, const OptimizeOptions& options) {
+  std::vector<std::string> causes;
+  const auto overridable =
+      std::ranges::count_if(original.inputs(), [](const Port& port) { return port.fallback != nullptr; });
+  if (overridable > 0) {
+    causes.push_back(
+        fmt::format("{} weights are listed as inputs, so they may be overridden and cannot be folded (export "
+                    "the model without them as inputs)",
+                    overridable));
+  }
+  if (const auto hot = hot_foreign_operators(report.original.kernels, original); !hot.empty())
+    causes.push_back(fmt::format("no rule looks into {}", fmt::join(hot, " or ")));
+  if (const int sites = sites_rejected_for("precision", report); sites > 0)
+    causes.push_back(
+        fmt::format("{} rewrites would change the answers too much (--rtol and --atol allow more)", sites));
+  if (const int sites = sites_rejected_for("size", report); sites > 0)
+    causes.push_back(fmt::format("{} rewrites would make the file too large (raise --max-size-growth)", sites));
+  if (report.stop_reason == "budget") causes.emplace_back("the search ran out of time (raise --time-budget)");
+  if (options.portable) causes.emplace_back("--portable left the tuned rules out");
+  if (causes.empty()) causes.emplace_back("no rule makes those kernels faster here");
+  std::vector<std::string> lines;
+  if (const std::string hottest = hottest_operators(report.original.kernels); !hottest.empty())
+    lines.push_back(fmt::format("Most of the time is in {}.", hottest));
+  lines.push_back(fmt::format("There is little or no gain, because {}.", fmt::join(causes, "; and ")));
+  return lines;
+}
+
+std::string busy_machine_warning(const Report& report) {
+  constexpr double widest = 1.25;
+  if (!report.speedup || report.speedup->high <= widest * report.speedup->low) return "";
+  return fmt::format(
+      "the machine is too busy to measure on, or the time too short: the speed-up is anywhere from {:.2f} to {:.2f}; "
+      "run again when nothing else does, or raise --time-budget",
+      report.speedup->low, report.speedup->high);
+}
+
+}  // namespace equigraph

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "equigraph/options.h"
+#include "equigraph/report.h"
+#include "ir/graph.h"
+
+namespace equigraph {
+
+/// Whether the result was timed, and is surely faster on no workload.
+bool shows_no_gain(const Report& report);
+
+/// A line or two on why there is no gain: where the time is, and what stopped the search, with the flag that would
+/// help.
+std::vector<std::string> why_no_gain(const Report& report, const Graph& original, const OptimizeOptions& options);
+
+/// A warning if the timings scatter so widely that something else must be using the machine. Else it is empty.
+std::string busy_machine_warning(const Report& report);
+
+}  // namespace equigraph

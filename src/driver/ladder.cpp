@@ -1,0 +1,138 @@
+#include "driver/ladder.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "check/noise.h"
+#include "support/fail.h"
+
+namespace equigraph {
+namespace {
+
+/// Two loads of one file can differ by this ratio.
+constexpr double within_noise = 0.985;
+/// A workload may seem this much slower, if the timing cannot tell and another workload surely gains.
+constexpr double beside_a_gain = 0.97;
+
+bool is_surely_faster(const Timing& timing) { return timing.speedup.low > 1; }
+bool is_surely_slower(const Timing& timing) { return timing.speedup.high < 1 && timing.speedup.median <= within_noise; }
+
+}  // namespace
+
+Ladder::Rung Ladder::rung_of(const Finalist& finalist) {
+  if (finalist.moves.empty()) return finalist.log.empty() ? Rung::as_it_came : Rung::cleaned;
+  return std::ranges::all_of(finalist.moves, &Move::is_portable) ? Rung::portable : Rung::searched;
+}
+
+void Ladder::secure_clean_ups(Instant deadline) {
+  for (Finalist cleaned = parts_.replay({}); !cleaned.log.empty(); cleaned = parts_.replay({})) {
+    const Verdict verdict = parts_.checker.glance(cleaned.model);
+    if (verdict.agrees()) return;
+    if (!parts_.checker.gives_up(cleaned.model, verdict) && !take_out_clean_ups(verdict, deadline)) return;
+  }
+}
+
+bool Ladder::take_out_clean_ups(const Verdict& failure, Instant deadline) {
+  const std::set<std::string> culprits =
+      failing_clean_ups(parts_.replay, {parts_.checker, failure, deadline, parts_.rejected});
+  if (culprits.empty()) return false;
+  parts_.narrator.warn(fmt::format("the cleaned model failed its check ({}), so these clean-ups were left out: {}",
+                                   failure.difference.cause, fmt::join(culprits, ", ")));
+  constexpr double far_beyond = 100;
+  amplifies_rounding_ |= failure.difference.excess > far_beyond && failure.setup == Setup::reference &&
+                         std::ranges::count_if(culprits, [&](const std::string& name) {
+                           return parts_.replay.may_change_rounding(name);
+                         }) > 1;
+  parts_.replay = parts_.replay.without(culprits);
+  return true;
+}
+
+Outcome Ladder::choose(std::vector<Move> moves, const Limits& limits) {
+  for (Finalist finalist = parts_.replay(moves);;) {
+    Outcome outcome = passing(std::move(finalist), limits.deadline);
+    const std::optional<Reason> reason = objection(outcome, limits);
+    if (!reason) return outcome;
+    finalist = step_down(outcome.finalist, *reason);
+  }
+}
+
+// The written file is what gets checked.
+Outcome Ladder::passing(Finalist finalist, Instant deadline) {
+  for (;;) {
+    const fs::path file = parts_.output.write(finalist.model);
+    Verdict verdict = parts_.checker(finalist.model, *repeatable_file(finalist.model, file, parts_.stage));
+    if (verdict.agrees()) return {std::move(finalist), file, std::move(verdict)};
+    if (!parts_.checker.gives_up(finalist.model, verdict)) finalist = without_culprits(finalist, verdict, deadline);
+  }
+}
+
+Finalist Ladder::without_culprits(const Finalist& failed, const Verdict& failure, Instant deadline) {
+  const std::string& cause = failure.difference.cause;
+  if (rung_of(failed) == Rung::as_it_came)
+    fail<DeviceError>("the model fails its check even unchanged ({}); this is a bug in Equigraph", cause);
+  const Verdict cleaned = failed.moves.empty() ? failure : parts_.checker.again(parts_.replay({}).model, failure);
+  if (!cleaned.agrees())
+    return take_out_clean_ups(cleaned, deadline) ? parts_.replay(failed.moves) : Finalist{parts_.replay.original()};
+  parts_.narrator.warn(fmt::format("the rewritten model failed its check ({}), so fewer rewrites were kept", cause));
+  return parts_.replay(
+      passing_moves(parts_.replay, failed.moves, {parts_.checker, failure, deadline, parts_.rejected}));
+}
+
+// The figures that are reported come from this timing, whose runs the search and the race did not use.
+std::optional<Reason> Ladder::objection(Outcome& outcome, const Limits& limits) {
+  const Baseline& baseline = parts_.baseline;
+  if (!baseline.is_timed()) return std::nullopt;
+  const Rung rung = rung_of(outcome.finalist);
+  const Seconds left = limits.deadline - now();
+  const Seconds duration = std::clamp(left, limits.timing / 4, limits.timing);
+  const Seconds overtime = rung == Rung::searched ? std::clamp(left - duration, Seconds{}, 2 * duration) : Seconds{};
+  try {
+    const StagedModel file = repeatable_file(outcome.finalist.model, outcome.file, parts_.stage);
+    outcome.timings = time_models(parts_.target, {*baseline.file, *file}, baseline.feeds, duration, overtime);
+  } catch (const CannotRun& failure) {
+    const bool is_last = rung == Rung::as_it_came;
+    parts_.narrator.warn(fmt::format(
+        "{}: {}",
+        is_last ? "the whole model was not timed" : "the target does not run the result, so fewer rewrites were kept",
+        failure.what()));
+    return is_last ? std::nullopt : std::optional(Reason::runtime);
+  }
+  if (limits.may_be_slower || rung == Rung::as_it_came) return std::nullopt;
+  const std::vector<Timing>& timings = outcome.timings->workloads;
+  const bool gains = std::ranges::any_of(timings, is_surely_faster);
+  const auto seems_slower = [&](const Timing& timing) {
+    return timing.speedup.median < (gains ? beside_a_gain : within_noise);
+  };
+  // Tuned moves suit only this machine, so they must show a gain. Portable ones need only not seem slower, and
+  // clean-ups stay unless they are surely slower.
+  const bool fails = std::ranges::any_of(timings, is_surely_slower) ||
+                     (rung <= Rung::portable && std::ranges::any_of(timings, seems_slower)) ||
+                     (rung == Rung::searched && !gains);
+  return fails ? std::optional(Reason::slower) : std::nullopt;
+}
+
+Finalist Ladder::step_down(const Finalist& finalist, Reason reason) {
+  const Rung rung = rung_of(finalist);
+  if (rung == Rung::cleaned) {
+    if (reason == Reason::slower)
+      parts_.narrator.warn(
+          "the cleaned model is slower than the original on this runtime, so the graph is written as it came");
+    return {parts_.replay.original()};
+  }
+  std::vector<Move> kept;
+  for (const Move& move : finalist.moves) {
+    if (rung == Rung::searched && move.is_portable()) {
+      kept.push_back(move);
+    } else {
+      ++parts_.rejected[{move.rule()->name, reason}];
+    }
+  }
+  if (reason == Reason::slower) {
+    parts_.narrator.say(fmt::format("The whole model did not confirm a gain; trying it without the {} rewrites",
+                                    rung == Rung::searched ? "tuned" : "portable"));
+  }
+  return parts_.replay(kept);
+}
+
+}  // namespace equigraph

@@ -1,0 +1,63 @@
+#pragma once
+
+// Which result is written. The ladder's rungs are: all the search's moves, its portable moves alone, the cleaned
+// model, and the model as it came. The highest that runs, agrees with the original and is not slower is taken.
+
+#include "driver/baseline.h"
+#include "driver/output.h"
+#include "search/culprits.h"
+#include "target/timing.h"
+
+namespace equigraph {
+
+/// A result that has been written under its temporary name, checked, and timed if it can be.
+struct Outcome {
+  Finalist finalist;
+  fs::path file{};
+  Verdict verdict{};
+  std::optional<Timings> timings{};
+};
+
+class Ladder {
+ public:
+  /// All of them must outlive this.
+  struct Parts {
+    Replayer& replay;
+    Checker& checker;
+    Target& target;
+    Stage& stage;
+    const Baseline& baseline;
+    PendingOutput& output;
+    Rejections& rejected;
+    Narrator& narrator;
+  };
+  explicit Ladder(const Parts& parts) : parts_(parts) {}
+
+  /// Before the search: takes the clean-ups out of `replay` with which the model fails a quick check.
+  void secure_clean_ups(Instant deadline);
+  /// Whether clean-ups that only change the rounding had to go, which says that the model amplifies it.
+  bool amplifies_rounding() const { return amplifies_rounding_; }
+
+  struct Limits {
+    Seconds timing;
+    Instant deadline;
+    bool may_be_slower = false;  ///< For a plan, whose moves the user has chosen.
+  };
+  /// Steps down from these moves. Throws `DeviceError` if not even the model as it came passes.
+  Outcome choose(std::vector<Move> moves, const Limits& limits);
+
+ private:
+  enum class Rung : std::uint8_t { searched, portable, cleaned, as_it_came };
+  static Rung rung_of(const Finalist& finalist);
+
+  Outcome passing(Finalist finalist, Instant deadline);
+  Finalist without_culprits(const Finalist& failed, const Verdict& failure, Instant deadline);
+  bool take_out_clean_ups(const Verdict& failure, Instant deadline);
+  std::optional<Reason> objection(Outcome& outcome, const Limits& limits);
+  Finalist step_down(const Finalist& finalist, Reason reason);
+
+  Parts parts_;
+  bool amplifies_rounding_ = false;
+};
+
+}  // namespace equigraph

@@ -1,0 +1,122 @@
+#include "search/culprits.h"
+
+#include <algorithm>
+#include <span>
+
+namespace equigraph {
+namespace {
+
+/// A clean-up or a move that is under suspicion.
+struct Suspect {
+  std::size_t index;
+  bool reorders;  ///< Whether it may change the rounding.
+  Micros worth;   ///< What all suspects of its rule gain.
+  std::string rule;
+};
+
+/// Clears suspects by halves. Those that keep every bit are tried first, then the rules by their worth, and the sites
+/// of one rule are split last.
+class Sieve {
+ public:
+  /// `passes` is asked about the suspects for which it is given true.
+  Sieve(std::function<bool(const std::vector<bool>&)> passes, Instant deadline)
+      : passes_(std::move(passes)), deadline_(deadline) {}
+
+  /// Which suspects can stay. All of them together fail.
+  std::vector<bool> run(std::vector<Suspect> suspects) && {
+    std::ranges::stable_sort(suspects, {},
+                             [](const Suspect& each) { return std::tuple(each.reorders, -each.worth, each.rule); });
+    kept_.resize(suspects.size());
+    sift(suspects, true);
+    return std::move(kept_);
+  }
+
+ private:
+  /// Returns whether all were cleared.
+  bool sift(std::span<const Suspect> suspects, bool is_known_to_fail) {
+    constexpr int fewest_checks = 4;  // However late it is, a failure does not take out everything untried.
+    if (!is_known_to_fail) {
+      if (++checks_ > fewest_checks && now() > deadline_) return false;
+      std::vector<bool> tried = kept_;
+      for (const Suspect& suspect : suspects) tried[suspect.index] = true;
+      if (passes_(tried)) return kept_ = std::move(tried), true;
+    }
+    if (suspects.size() < 2) return false;
+    const std::size_t cut = cut_of(suspects);
+    sift(suspects.subspan(cut), sift(suspects.first(cut), false));
+    return false;
+  }
+
+  static std::size_t cut_of(std::span<const Suspect> suspects) {
+    std::vector<std::size_t> between_rules;
+    for (std::size_t i = 1; i < suspects.size(); ++i) {
+      if (suspects[i].reorders != suspects[i - 1].reorders) return i;
+      if (suspects[i].rule != suspects[i - 1].rule) between_rules.push_back(i);
+    }
+    return between_rules.empty() ? suspects.size() / 2 : between_rules[(between_rules.size() - 1) / 2];
+  }
+
+  std::function<bool(const std::vector<bool>&)> passes_;
+  Instant deadline_;
+  std::vector<bool> kept_;
+  int checks_ = 0;
+};
+
+// Rounding can change any value of a whole model by any amount, and through the values its shapes. Only a model that
+// the plain runtime refuses shows a rule to be wrong.
+Reason reason_for(const Verdict& failure) {
+  const bool is_refused = failure.difference.fault == Fault::refused;
+  if (failure.setup == Setup::reference) return is_refused ? Reason::mismatch : Reason::precision;
+  return is_refused ? Reason::runtime : Reason::precision;
+}
+
+}  // namespace
+
+std::set<std::string> failing_clean_ups(const Replayer& replay, const Inquiry& inquiry) {
+  std::map<std::string, int> sites;
+  for (const Applied& edit : replay({}).log) ++sites[edit.name];
+  std::vector<std::string> names;
+  std::vector<Suspect> suspects;
+  for (const auto& [name, count] : sites) {
+    suspects.push_back({names.size(), replay.may_change_rounding(name), {}, name});
+    names.push_back(name);
+  }
+  const auto left_out = [&](const std::vector<bool>& kept) {
+    std::set<std::string> out;
+    for (std::size_t i = 0; i < names.size(); ++i) {
+      if (!kept[i]) out.insert(names[i]);
+    }
+    return out;
+  };
+  const auto passes = [&](const std::vector<bool>& kept) {
+    return inquiry.checker.again(replay.without(left_out(kept))({}).model, inquiry.failure).agrees();
+  };
+  const std::set<std::string> culprits = left_out(Sieve(passes, inquiry.deadline).run(std::move(suspects)));
+  for (const std::string& name : culprits) inquiry.rejected[{name, reason_for(inquiry.failure)}] += sites[name];
+  return culprits;
+}
+
+std::vector<Move> passing_moves(const Replayer& replay, const std::vector<Move>& moves, const Inquiry& inquiry) {
+  std::map<const Rule*, Micros> worth;
+  for (const Move& move : moves) worth[move.rule()] += move.gain;
+  std::vector<Suspect> suspects;
+  for (const Move& move : moves)
+    suspects.push_back({suspects.size(), move.reorders(), worth[move.rule()], move.rule()->name});
+  const auto chosen = [&](const std::vector<bool>& kept) {
+    std::vector<Move> some;
+    for (std::size_t i = 0; i < moves.size(); ++i) {
+      if (kept[i]) some.push_back(moves[i]);
+    }
+    return some;
+  };
+  const auto passes = [&](const std::vector<bool>& kept) {
+    return inquiry.checker.again(replay(chosen(kept)).model, inquiry.failure).agrees();
+  };
+  const std::vector<bool> kept = Sieve(passes, inquiry.deadline).run(std::move(suspects));
+  for (std::size_t i = 0; i < moves.size(); ++i) {
+    if (!kept[i]) ++inquiry.rejected[{moves[i].rule()->name, reason_for(inquiry.failure)}];
+  }
+  return chosen(kept);
+}
+
+}  // namespace equigraph

@@ -1,0 +1,48 @@
+#pragma once
+
+// The numbers that steer the search, each with its reason.
+
+#include <cstddef>
+#include <cstdint>
+
+namespace equigraph::thresholds {
+
+/// A move wins if it gains this share of the time of the kernels that it changes. Two timings of one kernel differ by
+/// about as much.
+inline constexpr double least_gain = 0.025;
+
+/// Together with the sites that are like it, a move must also gain this share of the whole model's time. No timing of
+/// the model could confirm less.
+inline constexpr double negligible_share = 0.002;
+
+/// A move that loses less than this share is followed up with the steps that it makes possible. A later step seldom
+/// wins back more.
+inline constexpr double uphill_slack = 0.3;
+
+/// A move has at most this many steps, and a winner is compared with at most this many moves that overlap it. Each
+/// further one costs a timing, and seldom changes the choice.
+inline constexpr std::size_t most_steps = 3, most_rivals = 5;
+
+/// Bounds the backtracking by count, so that a search on estimates ends, and ends the same way every time.
+inline constexpr int most_uphill_moves = 1500;
+
+/// A move waits to compete for the room under the size cap if this many like it would fill that room.
+inline constexpr std::int64_t bulky_share = 50;
+
+/// Before a site is priced, it is expected to save this share of the time of the nodes that it removes. This only
+/// orders the sites.
+inline constexpr double likely_share = 0.2;
+
+/// A move may lose on one workload what earlier moves gained there, up to this share of that gain. Windows promise
+/// more than whole models deliver, so the rest is kept as a margin.
+inline constexpr double spendable_gain = 0.5;
+
+/// A rule is tried at all its sites at once, on the whole model, if each loses less than this share alone...
+inline constexpr double sweep_slack = 0.1;
+/// ...and together they change this share of the model's time. A smaller effect would drown in the noise.
+inline constexpr double least_swept_share = 0.04;
+
+/// Where only rewrites that keep every bit are allowed, a rule is given up once it has changed some at this many sites.
+inline constexpr int most_inexact_sites = 2;
+
+}  // namespace equigraph::thresholds
