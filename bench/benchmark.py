@@ -3,6 +3,7 @@
 import argparse
 import json
 import resource
+import shlex
 import subprocess
 import sys
 import tempfile
@@ -14,6 +15,8 @@ import numpy as np
 from results import Result, Results, chart, tables
 
 SETS = {
+    "deployed": """batched_vad detr kokoro_int8 magika minilm minilm_int8 ocr_classifier ocr_detector ocr_recognizer
+        piper resnet18_qdq silero_vad smollm2 smollm2_int4 whisper_decoder whisper_encoder""",
     "zoo": """bert bert_cls bert_dynamic bert_lora convnext_tiny densenet121 efficientnet_b0 googlenet gpt2 inception_v3
         llama mobilenet_v2 mobileone_s0 nasrnn nasrnn_unshared repvgg_a0 resnet18 resnet50 resnext50 shufflenet_v2
         squeezenet1_1 swin_t vgg16_features vit_tiny""",
@@ -29,6 +32,7 @@ PEERS = {
     "onnx.save(onnxscript.optimizer.optimize(onnx.load(sys.argv[1])), sys.argv[2])",
 }
 GENERATORS = Path(__file__).parent / "models"
+ROOT = Path(__file__).parent.parent
 
 
 def resident_bytes(pid: int) -> int:
@@ -55,46 +59,72 @@ def relative_error(original: Path, optimized: Path) -> float:
     before, after = (judge.open_session(path, optimize=False) for path in (original, optimized))
     feed = judge.feeds_for(original, before)[0]
     pairs = zip(before.run(None, feed), after.run(None, feed), strict=True)
-    return max(float(np.abs(want - got).max() / np.abs(want).max()) for want, got in pairs)
+    return max(float(np.abs(want - got).max() / (np.abs(want).max() or 1)) for want, got in pairs if want.size)
+
+
+def python_of(environment: str, packages: Path) -> Path:
+    """The Python of an environment in the checkout, which is installed when it is first needed."""
+    script = 'source scripts/environment.sh; ensure_environment "$root/$0" "$1"'
+    subprocess.run(["bash", "-euc", script, environment, packages.absolute()], cwd=ROOT, check=True)
+    return ROOT / environment / "bin" / "python"
+
+
+def exporter() -> Path:
+    return python_of(".env-bench", ROOT / "bench" / "environment.yml")
 
 
 def generated(name: str, args: argparse.Namespace) -> Path:
     path: Path = args.folder / f"{name}.onnx"
-    if not path.exists():
-        classic = [sys.executable, GENERATORS / "classics.py", args.folder]
+    if path.exists():
+        return path
+    command: list[str | Path]
+    if name.startswith("classic_"):
+        command = [sys.executable, GENERATORS / "classics.py", args.folder]
+    elif name in SETS["deployed"].split():
+        python = python_of(".env-deployed", GENERATORS / "deployed-environment.yml")
+        command = [python, GENERATORS / "deployed.py", args.folder, name]
+    else:
         is_zoo = name in [*SETS["zoo"].split(), "nasnetalarge"]
-        exported = [args.exporter, GENERATORS / ("zoo.py" if is_zoo else "others.py"), args.folder, name]
-        subprocess.run(classic if name.startswith("classic_") else exported, check=True, stdout=subprocess.DEVNULL)
+        command = [exporter(), GENERATORS / ("zoo.py" if is_zoo else "others.py"), args.folder, name]
+    subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
     return path
 
 
 def trial(original: Path, tool: str, args: argparse.Namespace) -> Result:
     optimized, report = (original.with_suffix(f".{tool}.{suffix}") for suffix in ("onnx", "json"))
+    feeds = sorted(original.parent.glob(f"{original.stem}.feed*.npz"))
+    inputs = [word for feed in feeds if not args.no_inputs for word in ("--inputs", str(feed))]
     with tempfile.TemporaryDirectory() as empty:
         flags = f"--target cpu --threads {args.threads} --time-budget {args.time_budget}".split()
-        own = [args.program, "optimize", original, optimized, *flags, "--json", report, "--cache", f"{empty}/cache"]
-        usage = measured([args.exporter, "-c", PEERS[tool], original, optimized] if tool in PEERS else own)
+        flags += [*inputs, *args.flags, "--json", str(report), "--cache", f"{empty}/cache"]
+        own = [args.program, "optimize", original, optimized, *flags]
+        usage = measured([exporter(), "-c", PEERS[tool], original, optimized] if tool in PEERS else own)
     if not usage:
         return Result(fault="the tool failed")
     if fault := judge.fault(original, optimized):
         return Result(fault=fault)
-    return Result(
-        judge.speedups(original, optimized, args.threads),
-        *usage,
-        size=optimized.stat().st_size / original.stat().st_size,
-        error=relative_error(original, optimized),
-        printed=None if tool in PEERS else json.loads(report.read_text())["speedup"]["median"],
-    )
+    timed = None if tool in PEERS else json.loads(report.read_text())["speedup"]
+    if "--provider" in args.flags:  # The judge runs on the CPU provider alone.
+        if not timed:
+            return Result(fault="the provider does not run the original")
+        ratios, second, printed = [timed[key] for key in ("low", "median", "high")], None, None
+    else:
+        ratios, printed = judge.speedups(original, optimized, args.threads), timed and timed["median"]
+        second = judge.speedups(original, optimized, args.threads, pairs=3, which=1) if len(feeds) > 1 else None
+    size = optimized.stat().st_size / original.stat().st_size
+    return Result(ratios, *usage, size, relative_error(original, optimized), printed, second_feed=second)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("models", nargs="*", default=["zoo"], help=f"names, or the sets {', '.join(SETS)}; default zoo")
+    parser.add_argument("models", nargs="*", default=["deployed"], help=f"names, or the sets {', '.join(SETS)}")
     parser.add_argument("--tools", type=lambda text: text.split(","), default=["equigraph", *PEERS])
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--time-budget", type=float, default=60)
+    parser.add_argument("--no-inputs", action="store_true", help="do not give Equigraph the models' real inputs")
+    parser.add_argument("--flags", type=shlex.split, default=[], help="further flags for Equigraph, in one word")
     parser.add_argument("--chart", type=Path, metavar="FILE.svg", help="also draw the speed-ups")
-    for name in ("--program", "--exporter", "--folder"):
+    for name in ("--program", "--folder"):
         parser.add_argument(name, type=Path, required=True, help=argparse.SUPPRESS)
     args = parser.parse_args()
     results: Results = {tool: {} for tool in args.tools}

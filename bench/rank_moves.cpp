@@ -73,8 +73,8 @@ void study(const fs::path& file, std::size_t most, std::vector<Row>& rows) {
   Rules rules = builtin_rules();
   std::erase_if(rules, [](const Rule& rule) { return rule.name.starts_with("contrib-"); });
   const Model model = load_model(file, options);
-  const Feed feed = feeds_for(model.graph, options)[0];
   Workbench bench(options, static_cast<std::int64_t>(fs::file_size(file)));
+  const Feed feed = workloads_for(file, model.graph, options, bench.runtime)[0].feed;
   KernelCache cache({}, bench.target->identity(), [](const std::string&) {});
   Pricer pricer(*bench.target, cache);
   const Replayer replay(model, rules, INT64_MAX);

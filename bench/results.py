@@ -15,6 +15,7 @@ class Result:
     error: float = 0
     printed: float | None = None
     fault: str = ""
+    second_feed: list[float] | None = None
 
     @property
     def speedup(self) -> float:
@@ -24,8 +25,10 @@ class Result:
         if self.fault:
             return {"Speed-up": self.fault.replace("|", " ")}
         printed = {"Printed": f"{self.printed:.2f}"} if self.printed else {}
+        second = {"Second feed": f"{statistics.median(self.second_feed):.2f}"} if self.second_feed else {}
         return {
             "Speed-up": f"{self.speedup:.2f} ({min(self.ratios):.2f}–{max(self.ratios):.2f})",  # noqa: RUF001
+            **second,
             **printed,
             "Seconds": f"{self.seconds:.0f}",
             "MiB": f"{self.peak_mib:.0f}",
@@ -67,7 +70,7 @@ def tables(results: Results) -> str:
 def chart(results: Results) -> str:
     """A bar a model for the first tool, and a dot for each of the others. A bar that runs off the axis is cut."""
     (own, bars), *peers = results.items()
-    colours, step, left, low, high, scale = ["#d97706", "#6b7280"], 19, 135, 0.9, 1.6, 720
+    colours, step, left, low, high, scale = ["#d97706", "#6b7280"], 19, 135, 0.9, 2.0, 460
     models = sorted(bars, key=lambda model: -bars[model].speedup)
     top, bottom = 44, 44 + step * len(models)
 
