@@ -88,6 +88,7 @@ def test_python_and_the_command_give_the_same(equigraph, tmp_path):
 )
 def test_the_options_are_the_flags(command, function, keywords, struct, others):
     text = subprocess.run([PROGRAM, *command.split(), "--help"], capture_output=True, text=True, check=True).stdout
+    text = text.replace("--provider-option", "--provider-options")
     flags = {flag.replace("-", "_") for flag in re.findall(r"(?m)^ {1,10}(?:-\w, +)?--([\w-]+)", text)}
     typed = set(keywords.__annotations__) - {"progress"}
     assert typed == flags - others - {"help"}
@@ -117,6 +118,45 @@ def test_arrays_are_the_inputs(layout):
     positive = np.arange(8, dtype=np.float32).reshape(2, 4)
     assert eq.compare(RELU, ABS, inputs={"x": layout(positive)})
     assert eq.compare(RELU, ABS, inputs={"x": layout(-positive)}).max_error == 7
+
+
+def test_each_feed_of_a_list_is_run():
+    positive = {"x": np.ones((2, 4), np.float32)}
+    assert eq.compare(RELU, ABS, inputs=[positive, {"x": 2 * positive["x"]}]).input_sets == 2
+    assert not eq.compare(RELU, ABS, inputs=[positive, {"x": -positive["x"]}])
+
+
+@pytest.mark.parametrize("dtype", [str, object, "T"])
+def test_an_input_may_hold_strings_and_have_any_name(dtype):
+    def is_equal_to(word):
+        graph = 'g (string[2] file) => (bool[2] y) <string[1] word = {"%s"}> { y = Equal(file, word) }'
+        return parser.parse_model('<ir_version: 9, opset_import: ["" : 19]>' + graph % word)
+
+    for words, same in [(["Oslo", "Lima"], True), (["Oslo", "Malmö"], False)]:
+        inputs = {"file": np.array(words, dtype)}
+        assert eq.compare(is_equal_to("Malmö"), is_equal_to("Pune"), inputs=inputs).same == same
+
+
+@pytest.mark.parametrize(
+    "workloads",
+    [
+        {"axes": [{"n": 2}, {"n": 5}]},
+        {"input_shapes": [{"x": [2, 4]}, {"x": [5, 4]}]},
+        {"inputs": [{"x": np.ones((rows, 4), np.float32)} for rows in (2, 5)]},
+    ],
+)
+def test_the_report_has_each_workload(workloads):
+    report = eq.optimize(RELU, **workloads, **QUICK).report
+    assert [each["shapes"] for each in report["workloads"]] == [{"x": [2, 4]}, {"x": [5, 4]}]
+    assert isinstance(report["notes"], list)
+
+
+def test_a_requirement_that_is_not_met_writes_no_model():
+    with pytest.raises(eq.RequirementNotMet):
+        eq.optimize(
+            RELU, "out.onnx", min_speedup=100, require_check=True, target="cpu", time_budget=0.2, no_report=True
+        )
+    assert os.listdir() == []
 
 
 def test_a_comparison_names_the_node():
@@ -181,7 +221,13 @@ def test_progress_goes_to_stderr_or_a_function_or_nowhere(capsys):
         (lambda: eq.optimize(RELU, report="r.html", no_report=True), eq.InputError, "exclude each other"),
         (lambda: eq.optimize(RELU, inputs=np.ones((1, 4))), TypeError, "arrays by name"),
         (lambda: eq.optimize(RELU, inputs={"x": np.ones((1, 4))}), eq.InputError, "'x' is float32"),
-        (lambda: eq.optimize(RELU, inputs={"x": ["text"]}), eq.InputError, "test-data folder"),
+        (lambda: eq.optimize(RELU, inputs={"x": ["text"]}), eq.InputError, "'x' is float32"),
+        (lambda: eq.optimize(RELU, inputs={"x": [1j]}), eq.InputError, "test-data folder"),
+        (lambda: eq.optimize(RELU, inputs=[np.ones((1, 4))]), TypeError, "arrays by name"),
+        (lambda: eq.optimize(RELU, axes={"n": "two"}), TypeError, "'axes' cannot be"),
+        (lambda: eq.optimize(RELU, provider="abacus", provider_options={"beads": 5}), eq.DeviceError, "abacus"),
+        (lambda: eq.bench(RELU, time_budget=-1), eq.InputError, "cannot be negative"),
+        (lambda: eq.compare(RELU, ""), eq.InputError, "path is empty"),
         (lambda: eq.optimize(RELU, target="cuda", device=999), eq.DeviceError, "."),
         (lambda: eq.render([RELU] * 3, "out.svg"), eq.InputError, "one model or two"),
         (lambda: eq.render(RELU, "out.svg", highlight=lambda node: "gold"), TypeError, "return a dictionary"),

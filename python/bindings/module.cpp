@@ -38,6 +38,8 @@ void bind_errors(nb::module_& module) {
              "A model, rule file or option is at fault. The message names the cause. Nothing was written.");
   static const nb::handle device_error =
       define("DeviceError", error, "The device or ONNX Runtime failed. Nothing was written.");
+  static const nb::handle not_met = define(
+      "RequirementNotMet", error, "The result does not meet `require_check` or `min_speedup`. No model was written.");
   nb::register_exception_translator([](const std::exception_ptr& thrown, void*) {
     const auto raise = [](nb::handle type, const std::exception& cause) {
       PyErr_SetObject(type.ptr(), nb::cast(std::string(cause.what())).ptr());
@@ -48,10 +50,27 @@ void bind_errors(nb::module_& module) {
       raise(input_error, cause);
     } catch (const fs::filesystem_error& cause) {
       raise(input_error, cause);
+    } catch (const RequirementNotMet& cause) {
+      raise(not_met, cause);
     } catch (const Error& cause) {
       raise(device_error, cause);
     }
   });
+}
+
+/// Python has one list of workloads, where the struct has the first and then the others.
+using InputShapes = decltype(RunOptions::more_input_shapes);
+
+InputShapes all_input_shapes(const RunOptions& options) {
+  InputShapes all = options.more_input_shapes;
+  if (!options.input_shapes.empty()) all.insert(all.begin(), options.input_shapes);
+  return all;
+}
+
+void set_input_shapes(RunOptions& options, const InputShapes& all) {
+  if (all.empty()) return;
+  options.input_shapes = all.front();
+  options.more_input_shapes.assign(all.begin() + 1, all.end());
 }
 
 void bind_options(nb::module_& module) {
@@ -64,7 +83,11 @@ void bind_options(nb::module_& module) {
           "no_tf32", [](const RunOptions& options) { return !options.tf32; },
           [](RunOptions& options, bool off) { options.tf32 = !off; })
       .def_rw("cuda_graph", &RunOptions::cuda_graph)
-      .def_rw("input_shapes", &RunOptions::input_shapes)
+      .def_rw("provider", &RunOptions::provider)
+      .def_rw("provider_options", &RunOptions::provider_options)
+      .def_rw("provider_library", &RunOptions::provider_library)
+      .def_rw("axes", &RunOptions::axes)
+      .def_prop_rw("input_shapes", all_input_shapes, set_input_shapes)
       .def_rw("inputs", &RunOptions::inputs)
       .def_rw("rtol", &RunOptions::rtol)
       .def_rw("atol", &RunOptions::atol);
@@ -81,7 +104,9 @@ void bind_options(nb::module_& module) {
       .def_rw("json", &OptimizeOptions::json)
       .def_rw("report", &OptimizeOptions::report)
       .def_rw("opset", &OptimizeOptions::opset)
-      .def_rw("allow_contrib", &OptimizeOptions::allow_contrib);
+      .def_rw("allow_contrib", &OptimizeOptions::allow_contrib)
+      .def_rw("require_check", &OptimizeOptions::require_check)
+      .def_rw("min_speedup", &OptimizeOptions::min_speedup);
   nb::class_<BenchOptions, RunOptions>(module, "BenchOptions")
       .def(nb::init<>())
       .def_rw("time_budget", &BenchOptions::time_budget)

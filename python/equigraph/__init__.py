@@ -17,6 +17,7 @@ __all__ = [
     "InputError",
     "NodeInfo",
     "Report",
+    "RequirementNotMet",
     "Result",
     "RuleVerdict",
     "TensorInfo",
@@ -38,6 +39,7 @@ if TYPE_CHECKING:
         Error,
         InputError,
         NodeInfo,
+        RequirementNotMet,
         RuleVerdict,
         TensorInfo,
     )

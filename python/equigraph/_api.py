@@ -24,12 +24,16 @@ def optimize(model: Model, output: StrPath | None = None, **options: Unpack[_opt
     `model` is a path or an `onnx.ModelProto`, and is left unchanged. With `output`, the result is also written there,
     with the HTML report beside it.
 
-    The options are the flags of `equigraph optimize`, with the same defaults: target, threads, device, ort_library,
-    no_tf32, cuda_graph, input_shapes, inputs, rtol, atol, time_budget, portable, max_size_growth, opset, allow_contrib,
-    rules, skip_rules, plan, save_plan, cache, json, report and no_report. `input_shapes` and `inputs` take dictionaries
-    of shapes and of arrays, by input name. `progress` receives the lines that would go to stderr; None drops them.
+    The options are the flags of `equigraph optimize`, with the same defaults: target, provider, provider_options,
+    provider_library, threads, device, ort_library, no_tf32, cuda_graph, inputs, axes, input_shapes, rtol, atol,
+    time_budget, portable, max_size_growth, opset, allow_contrib, require_check, min_speedup, rules, skip_rules, plan,
+    save_plan, cache, json, report and no_report.
 
-    Raises `InputError` or `DeviceError`, and then has written nothing.
+    A workload is a dictionary: of arrays by input name for `inputs`, of sizes by axis name for `axes`, and of shapes by
+    input name for `input_shapes`. Each of the three takes one, or a list. `provider_options` is a dictionary too.
+    `progress` receives the lines that would go to stderr; None drops them.
+
+    Raises `InputError`, `DeviceError` or `RequirementNotMet`, and then has written no model.
     """
     keywords: dict[str, Any] = dict(options)
     with scratch_folder() as scratch:
@@ -43,14 +47,15 @@ def optimize(model: Model, output: StrPath | None = None, **options: Unpack[_opt
         page = Path(keywords["report"]).read_text("utf-8", "replace") if keywords.get("report") else None
         if output is None:
             text = re.sub(r"(?m)^Wrote .*\n", "", text)
-        return Result(onnx.load(file, "protobuf"), _report(fields, text, page, scratch))
+        return Result(onnx.load(file.resolve(), "protobuf"), _report(fields, text, page, scratch))
 
 
 def bench(first: Model, second: Model | None = None, **options: Unpack[_options.BenchOptions]) -> Report:
     """Time a model, or two against each other. The report's `speedup` is the first one's time over the second's.
 
-    The options are the flags of `equigraph bench`: target, threads, device, ort_library, no_tf32, cuda_graph,
-    input_shapes, inputs, rtol, atol, time_budget, per_kernel and json; and progress. See `optimize`.
+    The options are the flags of `equigraph bench`: target, provider, provider_options, provider_library, threads,
+    device, ort_library, no_tf32, cuda_graph, inputs, axes, input_shapes, rtol, atol, time_budget, per_kernel and json;
+    and progress. See `optimize`.
     """
     with scratch_folder() as scratch:
         files = _files([first] if second is None else [first, second], scratch)
@@ -63,11 +68,12 @@ def compare(first: Model, second: Model | None = None, **options: Unpack[_option
 
     `second` is a model, an ONNX test-data folder with the expected outputs, or None for `first` itself on `target`.
 
-    The options are the flags of `equigraph compare`: target, threads, device, ort_library, no_tf32, cuda_graph,
-    input_shapes, inputs, rtol, atol, against, per_node and save_node; and progress. See `optimize`.
+    The options are the flags of `equigraph compare`: target, provider, provider_options, provider_library, threads,
+    device, ort_library, no_tf32, cuda_graph, inputs, axes, input_shapes, rtol, atol, against, per_node and save_node;
+    and progress. See `optimize`.
     """
     with scratch_folder() as scratch:
-        one, other = _files([first, "" if second is None else second], scratch)
+        one, other = scratch.model(first, "first"), "" if second is None else scratch.model(second, "second")
         return core.compare(one, other, *_prepare(core.CompareOptions(), options, scratch))
 
 
@@ -117,14 +123,22 @@ def _prepare(struct: Struct, options: Mapping[str, Any], scratch: Scratch) -> tu
     progress = keywords.pop("progress", lambda line: print(line, file=sys.stderr, flush=True))
     if progress and not callable(progress):
         raise TypeError(f"the option 'progress' is a function or None, not {progress!r}")
-    if isinstance(inputs := keywords.get("inputs"), Mapping):
-        keywords["inputs"] = scratch.arrays(inputs)
-    elif inputs is not None:
-        if hasattr(inputs, "shape"):
-            raise TypeError("the option 'inputs' takes arrays by name, like {'image': array}")
-        keywords["inputs"] = [os.fspath(source) for source in _options.as_list(inputs)]
+    if (inputs := keywords.get("inputs")) is not None:
+        workloads = [inputs] if hasattr(inputs, "shape") else _options.as_list(inputs)
+        keywords["inputs"] = [_source(each, number, scratch) for number, each in enumerate(workloads, 1)]
+    if isinstance(settings := keywords.get("provider_options"), Mapping):
+        keywords["provider_options"] = {key: str(value) for key, value in settings.items()}
     keywords["ort_library"] = keywords.get("ort_library") or _runtime.users_library()
     return _options.fill(struct, keywords), (lambda line: progress(scratch.hide(line))) if progress else None
+
+
+def _source(workload: object, number: int, scratch: Scratch) -> str:
+    """One value of `--inputs`."""
+    if isinstance(workload, Mapping):
+        return scratch.feed(workload, f"inputs{number}")
+    if not isinstance(workload, str | os.PathLike):
+        raise TypeError("the option 'inputs' takes arrays by name, like {'image': array}, a path, or a list of those")
+    return os.fspath(workload)
 
 
 def _report(fields: str, text: str, page: str | None, scratch: Scratch) -> Report:

@@ -7,6 +7,8 @@ from typing import Any, Literal, TypedDict, TypeVar
 from numpy.typing import ArrayLike
 
 StrPath = str | os.PathLike[str]
+Feed = Mapping[str, ArrayLike]
+Shapes = Mapping[str, Sequence[int]]
 Struct = TypeVar("Struct")
 
 
@@ -17,8 +19,12 @@ class RunOptions(TypedDict, total=False):
     device: int
     no_tf32: bool
     cuda_graph: bool
-    input_shapes: Mapping[str, Sequence[int]] | None
-    inputs: Mapping[str, ArrayLike] | StrPath | Sequence[StrPath] | None
+    provider: str | None
+    provider_options: Mapping[str, str | int | float] | None
+    provider_library: StrPath | None
+    axes: Mapping[str, int] | Sequence[Mapping[str, int]] | None
+    input_shapes: Shapes | Sequence[Shapes] | None
+    inputs: Feed | StrPath | Sequence[Feed | StrPath] | None
     rtol: float | None
     atol: float | None
     progress: Callable[[str], object] | None
@@ -38,6 +44,8 @@ class OptimizeOptions(RunOptions, total=False):
     no_report: bool
     opset: int | None
     allow_contrib: bool
+    require_check: bool
+    min_speedup: float | None
 
 
 class BenchOptions(RunOptions, total=False):
@@ -63,7 +71,7 @@ class VerifyOptions(TypedDict, total=False):
 
 def as_list(value: Any) -> list[Any]:
     """A flag that can be repeated takes one value or several."""
-    return [value] if isinstance(value, str | os.PathLike) else list(value)
+    return [value] if isinstance(value, str | os.PathLike | Mapping) else list(value)
 
 
 def fill(struct: Struct, keywords: Mapping[str, Any]) -> Struct:

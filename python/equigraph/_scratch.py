@@ -2,7 +2,8 @@
 
 import os
 import tempfile
-from collections.abc import Iterator, Mapping
+import zipfile
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -11,12 +12,24 @@ import onnx
 from numpy.typing import ArrayLike
 
 from equigraph._core import Error, InputError
-from equigraph._options import StrPath
+from equigraph._options import Feed, StrPath
 
 Model = StrPath | onnx.ModelProto
 
 # A protobuf ends at 2 GiB, so weights that come near that go in a file of their own.
 LARGE_WEIGHTS = 3 << 29
+
+
+def plain_array(name: str, values: ArrayLike) -> np.ndarray:
+    """The values as little-endian numbers, booleans or strings of a fixed width, which the library reads."""
+    array = np.asarray(values)
+    # ONNX Runtime and pandas keep strings as objects, and NumPy 2 has strings of any width.
+    if array.dtype.kind in "OT" and all(isinstance(item, str | bytes) for item in array.flat):
+        texts = [item.encode() if isinstance(item, str) else item for item in array.flat]
+        array = np.array(texts, bytes).reshape(array.shape)
+    if array.dtype.kind not in "biufSU":
+        raise InputError(f"the array for {name!r} holds {array.dtype}; pass such inputs in a test-data folder")
+    return array.astype(array.dtype.newbyteorder("<"), copy=False)
 
 
 class Scratch:
@@ -26,6 +39,8 @@ class Scratch:
     def model(self, model: Model, name: str) -> StrPath:
         """A file that holds the model, which is left as it is."""
         if isinstance(model, str | os.PathLike):
+            if not os.fspath(model):
+                raise InputError("a model's path is empty")
             return model
         if not isinstance(model, onnx.ModelProto):
             raise TypeError(f"a model is a path or an onnx.ModelProto, not {type(model).__name__}")
@@ -41,17 +56,14 @@ class Scratch:
             onnx.save(copy, file, save_as_external_data=True, location=f"{name}.data")
         return file
 
-    def arrays(self, arrays: Mapping[str, ArrayLike]) -> list[str]:
-        """The values of `--inputs` that give these arrays."""
-        sources = []
-        for number, (name, values) in enumerate(arrays.items()):
-            array = np.asarray(values)
-            if array.dtype.kind not in "biuf":
-                raise InputError(f"the array for {name!r} holds {array.dtype}; pass such inputs in a test-data folder")
-            file = self.folder / f"input{number}.npy"
-            np.save(file, array.astype(array.dtype.newbyteorder("<"), copy=False))
-            sources.append(f"{name}:{file}")
-        return sources
+    def feed(self, feed: Feed, name: str) -> str:
+        """An .npz file of these arrays. `numpy.savez` would take an input called `file` for its own argument."""
+        file = self.folder / f"{name}.npz"
+        with zipfile.ZipFile(file, "w") as archive:
+            for key, values in feed.items():
+                with archive.open(f"{key}.npy", "w", force_zip64=True) as member:
+                    np.save(member, plain_array(key, values))
+        return str(file)
 
     def hide(self, text: str) -> str:
         """The text without this folder's name, which would mean nothing to the caller."""
