@@ -69,7 +69,8 @@ void add_compare(CLI::App& app) {
   command
       .add_option("second", arguments->second,
                   "Another, or a test-data folder with the expected outputs; default: the first again, on --target")
-      ->type_name("MODEL|DIR");
+      ->type_name("MODEL|DIR")
+      ->check([](const std::string& path) { return path.empty() ? "the path is empty" : ""; });
   command.add_flag("--per-node", options.per_node, "Name the first tensor, in execution order, that differs");
   command.add_option("--save-node", options.save_node, "Write that tensor's node, with its inputs, as a model")
       ->option_text("FILE");

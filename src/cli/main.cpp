@@ -13,6 +13,13 @@
 
 namespace equigraph::cli {
 
+namespace {
+
+/// A terminal that has gone away is no reason to stop cleaning up, so a failure is ignored.
+void print_to_stderr(const std::string& lines) { std::fputs((printable_lines(lines) + "\n").c_str(), stderr); }
+
+}  // namespace
+
 void add_run_flags(CLI::App& command, RunOptions& options) {
   const auto add = [&](const char* name, auto& field, const char* value, const char* help) {
     return command.add_option(name, field, help)->option_text(value)->group("Where and on what it runs");
@@ -56,15 +63,18 @@ void add_run_flags(CLI::App& command, RunOptions& options) {
         command.add_flag("--cuda-graph", options.cuda_graph, "On a GPU, time whole models as CUDA graphs")}) {
     option->group("Where and on what it runs");
   }
-  options.progress = [](const std::string& line) { fmt::print(stderr, "{}\n", printable_lines(line)); };
+  options.progress = print_to_stderr;
 }
 
 namespace {
 
 enum ExitCode : std::uint8_t { done = 0, check_failed = 1, bad_input = 2, device_failed = 3, interrupted = 130 };
 
+/// Whether the reader of our output has gone, as `head` does.
+std::atomic<bool> is_pipe_closed{false};
+
 int refuse(std::string_view cause, ExitCode code) {
-  fmt::print(stderr, "error: {}\n", printable_lines(cause));
+  if (!is_pipe_closed) print_to_stderr(fmt::format("error: {}", cause));
   return code;
 }
 
@@ -77,6 +87,22 @@ void on_signal(int signal) {
   if (time < first + 1) return interrupt();
   std::signal(signal, SIG_DFL);
   std::raise(signal);
+}
+
+/// CLI11 skips a comma in a number, and so would read 0,001 as 1.
+void refuse_commas_in_numbers(CLI::App& command) {
+  const auto without_comma = [](const std::string& text) {
+    return text.find(',') == std::string::npos
+               ? std::string()
+               : fmt::format("'{}' is not a number; write it with a decimal point, and with no comma", text);
+  };
+  for (CLI::Option* option : command.get_options()) {
+    const std::string type = option->get_type_name();
+    // A transform comes before the option's checks, which would judge the misread number.
+    if (type.starts_with("FLOAT") || type.starts_with("INT") || type.starts_with("UINT"))
+      option->transform(CLI::Validator(without_comma, ""));
+  }
+  for (CLI::App* subcommand : command.get_subcommands({})) refuse_commas_in_numbers(*subcommand);
 }
 
 int run(int argc, char** argv) {
@@ -95,6 +121,7 @@ int run(int argc, char** argv) {
   add_compare(app);
   add_rules(app);
   add_render(app);
+  refuse_commas_in_numbers(app);
   try {
     app.parse(argc, argv);
     return done;
@@ -115,15 +142,35 @@ int run(int argc, char** argv) {
   } catch (const std::bad_alloc&) {
     return refuse("there is not enough memory", device_failed);
   } catch (const std::exception& error) {
+    if (std::ferror(stdout)) return bad_input;  // The caller reports it.
     return refuse(fmt::format("{}; this is a bug in Equigraph", error.what()), device_failed);
   }
+}
+
+void handle_signals() {
+  for (const int signal : {SIGINT, SIGTERM}) std::signal(signal, on_signal);
+  if (std::signal(SIGHUP, on_signal) == SIG_IGN) std::signal(SIGHUP, SIG_IGN);  // As under `nohup`.
+  std::signal(SIGPIPE, [](int /*signal*/) {
+    is_pipe_closed = true;
+    interrupt();
+  });
+  std::signal(SIGXFSZ, SIG_IGN);  // A write past the file-size limit then fails like any other.
+}
+
+/// The exit code of a command that has cleaned up, once its results have left the program.
+int finish(int code) {
+  const bool is_printed = std::fflush(stdout) == 0 && !std::ferror(stdout);
+  if (is_pipe_closed) {
+    std::signal(SIGPIPE, SIG_DFL);
+    std::raise(SIGPIPE);
+  }
+  return is_printed ? code : refuse("cannot write to stdout, which is full or closed", bad_input);
 }
 
 }  // namespace
 }  // namespace equigraph::cli
 
 int main(int argc, char** argv) {
-  for (const int signal : {SIGINT, SIGTERM}) std::signal(signal, equigraph::cli::on_signal);
-  std::signal(SIGXFSZ, SIG_IGN);  // A write past the file-size limit then fails like any other.
-  return equigraph::cli::run(argc, argv);
+  equigraph::cli::handle_signals();
+  return equigraph::cli::finish(equigraph::cli::run(argc, argv));
 }

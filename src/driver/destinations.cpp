@@ -4,12 +4,13 @@
 #include <nlohmann/json.hpp>
 
 #include "support/fail.h"
+#include "support/replacing.h"
 
 namespace equigraph {
 
 void require_distinct_and_writable(const std::vector<fs::path>& written, std::vector<fs::path> read) {
   const auto resolved = [](const fs::path& file) {
-    return file.empty() ? file : fs::weakly_canonical(fs::absolute(file));
+    return file.empty() ? file : fs::weakly_canonical(fs::absolute(through_links(file)));
   };
   for (const fs::path& file : written) {
     if (file.empty()) continue;

@@ -233,7 +233,8 @@ class Optimization {
     if (!options_.json.empty()) write_file_atomically(options_.json, to_json(report_));
     if (!options_.save_plan.empty())
       write_file_atomically(options_.save_plan, plan_text({outcome.finalist.moves, replay_.left_out()}));
-    output_.commit();
+    narrator_.warn(output_.commit());
+    report_.warnings = narrator_.warnings();
   }
 
   OptimizeOptions options_;

@@ -18,13 +18,21 @@ class PendingOutput {
 
   /// Writes the model under a temporary name, from which it can be loaded. It replaces what an earlier call wrote.
   const fs::path& write(const Model& model);
-  void commit();
+  /// Puts the model in place. A file that it replaces is kept under another name, unless that is the input or an
+  /// earlier result. Returns what the user must be told.
+  std::vector<std::string> commit();
 
  private:
+  void reserve_data_file();
+  void remove_data_file(const fs::path& file) const;
+  bool would_lose_a_file() const;
+  fs::path keep_replaced_file() const;
   /// The external data of the model that is at the destination now, if we wrote it and the input does not need it.
   std::vector<fs::path> superseded_data() const;
 
-  fs::path destination_, input_;
+  fs::path named_;        ///< As the user gave it, which may be a symbolic link.
+  fs::path destination_;  ///< Where that leads.
+  fs::path input_;
   StagedFile staged_;
   std::optional<fs::path> data_;
 };

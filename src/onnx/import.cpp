@@ -65,13 +65,11 @@ class InputTyper {
   std::map<std::string, Dim> symbols_;
 };
 
-fs::path folder_of(const fs::path& file) { return fs::absolute(file).parent_path(); }
-
-Model import_model(onnx::ModelProto& proto, const fs::path& folder, const ImportOptions& options) {
+Model import_model(onnx::ModelProto& proto, const fs::path& file, const ImportOptions& options) {
   if (proto.opset_import().empty()) fail<InputError>("the model names no opset: it is truncated, or older than IR 3");
   const int own = exchange_opset(*proto.mutable_opset_import(), options.opset);
   const int opset = own == 0 ? 0 : options.opset.value_or(own);
-  TensorReader tensors(folder);
+  TensorReader tensors(file);
   for (auto& function : *proto.mutable_functions()) tensors.embed(function);
   const Functions functions = functions_of(proto);
   ImportContext context{
@@ -93,14 +91,14 @@ Model import_model(onnx::ModelProto& proto, const fs::path& folder, const Import
 
 Model import_onnx(const fs::path& file, const ImportOptions& options) {
   onnx::ModelProto proto = read_model(file);
-  return import_model(proto, folder_of(file), options);
+  return import_model(proto, file, options);
 }
 
 Model import_onnx_text(const std::string& text, const ImportOptions& options) {
   onnx::ModelProto proto;
   if (const auto status = onnx::OnnxParser::Parse(proto, text.c_str()); !status.IsOK())
     throw InputError(status.ErrorMessage());
-  return import_model(proto, fs::current_path(), options);
+  return import_model(proto, "model.onnx", options);
 }
 
 std::vector<std::string> declared_axis_names(const Graph& graph, const Port& input) {
@@ -115,7 +113,7 @@ std::vector<std::string> declared_axis_names(const Graph& graph, const Port& inp
 FileSummary summarize_onnx(const fs::path& file) {
   onnx::ModelProto proto = read_model(file);
   std::set<fs::path> files;
-  for_each_tensor(proto, [&, reader = TensorReader(folder_of(file))](const onnx::TensorProto& tensor) {
+  for_each_tensor(proto, [&, reader = TensorReader(file)](const onnx::TensorProto& tensor) {
     if (tensor.data_location() == onnx::TensorProto::EXTERNAL) files.insert(reader.locate(tensor));
   });
   FileSummary summary{{}, {files.begin(), files.end()}, static_cast<std::int64_t>(fs::file_size(file))};
@@ -132,7 +130,7 @@ Tensor import_tensor(const fs::path& file) {
   const SharedBytes bytes = map_file(file);
   onnx::TensorProto proto;
   if (!proto.ParseFromString(bytes.view)) fail<InputError>("'{}' is not a serialized ONNX tensor", file.string());
-  return TensorReader(folder_of(file)).take(proto);
+  return TensorReader(file).take(proto);
 }
 
 }  // namespace equigraph

@@ -61,6 +61,9 @@ onnx::ModelProto read_model(const fs::path& file) {
   if (bytes.starts_with("PK\3\4")) {
     fail<InputError>("'{}' is a zip archive, such as a PyTorch checkpoint; export it to ONNX first", name);
   }
+  if (bytes.size() > 8 && bytes.substr(4).starts_with("ORTM")) {
+    fail<InputError>("'{}' is in ONNX Runtime's .ort format; pass the .onnx file that it was converted from", name);
+  }
   if (bytes.size() > INT_MAX) fail<InputError>("'{}' is over protobuf's 2 GiB; save it with external data", name);
   require_within_limits(bytes, name);
   onnx::ModelProto model;
@@ -75,13 +78,19 @@ fs::path TensorReader::locate(const onnx::TensorProto& proto) const {
   const fs::path location = fs::path(external_entry(proto, "location")).lexically_normal();
   if (location.empty()) fail<InputError>("the weight '{}' is external, but names no file", proto.name());
   const auto escapes = [](const fs::path& path) { return path.is_absolute() || *path.begin() == ".."; };
+  const fs::path model = fs::absolute(model_);
+  fs::path file = model.parent_path() / location;
   std::error_code unreadable;  // Reported when the file is mapped.
-  const fs::path resolved = fs::relative(folder_ / location, folder_, unreadable);
-  if (escapes(location) || (!resolved.empty() && escapes(resolved))) {
+  const auto leaves_folder_of = [&](const fs::path& owner) {
+    const fs::path resolved = fs::relative(file, owner.parent_path(), unreadable);
+    return !resolved.empty() && escapes(resolved);
+  };
+  // In the Hugging Face cache, the model and its data are both symbolic links into one other folder.
+  if (escapes(location) || (leaves_folder_of(model) && leaves_folder_of(fs::weakly_canonical(model)))) {
     fail<InputError>("the weight '{}' is stored at '{}', outside the model's folder; copy it beside the model",
                      proto.name(), location.string());
   }
-  return folder_ / location;
+  return file;
 }
 
 SharedBytes TensorReader::external_bytes(const onnx::TensorProto& proto, std::size_t needed) {

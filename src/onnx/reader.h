@@ -17,7 +17,8 @@ onnx::ModelProto read_model(const fs::path& file);
 /// Turns a model's tensors into ours, mapping each file of external data once.
 class TensorReader {
  public:
-  explicit TensorReader(fs::path folder) : folder_(std::move(folder)) {}
+  /// `model` is the file whose tensors are read.
+  explicit TensorReader(fs::path model) : model_(std::move(model)) {}
 
   /// Takes the bytes out of `proto`. Throws `InputError`.
   Tensor take(onnx::TensorProto& proto);
@@ -25,7 +26,7 @@ class TensorReader {
   void embed(auto& message) {
     for_each_tensor(message, [this](onnx::TensorProto& tensor) { embed_tensor(tensor); });
   }
-  /// The file that holds an external tensor. Throws `InputError` if it is outside the folder.
+  /// The file that holds an external tensor. Throws `InputError` if it is outside the model's folder.
   fs::path locate(const onnx::TensorProto& proto) const;
   bool saw_external_data() const { return !files_.empty(); }
   std::int64_t bytes_read() const { return bytes_read_; }
@@ -34,7 +35,7 @@ class TensorReader {
   void embed_tensor(onnx::TensorProto& proto);
   SharedBytes external_bytes(const onnx::TensorProto& proto, std::size_t needed);
 
-  fs::path folder_;
+  fs::path model_;
   std::map<fs::path, SharedBytes> files_;
   std::int64_t bytes_read_ = 0;
 };

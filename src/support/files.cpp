@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <link.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -16,6 +17,7 @@
 
 #include "support/fail.h"
 #include "support/mapped_pages.h"
+#include "support/replacing.h"
 
 namespace equigraph {
 namespace {
@@ -59,13 +61,32 @@ void release_mapped_pages() {
   for (const auto& [address, size] : mappings) madvise(address, size, MADV_DONTNEED);
 }
 
-StagedFile::StagedFile(fs::path destination) : destination_(std::move(destination)) {
+fs::path through_links(fs::path file) {
+  constexpr int most_links = 40;  // As in Linux.
+  for (int links = 0; fs::is_symlink(file); ++links) {
+    if (links == most_links) fail<InputError>("cannot write '{}': its symbolic links form a loop", file.string());
+    file = file.parent_path() / fs::read_symlink(file);
+  }
+  return file;
+}
+
+void take_permissions(const fs::path& file, const fs::path& former, fs::perms added) {
+  struct stat old {};
+  if (stat(former.c_str(), &old) != 0) return;
+  // Only root can give a file away, and some file systems have no modes. The file is written all the same.
+  [[maybe_unused]] const bool has_owner =
+      chown(file.c_str(), old.st_uid, old.st_gid) == 0 || chown(file.c_str(), -1, old.st_gid) == 0;
+  chmod(file.c_str(), (old.st_mode & ACCESSPERMS) | static_cast<mode_t>(added));
+}
+
+StagedFile::StagedFile(fs::path destination) : destination_(through_links(std::move(destination))) {
   static std::atomic<int> count;
   if (fs::exists(destination_) && !fs::is_regular_file(destination_)) {
     fail<InputError>("cannot write '{}': it is a folder or a device; name a file", destination_.string());
   }
   staged_ = destination_.parent_path() / fmt::format(".equigraph-{}-{}.partial", getpid(), count++);
   if (!std::ofstream(staged_)) fail<InputError>("cannot write '{}': {}", destination_.string(), system_reason());
+  take_permissions(staged_, destination_, fs::perms::owner_read | fs::perms::owner_write);
 }
 
 StagedFile::~StagedFile() {
@@ -74,6 +95,7 @@ StagedFile::~StagedFile() {
 }
 
 void StagedFile::commit() {
+  take_permissions(staged_, destination_);
   std::error_code error;
   fs::rename(staged_, destination_, error);
   if (error) fail<InputError>("cannot write '{}': {}", destination_.string(), error.message());
