@@ -31,6 +31,7 @@ std::string while_capturing(const std::function<void(cudaStream_t, void*)>& acti
 
 TEST(CudaDoubleCapture, TakesLaunchesAndRefusesWhatWaitsOrAllocates) {
   using ::testing::HasSubstr;
+  if (!fs::exists(double_file())) GTEST_SKIP() << "the double is not beside the tests";
   float value = 0;
   EXPECT_EQ(while_capturing([](auto stream, void* memory) {
               DOUBLE(cudaMemsetAsync)
