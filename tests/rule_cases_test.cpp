@@ -1,5 +1,7 @@
 // Each C++ rule where it fires, beside a near miss where it must not. `ops_after` also compares the answers.
 
+#include <fmt/format.h>
+
 #include <limits>
 
 #include "check/feed.h"
@@ -33,6 +35,9 @@ const char* const rows =
     "float[3,1] wr";
 
 const char* const heads = "float[n,2,3,4] q, float[n,2,4,5] k, float[n,2,5,4] v, float[n,1,3,5] m";
+const char* const square_heads = "float[n,2,2,4] q, float[n,2,4,2] k, float[n,2,2,4] v";
+const std::string causal =
+    "m = Constant<value=float[2,2] {0, $, 0, 0}>()  s = MatMul(q, k)  a = Add(s, m)  p = Softmax(a)  y = MatMul(p, v)";
 const std::string gelu =
     "r = Constant<value_float=$>()  o = Constant<value_float=1.0>()  h = Constant<value_float=0.5>()  d = Div(x, r)  "
     "e = Erf(d)  g = Add(e, o)  p = Mul(g, x)  y = Mul(h, p)";
@@ -112,6 +117,16 @@ const std::vector<Case> cases{
     {"keep-channels-apart", "float[n,2,3,3] x, float[2,4,1,1] w", "r = Tanh(x)  j = Concat<axis=1>(x, r)  p = $(j)  y = Conv(p, w)", "Relu", "Tanh Relu Relu Conv Conv Add", "Softmax"},
     {"keep-channels-apart", image, "c = Conv(x, w3)  r = Relu(c)  a, b = Split<axis=$>(r)  y = Mul(a, b)", "1", "Conv Relu Conv Relu Mul", "2"},
     {"pad-groups", "float[n,2,3,3] x, float[12,2,1,1] w, float[12,4,2,2] w3, float[12,1,2,2] w12, float[2,12,1,1] w2", "a = Conv(x, w)  g = Conv<group=$>(a, w$)  y = Conv(g, w2)", "3", "Conv Conv Conv", "12", "to 8"},
+    {"pad-columns", "float[n,3] x, float[3,$] w, float[$] wb", "m = MatMul(x, w)  y = Add(m, wb)", "10", "MatMul Add Slice", "16"},
+    {"fuse-attention", square_heads, causal, "-1e9", "Transpose Reshape Transpose Reshape Transpose Reshape Attention Reshape Transpose", "-1e2", "causal", 23},
+    {"contrib-attention", square_heads, causal, "-3.4e38", "Transpose Reshape Transpose Reshape Transpose Reshape MultiHeadAttention Reshape Transpose", "0.0", "causal"},
+    {"merge-slices", "float[n,9] x", "s = Constant<value_ints=[1]>()  e = Constant<value_ints=[-1]>()  a = Constant<value_ints=[$]>()  p = Slice(x, s, e, a)  y = Slice(p, s, e, a)", "1", "Slice", "0"},
+    {"merge-clamps", "float[n,9] x", "l = Constant<value_float=-0.5>()  h = Constant<value=$>()  a = Max(l, x)  y = Min(a, h)", "float {0.5}", "Clip", "float[1,1,1] {0.5}"},
+    {"merge-casts", "float[n,9] x", "a = Cast<to=$>(x)  b = Cast<to=1>(a)  y = Relu(b)", "11", "Relu", "10"},
+    {"fold-reshape-into-reduction", "float[n,3,3] x", "a = Constant<value_ints=[$]>()  m = ReduceMax<axes=[1], keepdims=0>(x)  y = Unsqueeze(m, a)", "1", "ReduceMax", "2"},
+    {"fold-pad-into-pool", image, "p = Constant<value_ints=[0,0,1,0,0,0,0,1]>()  q = Pad(x, p)  y = AveragePool<kernel_shape=[3,3], pads=[$,0,0,0]>(q)", "0", "AveragePool", "1"},
+    {"remove-expand", "float[n,1] x, float[n,$] z", "s = Constant<value_ints=[1,4]>()  e = Expand(x, s)  y = Sub(z, e)", "4", "Sub", "1"},
+    {"cancel-transposes-around-pointwise", "float[n,2,3] x, float[2] w", "t = Transpose<perm=[0,2,1]>(x)  p = PRelu(t, w)  e = $(p)  m = Mul(p, e)  y = Transpose<perm=[0,2,1]>(m)", "Elu", "PRelu Elu Mul", "Softmax"},
     {"repeat-gate", "float[n,2,3,3] x, float[$,2,1,1] g", "y = Mul(g, x)", "n", "Resize Mul", "1"},
 };
 // clang-format on
@@ -127,6 +142,26 @@ TEST_P(RuleCase, DeclinesItsNearMiss) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Native, RuleCase, ::testing::ValuesIn(cases));
+
+// Each needs a 3-tap kernel with no stride along the axes that it tiles, and has one product for each point.
+TEST(Winograd, TilesTheHeightOrBothAxes) {
+  const auto model = [](const char* strides) {
+    return parse(
+        fmt::format("({}) => (float[] y) {{ y = Conv<pads=[1,1,1,1], strides={}>(x, w3, wb) }}", image, strides));
+  };
+  const auto products = [](const std::optional<Model>& result) {
+    return !result ? 0 : std::ranges::count_if(result->graph.sorted(), [&](NodeId id) {
+      return result->graph[id].is("Conv") && result->graph[id].attributes.integer("group") == 1;
+    });
+  };
+  for (const auto& [rule, square, strided] :
+       {std::tuple{"winograd-2x3", 4, 4}, std::tuple{"winograd-4x3", 6, 6}, std::tuple{"winograd-2x2-3x3", 16, 0},
+        std::tuple{"winograd-4x4-3x3", 36, 0}}) {
+    EXPECT_EQ(products(rewritten(model("[1,1]"), rule)), square) << rule;
+    EXPECT_EQ(products(rewritten(model("[1,2]"), rule)), strided) << rule;
+    EXPECT_EQ(products(rewritten(model("[2,1]"), rule)), 0) << rule;
+  }
+}
 
 TEST(RowsThatTheDataCounts, AreNotGivenToKernelsThatRefuseNone) {
   const Model model = parse(R"((float[5,3] x, float[1,4] w) => (float[] y) {

@@ -62,10 +62,84 @@ TEST(Simplifier, CleansBodiesAndRenamesWhatTheyCapture) {
   EXPECT_EQ((*model.graph[model.graph.sorted()[0]].attributes.get_if<Body>("then_branch"))->node_count(), 0);
 }
 
-TEST(Simplifier, LeavesHalfPrecisionArithmeticInItsOrder) {
-  EXPECT_EQ(ops_when_cleaned(R"((float16[4] x) => (float16[4] y) {
-    k = Constant<value_float=400.0>()  c = Cast<to=10>(k)  m = Mul(x, c)  y = Mul(m, c) })"),
-            "Mul Mul");
+TEST(Simplifier, MergesAndDropsTheRuntimesOwnKernels) {
+  EXPECT_EQ(ops_when_cleaned(R"((float[4] x) => (float[4] y) {
+    a = com.microsoft.QuickGelu(x)  b = com.microsoft.QuickGelu(x)  d = com.microsoft.FastGelu(x)  y = Mul(a, b) })"),
+            "QuickGelu Mul");
+}
+
+TEST(Simplifier, FindsDuplicatesAmongManySiblings) {
+  Graph graph;
+  Builder b(graph);
+  const ValueId x = b.input("x", {DataType::f32, {4}});
+  for (int i = 0; i < 2000; ++i) b.output(b.op("LeakyRelu", {x}, {{"alpha", static_cast<float>(i % 500)}}));
+  Rewriter rewriter(graph);
+  Simplifier(builtin_rules()).clean(rewriter);
+  EXPECT_EQ(graph.node_count(), 500);
+}
+
+TEST(Simplifier, FoldsBfloat16AndRoundsOnce) {
+  const Model model = parse(R"((float[1] x) => (bfloat16[3] y) {
+    k = Constant<value_floats=[256.0, 1.00390625, 3.0]>()  o = Constant<value_float=1.0>()  a = Cast<to=16>(k)
+    b = Cast<to=16>(o)  s = Add(a, b)  y = Add(s, b) })");
+  const Tensor sums = evaluate(*model.graph[model.graph.outputs()[0].value].constant);
+  EXPECT_EQ(sums, Tensor::of(DataType::bf16, {3}, std::vector{258.0, 3.0, 5.0}));
+  EXPECT_EQ(sums.view<std::uint16_t>()[1], 0x4040);
+}
+
+TEST(Simplifier, DoesNotFoldFloat16ArithmeticThatOverflows) {
+  const auto model = [](const std::string& number) {
+    return "(float16[4] x) => (float16[4] y) { k = Constant<value_float=" + number +
+           ">()  c = Cast<to=10>(k)  s = Mul(c, c)  y = Div(x, s) }";
+  };
+  EXPECT_EQ(ops_when_cleaned(model("200.0")), "Div");
+  EXPECT_EQ(ops_when_cleaned(model("400.0")), "Mul Div");
+}
+
+TEST(Simplifier, LeavesEveryOperatorOfAnUnknownOpsetAsItIs) {
+  const auto is_known = [](int opset) {
+    const Model model = parse("(float[4] x) => (float[4] y) { y = Relu(x) }", opset);
+    return model.graph[model.graph.sorted()[0]].is("Relu");
+  };
+  EXPECT_TRUE(is_known(28));
+  EXPECT_FALSE(is_known(29));
+}
+
+std::string ops_when_finished(const std::string& text) { return op_types(finished(parse(text)).graph); }
+
+TEST(LateCleanUps, LeaveTheGraphThatPlansNameAsItIs) {
+  const std::string text = R"((float[4] x) => (float[4] y) {
+    l = Constant<value_float=0.0>()  h = Constant<value_float=0.5>()  r = Relu(x)  y = Clip(r, l, h) })";
+  EXPECT_EQ(ops_when_cleaned(text), "Relu Clip");
+  EXPECT_EQ(ops_when_finished(text), "Clip");
+}
+
+TEST(LateCleanUps, UnpackASequenceThatIsReadAtConstantPlaces) {
+  const auto model = [](const std::string& sequence, const std::string& place) {
+    return "(float[3,5] x, int64 free) => (float[] y) { i = Constant<value_int=-1>()  n = Constant<value_int=2>()  s "
+           "= " +
+           sequence + "  a = SequenceAt(s, " + place + ")  y = Neg(a) }";
+  };
+  EXPECT_EQ(ops_when_finished(model("SplitToSequence<axis=1>(x, n)", "i")), "Split Neg");
+  EXPECT_EQ(ops_when_finished(model("SplitToSequence<axis=-1, keepdims=0>(x)", "n")), "Gather Neg");
+  EXPECT_EQ(ops_when_finished(model("SequenceConstruct(x, x)", "i")), "Neg");
+  EXPECT_EQ(ops_when_finished(model("SplitToSequence(x)", "free")), "SplitToSequence SequenceAt Neg");
+}
+
+TEST(LateCleanUps, RemoveAScatterThatOverwritesEverythingInOrder) {
+  const auto model = [](const std::string& indices) {
+    return "(float[2,2] x, float[2,2] z) => (float[2,2] y) { i = Constant<value=int64" + indices +
+           ">()  s = ScatterND(x, i, z)  y = Neg(s) }";
+  };
+  EXPECT_EQ(ops_when_finished(model("[2,1] {0,1}")), "Neg");
+  EXPECT_EQ(ops_when_finished(model("[2,2,2] {0,0,0,1,1,0,1,1}")), "Neg");
+  EXPECT_EQ(ops_when_finished(model("[2,1] {1,0}")), "ScatterND Neg");
+  EXPECT_EQ(ops_when_finished(model("[2,2,2] {0,0,1,0,0,1,1,1}")), "ScatterND Neg");
+}
+
+TEST(LateCleanUps, MergeTwinsWhoseExtentDependsOnTheData) {
+  EXPECT_EQ(ops_when_finished("(float[4] x) => (int64[] y) { a = NonZero(x)  b = NonZero(x)  y = Add(a, b) }"),
+            "NonZero Add");
 }
 
 }  // namespace

@@ -18,7 +18,10 @@ def test_every_shipped_rule_holds_and_keeps_nan_and_infinities(equigraph):
     found = verdicts(result)
     assert set(found.values()) == {"proved", "checked"}
     assert found["remove-no-op"] == "checked"
-    assert "outside the reals" not in result.stdout
+    # A rule that pads a weight with zeros, or mixes the places of a tile, can carry a NaN further than it went.
+    caveats = [line for line in result.stdout.splitlines() if "outside the reals" in line]
+    assert [line for line in caveats if line.startswith("gen-") or "it can spread a NaN" not in line] == []
+    assert any(line.startswith("merge-groups ") for line in caveats)
 
 
 def test_the_written_algebra_is_proved(equigraph):

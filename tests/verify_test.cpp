@@ -161,6 +161,20 @@ TEST(Verify, AClaimForAnyTypeIsCheckedInItsOwnArithmetic) {
   }
 }
 
+TEST(Verify, WarnsOfARuleInCppThatHidesANan) {
+  const auto match = [](const Graph& graph, NodeId root, Sites& sites) {
+    if (!graph.producer(graph[root].input(), "Add")) return;
+    sites.push_back({{root}, [=](Builder& b) {
+                       b.replace(b.graph()[root].output(), b.graph().producer(b.graph()[root].input(), "Add")->input());
+                     }});
+  };
+  const auto sample = [](Sketch& s) {
+    const ValueId y = s.data({4});
+    s.output(s.op("Sub", {s.add(s.data({4}), y), y}));
+  };
+  EXPECT_EQ(verify(Rule{"cancel", Phase::tuned, Domain::reals, {"Sub"}, match, sample}).caveat, "it can hide a NaN");
+}
+
 TEST(Verify, WarnsOfWhatTheRealsDoNotShow) {
   EXPECT_THAT(verify(rule_of(": Sub(Add(x, y), y) => x if shape(x) == shape(y)")).caveat, HasSubstr("NaN"));
   EXPECT_THAT(verify(rule_of(": Mul(Add(x, y), z) => Add(Mul(x, z), Mul(y, z)) if rank(z) == 0")).caveat,

@@ -1,29 +1,209 @@
 #include "check/move_check.h"
 
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <random>
+
 #include "check/feed.h"
+#include "ir/precision.h"
+#include "ops/builder.h"
+#include "ops/numeric.h"
 
 namespace equigraph {
+namespace {
 
-std::optional<Difference> compare_regions(Runtime& runtime, Stage& stage, const Model& before, const Model& after,
-                                          const Tolerance& tolerance) {
-  Feed drawn = draw_feed(before.graph);
-  drawn.merge(draw_feed(after.graph));
-  const auto run = [&](const Model& region) {
-    Feed feed;
-    for (const Port& port : region.graph.inputs()) feed[port.name] = drawn.at(port.name);
-    return runtime.open(*stage.write(region), {.threads = 1}).run(feed);
-  };
-  Outputs wanted;
-  try {
-    wanted = run(before);
-  } catch (const RuntimeFailure&) {
-    return std::nullopt;
+enum class Probe : std::uint8_t { ordinary, offset, flat, large, small };
+constexpr std::array probes{Probe::ordinary, Probe::offset, Probe::flat, Probe::large, Probe::small};
+constexpr std::array probe_names{"ordinary", "offset", "flat", "large", "small"};
+
+/// The values at which the input's first offset cancels, if a node adds or subtracts one.
+std::optional<std::vector<double>> centre_of(const Graph& graph, ValueId input, const Ints& dims) try {
+  constexpr double least_mask = 1e8;
+  for (const NodeId id : graph.readers(input)) {
+    const Node& node = graph[id];
+    const bool is_norm = node.is("BatchNormalization");
+    if (!is_norm && !node.is("Add") && !node.is("Sub")) continue;
+    const ConstantPtr& offset = graph[node.inputs[is_norm ? 3 : node.input() == input ? 1 : 0]].constant;
+    if (!offset) continue;
+    Graph scratch;
+    Builder b(scratch);
+    Shape shape = offset->type.shape;
+    if (is_norm) shape.resize(dims.size() - 1, 1);
+    const ValueId full = b.op("Expand", {b.reshape(b.constant(offset), shape)}, {{"shape", dims}});
+    if (b.shape(full) != to_shape(dims)) continue;
+    std::vector<double> centre = evaluate(*scratch[full].constant).values<double>();
+    for (double& value : centre) value = !(std::abs(value) < least_mask) ? 0 : node.is("Add") ? -value : value;
+    return centre;
   }
-  try {
-    return difference(wanted, run(after), tolerance);
+  return std::nullopt;
+} catch (const IllFormed&) {
+  return std::nullopt;
+}
+
+/// The same feed with its long dynamic axes cut short. Lengths keep their remainder, in case one must divide evenly.
+Feed shortened(const Feed& feed, const Graph& before, const Graph& after) {
+  constexpr std::int64_t step = 16;
+  Feed result = feed;
+  for (const Graph* graph : {&before, &after}) {
+    for (const Port& port : graph->inputs()) {
+      const Tensor& tensor = feed.at(port.name);
+      const Type& type = (*graph)[port.value].type;
+      Ints dims = tensor.dims();
+      for (int axis = 0; axis < type.rank(); ++axis) {
+        if (!type.dim(axis).is_static()) dims[axis] = std::min(dims[axis], step + dims[axis] % step);
+      }
+      if (dims == tensor.dims() || !is_computable(type.dtype)) continue;
+      const std::string_view bytes = tensor.bytes().substr(0, product(dims) * bit_width(type.dtype) / 8);
+      result[port.name] = {type.dtype, dims, SharedBytes::own(std::string(bytes))};
+    }
+  }
+  return result;
+}
+
+bool is_finite(const Outputs& outputs) {
+  return std::ranges::all_of(outputs, [](const Output& output) {
+    return std::ranges::all_of(output.parts, [](const Tensor& part) {
+      return !is_float(part.dtype()) ||
+             std::ranges::all_of(part.values<double>(), [](double value) { return std::isfinite(value); });
+    });
+  });
+}
+
+/// One region, loaded.
+struct Loaded {
+  const Graph& graph;
+  Session session;
+
+  Outputs run(const Feed& all) {
+    Feed feed;
+    for (const Port& port : graph.inputs()) feed[port.name] = all.at(port.name);
+    return session.run(feed);
+  }
+};
+
+class RegionComparison {
+ public:
+  RegionComparison(Loaded& before, Loaded& after, const Tolerance& tolerance)
+      : before_(before), after_(after), tolerance_(tolerance) {}
+
+  /// The first disagreement, or else the difference on ordinary values. Throws if the first region fails on those.
+  Difference operator()(const Feed& drawn) {
+    const Difference ordinary = compare(drawn, Probe::ordinary, before_.run(drawn));
+    const bool has_floats =
+        std::ranges::any_of(drawn, [](const auto& input) { return is_float(input.second.dtype()); });
+    if (!ordinary.agrees() || !has_floats) return ordinary;
+    for (const Probe probe : std::span(probes).subspan(1)) {
+      Outputs wanted;
+      try {
+        wanted = before_.run(probed(drawn, probe).feed);
+      } catch (const RuntimeFailure&) {
+        continue;  // The floats may be sizes or scales, which cannot take any value.
+      }
+      if (!is_finite(wanted)) continue;
+      Difference found = compare(drawn, probe, wanted);
+      if (found.agrees()) continue;
+      // The sides agree on ordinary values, so the rule is inexact and not wrong, however large the error.
+      constexpr double inexact = 2;
+      found.excess = inexact;
+      found.cause += std::string(", on ") + probe_names.at(static_cast<std::size_t>(probe)) + " values";
+      return found;
+    }
+    return ordinary;
+  }
+
+ private:
+  struct Probed {
+    Feed feed;
+    double last_place = 0;  ///< Of the largest input, less its centre.
+  };
+
+  /// Each element then moves up or down by `nudge` units in its last place, or in that of its distance from its centre.
+  Probed probed(const Feed& drawn, Probe probe, double nudge = 0) const {
+    constexpr double silence = -23.0259;  // The logarithm of 1e-10.
+    std::minstd_rand random(drawn.size());
+    Probed result{drawn};
+    for (auto& [name, tensor] : result.feed) {
+      if (!is_float(tensor.dtype())) continue;
+      const double far = is_half(tensor.dtype()) ? 4 : 32, epsilon = precision_of(tensor.dtype()).epsilon;
+      const auto input = probe == Probe::offset ? before_.graph.find(name) : std::nullopt;
+      const auto centre = input ? centre_of(before_.graph, *input, tensor.dims()) : std::nullopt;
+      const double scale = std::array{1.0, 1.0, 0.0, far * far, 1 / (far * far)}.at(static_cast<std::size_t>(probe));
+      const double shift = probe == Probe::flat ? silence : probe == Probe::offset && !centre ? far : 0;
+      std::vector<double> values = tensor.values<double>();
+      for (std::size_t i = 0; i < values.size(); ++i) {
+        const double value = values[i] * scale + shift;
+        result.last_place = std::max(result.last_place, std::abs(value) * epsilon);
+        values[i] = value * (1 + (random() % 2 == 0 ? nudge : -nudge) * epsilon) + (centre ? (*centre)[i] : 0);
+      }
+      tensor = Tensor::of(tensor.dtype(), tensor.dims(), std::move(values));
+    }
+    return result;
+  }
+
+  Difference compare(const Feed& drawn, Probe probe, const Outputs& wanted) try {
+    const Probed input = probed(drawn, probe);
+    const Outputs found = after_.run(input.feed);
+    // A user's tolerance is meant for the model's own values.
+    const Tolerance tolerance = probe == Probe::ordinary ? tolerance_ : Tolerance{};
+    Difference result = difference(wanted, found, tolerance);
+    if (result.agrees() || result.fault != Fault::values) return result;
+    if (probe != Probe::ordinary && difference(wanted, found, tolerance_).agrees()) return {};
+    return difference(wanted, found, tolerance, rounding_errors(drawn, probe, wanted, input.last_place));
   } catch (const RuntimeFailure& failure) {
     return Difference::of_failure(failure);
   }
+
+  /// For each output, the error that rounding explains. It is found by moving the inputs in their last place, or far
+  /// enough that a quantizer is sure to take another step somewhere.
+  std::vector<double> rounding_errors(const Feed& drawn, Probe probe, const Outputs& wanted, double last_place) {
+    const Graph& graph = before_.graph;
+    const auto has = [&](auto test) { return std::ranges::any_of(graph.sorted(), test); };
+    const bool halves = has([&](NodeId id) { return graph[id].op && is_half(graph[graph[id].output()].type.dtype); });
+    const bool quantizes = !halves && has([&](NodeId id) { return graph[id].op_type.ends_with("QuantizeLinear"); });
+    // A region rounds many times, and a long sum gathers errors. A half has few digits to spare.
+    const double allowance = quantizes || halves ? 2 : 32;
+    const Outputs nudged = before_.run(probed(drawn, probe, quantizes ? 4096 : 1).feed);
+    std::vector<double> errors;
+    for (std::size_t i = 0; i < wanted.size(); ++i) {
+      const double least = probe == Probe::ordinary ? 0 : last_place / 4;
+      errors.push_back(allowance * std::max(difference({wanted[i]}, {nudged.at(i)}).error, least));
+    }
+    return errors;
+  }
+
+  Loaded &before_, &after_;
+  const Tolerance& tolerance_;
+};
+
+}  // namespace
+
+std::optional<Difference> compare_regions(Runtime& runtime, Stage& stage, const Model& before, const Model& after,
+                                          const Tolerance& tolerance) try {
+  Feed drawn = draw_feed(before.graph);
+  drawn.merge(draw_feed(after.graph));
+  const auto load = [&](const Model& region) {
+    return Loaded{region.graph, runtime.open(*stage.write(region), {.threads = 1})};
+  };
+  Loaded first = load(before);
+  std::optional<Loaded> second;
+  try {
+    second.emplace(load(after));
+  } catch (const RuntimeFailure& failure) {
+    return Difference::of_failure(failure);
+  }
+  RegionComparison compare(first, *second, tolerance);
+  // Short axes are quicker. They may break a relation between extents, so only their agreement counts.
+  if (const Feed short_feed = shortened(drawn, before.graph, after.graph); short_feed != drawn) {
+    try {
+      if (const Difference found = compare(short_feed); found.agrees()) return found;
+    } catch (const RuntimeFailure&) {
+      return compare(drawn);
+    }
+  }
+  return compare(drawn);
+} catch (const RuntimeFailure&) {
+  return std::nullopt;
 }
 
 }  // namespace equigraph

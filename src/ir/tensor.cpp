@@ -1,6 +1,7 @@
 #include "ir/tensor.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <stdexcept>
 #include <type_traits>
@@ -11,12 +12,16 @@ namespace {
 /// A stored bool: any byte other than zero is true.
 enum class Bool : std::uint8_t {};
 
+/// The upper half of a float32.
+enum class Bfloat16 : std::uint16_t {};
+
 template <class Visit>
 auto with_element_type(DataType dtype, Visit visit) {
   switch (dtype) {
     case DataType::f32: return visit(float{});
     case DataType::f64: return visit(double{});
     case DataType::f16: return visit(_Float16{});
+    case DataType::bf16: return visit(Bfloat16{});
     case DataType::i8: return visit(std::int8_t{});
     case DataType::i16: return visit(std::int16_t{});
     case DataType::i32: return visit(std::int32_t{});
@@ -33,6 +38,13 @@ template <class To, class From>
 To convert(From value) {
   if constexpr (std::is_same_v<From, Bool> || std::is_same_v<To, Bool>) {
     return static_cast<To>(value != From{} ? 1 : 0);
+  } else if constexpr (std::is_same_v<From, Bfloat16>) {
+    return convert<To>(std::bit_cast<float>(static_cast<std::uint32_t>(value) << 16));
+  } else if constexpr (std::is_same_v<To, Bfloat16>) {
+    const auto single = static_cast<float>(value);
+    const auto bits = std::bit_cast<std::uint32_t>(single);
+    // To the nearest, and a tie to the even one.
+    return static_cast<To>(std::isnan(single) ? 0x7fc0 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16);
   } else if constexpr (std::is_integral_v<To> && !std::is_integral_v<From>) {
     // ONNX leaves this conversion undefined out of range. The answer here is x86's.
     const auto wide = static_cast<double>(value);

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "ir/precision.h"
+
 namespace equigraph {
 namespace {
 
@@ -50,9 +52,11 @@ const Description& describe(DataType dtype) {
 
 int bit_width(DataType dtype) { return describe(dtype).bits; }
 std::string_view name_of(DataType dtype) { return describe(dtype).name; }
-bool is_float(DataType dtype) { return dtype == DataType::f32 || dtype == DataType::f64 || dtype == DataType::f16; }
+bool is_float(DataType dtype) { return dtype == DataType::f32 || dtype == DataType::f64 || is_half(dtype); }
 
-bool is_computable(DataType dtype) { return dtype <= DataType::u32 && bit_width(dtype) > 0; }
+bool is_computable(DataType dtype) {
+  return (dtype <= DataType::u32 && bit_width(dtype) > 0) || dtype == DataType::bf16;
+}
 
 bool is_static(std::span<const Dim> shape) { return std::ranges::all_of(shape, &Dim::is_static); }
 

@@ -5,6 +5,7 @@
 #include "ops/known_values.h"
 #include "ops/op.h"
 #include "ops/shape_arithmetic.h"
+#include "ops/spelling.h"
 #include "support/fail.h"
 
 namespace equigraph {
@@ -34,6 +35,8 @@ std::vector<ValueId> Builder::multi(std::string_view op_type, std::vector<ValueI
     for (const ConstantPtr& result : derive_constants(call, constants)) outputs.push_back(constant(result));
     return outputs;
   }
+  require(call.results[0].dtype != DataType::bf16 || graph_.opset() >= first_opset_with_bfloat16(*op),
+          "this opset has no such operator for bfloat16");
   std::vector<std::string> names(call.results.size());
   std::ranges::generate(names, [&] { return name_for(op_type); });
   const std::size_t dot = op_type.rfind('.');

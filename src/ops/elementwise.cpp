@@ -101,6 +101,12 @@ Array clip(Algebra& a, const Attributes& attributes, Arrays operands) {
   return x;
 }
 
+/// Marks an operator as a step function, where it reads floats.
+Op step(Op op) {
+  op.is_step = [](const Call& call) { return is_float(call.inputs[0].dtype); };
+  return op;
+}
+
 Op where() {
   Op op = define("Where", {.inputs = 3, .since = 9}, directly(Fn::select));
   op.infer = [](Call& call, const Setting&) {
@@ -138,6 +144,7 @@ Op cast() {
   Op op = define("Cast", {}, [](Algebra& a, const Attributes& at, Arrays x) { return a.cast(x[0], cast_target(at)); },
                  {{"to"}, {"saturate", 1}});
   op.infer = [](Call& call, const Setting&) { call.results = {{cast_target(call.attributes), call.inputs[0].shape}}; };
+  op.is_step = [](const Call& call) { return is_float(call.inputs[0].dtype) && !is_float(call.results[0].dtype); };
   return op;
 }
 
@@ -157,9 +164,10 @@ std::vector<Op> elementwise_ops() {
                return a.apply(Fn::select, {negative, a.map(Fn::neg, x), with(a, Fn::add, x[0], 0)});
              }),
       define("Relu", {1, Takes::numbers}, [](Algebra& a, At, Arrays x) { return with(a, Fn::max, x[0], 0); }),
-      define("Floor", {}, directly(Fn::floor)),
-      define("Ceil", {},
-             [](Algebra& a, At, Arrays x) { return a.apply(Fn::neg, {a.apply(Fn::floor, {a.map(Fn::neg, x)})}); }),
+      step(define("Floor", {}, directly(Fn::floor))),
+      step(
+          define("Ceil", {},
+                 [](Algebra& a, At, Arrays x) { return a.apply(Fn::neg, {a.apply(Fn::floor, {a.map(Fn::neg, x)})}); })),
       define("Reciprocal", {}, [](Algebra& a, At, Arrays x) { return reciprocal(a, x[0]); }),
       define("Sqrt", {.work = 4}, directly(Fn::sqrt)),
       define("Exp", transcendental, directly(Fn::exp)),
@@ -181,7 +189,9 @@ std::vector<Op> elementwise_ops() {
              [](Algebra& a, At at, Arrays x) { return hard_sigmoid(a, x[0], at.real("alpha"), at.real("beta")); },
              {{"alpha", 0.2F}, {"beta", 0.5F}}),
       define("HardSwish", {.since = 14},
-             [](Algebra& a, At, Arrays x) { return a.apply(Fn::mul, {x[0], hard_sigmoid(a, x[0], 1.0 / 6, 0.5)}); }),
+             [](Algebra& a, At, Arrays x) {
+               return a.apply(Fn::mul, {x[0], hard_sigmoid(a, x[0], 1.0 / 6, 0.5)});
+             }),
       define("Gelu", {.since = 20, .work = 16},
              [](Algebra& a, At at, Arrays x) { return gelu(a, x[0], at.text("approximate") == "tanh"); },
              {{"approximate", "none"}}),
@@ -201,11 +211,11 @@ std::vector<Op> elementwise_ops() {
       define("Min", any_count, folded_with(Fn::min)),
       define("And", logic, directly(Fn::min)),
       define("Or", logic, directly(Fn::max)),
-      define("Equal", {2, Takes::anything, true}, directly(Fn::equal)),
-      define("Less", comparison, ordering(false, false)),
-      define("Greater", comparison, ordering(true, false)),
-      define("LessOrEqual", weak_comparison, ordering(false, true)),
-      define("GreaterOrEqual", weak_comparison, ordering(true, true)),
+      step(define("Equal", {2, Takes::anything, true}, directly(Fn::equal))),
+      step(define("Less", comparison, ordering(false, false))),
+      step(define("Greater", comparison, ordering(true, false))),
+      step(define("LessOrEqual", weak_comparison, ordering(false, true))),
+      step(define("GreaterOrEqual", weak_comparison, ordering(true, true))),
       modulo(),
       where(),
       cast(),

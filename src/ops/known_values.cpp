@@ -1,7 +1,9 @@
 #include "ops/known_values.h"
 
 #include <algorithm>
+#include <cmath>
 
+#include "ir/precision.h"
 #include "ops/numeric.h"
 #include "ops/op.h"
 #include "ops/shape_arithmetic.h"
@@ -9,8 +11,6 @@
 namespace equigraph {
 namespace {
 
-/// How much larger than its operands a folded constant may be.
-constexpr std::int64_t folding_slack_bytes = 256 << 10;
 /// The most that folding one node may take, as `effort_of` counts it.
 constexpr double folding_effort = 4e9;
 /// A deeper expression is computed and stored, so that nothing recurses far.
@@ -33,6 +33,18 @@ std::optional<Tensor> generated(const Graph& graph, const Node& node, const Type
   Ints values = iota(product(dims));
   for (std::int64_t& value : values) value = start->front() + value * step->front();
   return Tensor::of(type.dtype, dims, std::move(values));
+}
+
+/// Whether arithmetic in float16 gives a number that the type cannot hold. A runtime that computes in float32 from node
+/// to node may still make use of it.
+bool overflows(const Constant& constant) {
+  const Op* op = constant.call.op;
+  if (constant.type.dtype != DataType::f16 || !op || op->kind == OpKind::reshape || op->kind == OpKind::movement ||
+      op->name == "Cast")
+    return false;
+  return std::ranges::any_of(evaluate_unrounded(constant, DataType::f32).values<float>(), [](float value) {
+    return std::isfinite(value) && std::abs(value) > precision_of(DataType::f16).largest;
+  });
 }
 
 }  // namespace
@@ -75,7 +87,9 @@ std::vector<ConstantPtr> foldable_outputs(const Graph& graph, const Node& node, 
   for (const ConstantPtr& operand : operands) call.inputs.push_back(operand->type);
   if (effort_of(call) > folding_effort) return {};
   try {
-    return derive_constants(call, operands);
+    std::vector<ConstantPtr> constants = derive_constants(call, operands);
+    if (std::ranges::any_of(constants, [](const ConstantPtr& each) { return overflows(*each); })) constants.clear();
+    return constants;
   } catch (const IllFormed&) {
     return {};  // The runtime decides what that means, should the node ever run.
   }

@@ -6,6 +6,9 @@
 
 namespace equigraph {
 
+/// How much larger than its operands a folded constant may be.
+inline constexpr std::int64_t folding_slack_bytes = 256 << 10;
+
 /// The constants that a call gives on constant operands. Throws `IllFormed` if it is undefined on them.
 std::vector<ConstantPtr> derive_constants(const Call& call, const std::vector<ConstantPtr>& operands);
 

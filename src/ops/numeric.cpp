@@ -43,6 +43,10 @@ Array computed(DataType dtype, const Type& type, Compute compute) {
   return is_float(dtype) ? store(float{}) : store(std::int64_t{});
 }
 
+Array converted(const Array& array, DataType to) {
+  return computed(array->type.dtype, {to, array->type.shape}, [&]<class T>(T) { return tensor_of(array).values<T>(); });
+}
+
 /// Integers wrap.
 template <class T>
 using Wrapping = std::conditional_t<std::is_integral_v<T>, std::uint64_t, T>;
@@ -84,7 +88,13 @@ T apply_to(Fn fn, T a, T b, T c) {
 
 class NumericAlgebra : public Algebra {
  public:
-  Array constant(const Tensor& tensor) override { return std::make_shared<const Numbers>(tensor); }
+  /// Floats that are narrower than `least` are held and computed in it.
+  explicit NumericAlgebra(DataType least = DataType::f16) : least_(least) {}
+
+  Array constant(const Tensor& tensor) override {
+    const Array array = std::make_shared<const Numbers>(tensor);
+    return is_float(tensor.dtype()) && bit_width(tensor.dtype()) < bit_width(least_) ? converted(array, least_) : array;
+  }
 
   Array map(Fn fn, std::span<const Array> operands) override {
     const Type type = map_type(fn, operands);
@@ -108,10 +118,7 @@ class NumericAlgebra : public Algebra {
     });
   }
 
-  Array cast(const Array& array, DataType to) override {
-    return computed(array->type.dtype, {to, array->type.shape},
-                    [&]<class T>(T) { return tensor_of(array).values<T>(); });
-  }
+  Array cast(const Array& array, DataType to) override { return constant(tensor_of(converted(array, to))); }
 
   Array view(const Array& array, const Shape& shape, std::span<const Coordinate> coordinates) override {
     return computed(array->type.dtype, {array->type.dtype, shape}, [&]<class T>(T) {
@@ -157,6 +164,9 @@ class NumericAlgebra : public Algebra {
       return dense::contract(Elements<T>(a).span(), tensor_of(a).dims(), Elements<T>(b).span(), type.dim(-1).size());
     });
   }
+
+ private:
+  DataType least_;
 };
 
 /// Computes constants in an algebra, each shared subexpression once.
@@ -182,7 +192,13 @@ class ConstantEvaluator {
 
 Tensor evaluate(const Constant& constant) {
   if (constant.tensor) return *constant.tensor;
-  NumericAlgebra algebra;
+  const Tensor wide = evaluate_unrounded(constant, DataType::f32);
+  return wide.dtype() == constant.type.dtype ? wide
+                                             : Tensor::of(constant.type.dtype, wide.dims(), wide.values<float>());
+}
+
+Tensor evaluate_unrounded(const Constant& constant, DataType least) {
+  NumericAlgebra algebra(least);
   return tensor_of(ConstantEvaluator(algebra)(constant));
 }
 

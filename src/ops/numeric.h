@@ -7,8 +7,12 @@
 
 namespace equigraph {
 
-/// The elements of a constant. A derived one is computed on every call, and not kept.
+/// The elements of a constant. A derived one is computed on every call, and not kept. Halves are computed in float32,
+/// and rounded once, at the end.
 Tensor evaluate(const Constant& constant);
+
+/// The same with all floats computed, and given, in a type at least as wide as `least`. Only a Cast rounds to less.
+Tensor evaluate_unrounded(const Constant& constant, DataType least);
 
 /// The value of a constant all of whose elements are equal, if it is small enough to look at.
 std::optional<double> uniform_value(const Value& value);

@@ -1,5 +1,7 @@
 // Matrix products, and attention.
 
+#include <cmath>
+
 #include "ops/op.h"
 
 namespace equigraph {
@@ -72,20 +74,31 @@ std::vector<Array> gemm(Algebra& a, const Call& call, Arrays x) {
 
 double twice(const Dim& depth) { return 2 * static_cast<double>(depth.sample().value_or(1)); }
 
-/// On [batch, length, heads × width], with a stated scale, and perhaps a mask to add to the scores.
-Op attention(std::string_view name, int since, int max_inputs, const std::vector<std::string_view>& head_counts) {
+/// Minus infinity where a query would see a later key.
+Tensor causal_mask(DataType dtype, std::int64_t length) {
+  std::vector<float> mask(length * length);
+  for (std::int64_t at = 0; at < length * length; ++at) mask[at] = at % length > at / length ? -INFINITY : 0;
+  return Tensor::of(dtype, {length, length}, std::move(mask));
+}
+
+/// On [batch, length, heads × width], with a stated scale, and perhaps a mask to add to the scores. `causal` names the
+/// attribute that stands for a causal mask.
+Op attention(std::string_view name, int since, int max_inputs, const std::vector<std::string_view>& head_counts,
+             std::string_view causal) {
   Op op{.name = name, .kind = OpKind::linear, .since = since, .min_inputs = 3, .max_inputs = max_inputs};
-  op.attributes = {{"scale"}};
+  op.attributes = {{"scale"}, {causal, 0}};
   for (const std::string_view count : head_counts) op.attributes.push_back({count});
   op.infer = [=](Call& call, const Setting&) {
     const std::int64_t heads = call.attributes.integer(head_counts[0]);
     require(heads > 0 && heads == call.attributes.integer(head_counts.back()) && call.attributes.real("scale") > 0 &&
-                same_dtype(call.inputs) == DataType::f32,
+                is_float(same_dtype(call.inputs)) && call.inputs[0].dtype != DataType::f64,
             "this attention is not modelled");
     const Type &q = call.inputs[0], &k = call.inputs[1];
     require(q.rank() == 3 && k.rank() == 3 && k == call.inputs[2] && q.dim(0) == k.dim(0) && q.dim(2) == k.dim(2) &&
                 q.dim(2).size() % heads == 0,
             "queries, keys and values do not fit");
+    require(call.attributes.integer(causal) == 0 || (q.dim(1) == k.dim(1) && call.inputs.size() == 3),
+            "only a causal attention of a sequence to itself is modelled");
     if (call.inputs.size() > 3) {
       const Shape &mask = call.inputs[3].shape, scores{q.dim(0), heads, q.dim(1), k.dim(1)};
       require(
@@ -103,6 +116,8 @@ Op attention(std::string_view name, int since, int max_inputs, const std::vector
     Array scores = a.contract(by_head(x[0], {0, 2, 1, 3}), by_head(x[1], {0, 2, 3, 1}));
     scores = a.apply(Fn::mul, {scores, a.number(call.attributes.real("scale"), scores)});
     if (x.size() > 3) scores = a.apply(Fn::add, {scores, x[3]});
+    if (call.attributes.integer(causal) != 0)
+      scores = a.apply(Fn::add, {scores, a.constant(causal_mask(scores->type.dtype, scores->type.dim(3).size()))});
     const Op& softmax = *find_op("Softmax");
     const Array shares = softmax.meaning(a, {&softmax, {{"axis", 3}}}, {&scores, 1})[0];
     return std::vector{
@@ -131,8 +146,8 @@ std::vector<Op> product_ops() {
        .infer = infer_gemm,
        .meaning = gemm,
        .work = [](const Call& call) { return twice(call.inputs[0].dim(gemm_order(call, "transA")[1])); }},
-      attention("Attention", 23, 4, {"q_num_heads", "kv_num_heads"}),
-      attention("com.microsoft.MultiHeadAttention", 7, 3, {"num_heads"}),
+      attention("Attention", 23, 4, {"q_num_heads", "kv_num_heads"}, "is_causal"),
+      attention("com.microsoft.MultiHeadAttention", 7, 3, {"num_heads"}, "unidirectional"),
   };
 }
 

@@ -157,7 +157,8 @@ Op layer_norm(std::string_view name, int since, bool is_centred) {
 
 void infer_instance_norm(Call& call, const Setting&) {
   const Type& x = call.inputs[0];
-  require(x.rank() >= 3 && same_dtype(call.inputs) == DataType::f32, "only float32 with a spatial axis is modelled");
+  require(x.rank() >= 3 && is_float(same_dtype(call.inputs)) && x.dtype != DataType::f64,
+          "only floats of at most 32 bits, with a spatial axis, are modelled");
   require(call.inputs[1].shape == Shape{x.dim(1)} && call.inputs[2].shape == Shape{x.dim(1)},
           "a parameter needs one value a channel");
   call.attributes.real("epsilon");

@@ -9,6 +9,9 @@
 namespace equigraph {
 namespace {
 
+/// Our definitions were compared with ONNX's up to this opset. A later one may redefine any operator.
+constexpr int newest_known_opset = 28;
+
 bool is_input(const AttributeSpec& spec, int opset) { return spec.slot >= 0 && opset >= spec.input_since; }
 
 Attribute as_attribute(const Value& operand) {
@@ -59,6 +62,7 @@ Call normalize(const Graph& graph, Node& node) {
 }  // namespace
 
 std::optional<Call> adopt(const Graph& graph, Node& node) {
+  if (graph.opset() > newest_known_opset) return std::nullopt;
   const Op* op = node.domain.empty() ? find_op(node.op_type) : nullptr;
   if (!op) return std::nullopt;
   try {
@@ -70,6 +74,26 @@ std::optional<Call> adopt(const Graph& graph, Node& node) {
   } catch (const IllFormed&) {
     return std::nullopt;
   }
+}
+
+int first_opset_with_bfloat16(const Op& op) {
+  static const std::map<std::string_view, int> later{{"BatchNormalization", 14},
+                                                     {"Where", 16},
+                                                     {"LeakyRelu", 16},
+                                                     {"LessOrEqual", 16},
+                                                     {"GreaterOrEqual", 16},
+                                                     {"Conv", 22},
+                                                     {"ConvTranspose", 22},
+                                                     {"MaxPool", 22},
+                                                     {"AveragePool", 22},
+                                                     {"HardSigmoid", 22},
+                                                     {"GlobalAveragePool", 22},
+                                                     {"HardSwish", 22},
+                                                     {"Sin", 22},
+                                                     {"Cos", 22},
+                                                     {"InstanceNormalization", 22}};
+  const auto found = later.find(op.name);
+  return found == later.end() ? 13 : found->second;
 }
 
 bool is_implied(const AttributeSpec& spec, const Attributes& attributes) {

@@ -8,7 +8,7 @@
 namespace equigraph {
 
 /// Turns a node as a file spells it into a known one, and returns its call. Returns nothing and leaves the node as it
-/// is if we do not model it: another operator, an unknown type, a computed axis.
+/// is if we do not model it: another operator, a newer opset than we know, an unknown type, a computed axis.
 std::optional<Call> adopt(const Graph& graph, Node& node);
 
 /// How a file spells a known node.
@@ -18,6 +18,9 @@ struct Spelling {
   std::map<int, Tensor> operands;
 };
 Spelling spell(Call call, int opset);
+
+/// ONNX gave its operators bfloat16 a few at a time.
+int first_opset_with_bfloat16(const Op& op);
 
 /// Whether a file may leave the attribute out.
 bool is_implied(const AttributeSpec& spec, const Attributes& attributes);

@@ -2,11 +2,33 @@
 
 #include <algorithm>
 
+#include "rewrite/conditioning.h"
+#include "rewrite/native/extents.h"
+#include "rewrite/purity.h"
+
 namespace equigraph {
+namespace {
+
+/// Whether the data may leave the node's input empty, and some runtimes then fail on it.
+bool refuses_empty_input(const Graph& graph, NodeId id) {
+  const Node& node = graph[id];
+  if (node.is("Conv") || (node.op && node.op_type.ends_with("Attention")))
+    return may_come_empty(graph[node.input()].type);
+  if (!node.is("MatMul")) return false;
+  // They cannot repeat one operand of a product no times, unless it is a matrix on the right.
+  const auto batch_of = [&](ValueId value) {
+    const Type& type = graph[value].type;
+    return Type{type.dtype, {type.shape.begin(), type.shape.end() - std::min(type.rank(), 2)}};
+  };
+  const Type left = batch_of(node.input()), right = batch_of(node.input(1));
+  return right.rank() > 0 && left != right && (may_come_empty(left) || may_come_empty(right));
+}
+
+}  // namespace
 
 bool is_dead(const Graph& graph, NodeId id) {
   const Node& node = graph[id];
-  return node.alive && node.domain.empty() && std::ranges::all_of(node.outputs, [&](ValueId output) {
+  return node.alive && is_pure(node) && std::ranges::all_of(node.outputs, [&](ValueId output) {
            return output == no_value || graph[output].uses.empty();
          });
 }
@@ -37,7 +59,18 @@ Rewriter::Outcome Rewriter::apply(const std::string& name, const Site& site) {
   return Outcome::applied;
 }
 
-Rewriter::Outcome Rewriter::apply(const Match& match) { return apply(match.rule->name, match.site); }
+Rewriter::Outcome Rewriter::apply(const Match& match) {
+  const bool reorders = match.rule->domain == Domain::reals;
+  if (reorders && feeds_step_function(graph_, match.site.nodes)) return Outcome::inaccurate;
+  const Mark start = mark();
+  if (const Outcome outcome = apply(match.rule->name, match.site); outcome != Outcome::applied) return outcome;
+  const Graph::Changes& changes = log_.back().changes;
+  const auto refuses = [&](NodeId id) { return refuses_empty_input(graph_, id); };
+  if (std::ranges::any_of(changes.added, refuses) && std::ranges::none_of(changes.removed, refuses))
+    return rollback(start), Outcome::declined;
+  if (reorders && !is_well_conditioned(graph_, changes)) return rollback(start), Outcome::inaccurate;
+  return Outcome::applied;
+}
 
 void Rewriter::rollback(const Mark& mark) {
   graph_.rollback(mark.checkpoint);

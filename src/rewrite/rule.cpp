@@ -2,20 +2,21 @@
 
 #include <algorithm>
 
+#include "support/interrupt.h"
+
 namespace equigraph {
 namespace {
 
+/// Runtimes fuse these with the node between them, into a kernel that computes on integers.
 bool is_quantization(const Graph& graph, NodeId id) {
-  return id != no_node && graph[id].op_type.ends_with("uantizeLinear");
+  return id != no_node && (graph[id].op_type == "QuantizeLinear" || graph[id].op_type == "DequantizeLinear");
 }
 
-/// Whether the node computes on wide floats, whose rounding no quantizer beside it would magnify. Indices and
-/// conditions may be among its operands.
+/// Whether the node computes on floats, and has no quantization node beside it. Indices and conditions may be among its
+/// operands.
 bool is_over_reals(const Graph& graph, NodeId id) {
   const Node& node = graph[id];
-  const auto is_wide = [&](ValueId value) {
-    return value != no_value && (graph[value].type.dtype == DataType::f32 || graph[value].type.dtype == DataType::f64);
-  };
+  const auto is_real = [&](ValueId value) { return value != no_value && is_float(graph[value].type.dtype); };
   const auto is_dequantized = [&](ValueId value) {
     return value != no_value && is_quantization(graph, graph[value].producer);
   };
@@ -23,7 +24,7 @@ bool is_over_reals(const Graph& graph, NodeId id) {
     return value != no_value &&
            std::ranges::any_of(graph[value].uses, [&](Use use) { return is_quantization(graph, use.node); });
   };
-  return std::ranges::any_of(node.inputs, is_wide) && std::ranges::none_of(node.inputs, is_dequantized) &&
+  return std::ranges::any_of(node.inputs, is_real) && std::ranges::none_of(node.inputs, is_dequantized) &&
          std::ranges::none_of(node.outputs, is_quantized);
 }
 
@@ -35,12 +36,16 @@ void RuleIndex::add(const Rule& rule) {
 }
 
 std::vector<Match> RuleIndex::match(const Graph& graph, NodeId root) const {
+  check_interrupt();
   std::vector<Match> matches;
   if (!graph[root].domain.empty()) return matches;
   std::vector<const Rule*> rules = patterns_.candidates(graph, root);
   if (const auto native = by_root_.find(graph[root].op_type); native != by_root_.end()) {
     rules.insert(rules.begin(), native->second.begin(), native->second.end());
   }
+  // The root "*" stands for every foreign operator.
+  if (const auto any = by_root_.find("*"); any != by_root_.end() && !graph[root].op)
+    rules.insert(rules.end(), any->second.begin(), any->second.end());
   for (const Rule* rule : rules) {
     Sites sites;
     try {

@@ -5,6 +5,7 @@
 #include <unordered_set>
 
 #include "simplify/foreign.h"
+#include "simplify/late_steps.h"
 #include "simplify/steps.h"
 #include "support/interrupt.h"
 
@@ -41,6 +42,10 @@ OperatorCounts operators_in(const Graph& graph, OperatorCounts counts = {}) {
   return counts;
 }
 
+bool take(Rewriter& rewriter, const char* name, const std::optional<Site>& site) {
+  return site && rewriter.apply(name, *site) == Rewriter::Outcome::applied;
+}
+
 bool apply_first(Rewriter& rewriter, const RuleIndex& rules, NodeId id) {
   for (const Match& match : rules.match(rewriter.graph(), id)) {
     if (rewriter.apply(match) == Rewriter::Outcome::applied) return true;
@@ -53,6 +58,7 @@ bool apply_first(Rewriter& rewriter, const RuleIndex& rules, NodeId id) {
 Simplifier::Simplifier(const Rules& rules) {
   for (const Rule& rule : rules) {
     if (rule.phase == Phase::cleanup) cleanup_.add(rule);
+    if (rule.phase == Phase::late) late_.add(rule);
     if (rule.phase == Phase::finish) finish_.add(rule);
     replaces_sums_ |= rule.name == sum_rule;
   }
@@ -82,12 +88,14 @@ void Simplifier::clean_after_edit(Rewriter& rewriter) const {
 }
 
 void Simplifier::finish(Rewriter& rewriter) const {
+  run(rewriter, rewriter.graph().sorted(), true);
   for (const NodeId id : rewriter.graph().sorted()) {
     if (rewriter.graph()[id].alive) apply_first(rewriter, finish_, id);
   }
 }
 
-void Simplifier::run(Rewriter& rewriter, const std::vector<NodeId>& start) const {
+void Simplifier::run(Rewriter& rewriter, const std::vector<NodeId>& start, bool is_late) const {
+  Duplicates duplicates(is_late);
   std::deque<NodeId> worklist;
   std::unordered_set<NodeId> waiting;
   const auto enqueue = [&](const std::vector<NodeId>& nodes) {
@@ -102,23 +110,29 @@ void Simplifier::run(Rewriter& rewriter, const std::vector<NodeId>& start) const
     check_interrupt();
     const NodeId id = worklist.front();
     waiting.erase(id);
-    if (!rewriter.graph()[id].alive || !simplify_node(rewriter, id)) continue;
+    if (!rewriter.graph()[id].alive) continue;
+    if (!simplify_node(rewriter, id, duplicates) && !(is_late && simplify_late(rewriter, id))) continue;
     --edits_left;
     enqueue(disturbed_by(rewriter.graph(), rewriter.log().back().changes));
   }
 }
 
-bool Simplifier::simplify_node(Rewriter& rewriter, NodeId id) const {
+bool Simplifier::simplify_node(Rewriter& rewriter, NodeId id, Duplicates& duplicates) const {
   const Graph& graph = rewriter.graph();
-  const auto take = [&](const char* name, const std::optional<Site>& site) {
-    return site && rewriter.apply(name, *site) == Rewriter::Outcome::applied;
-  };
-  if (is_dead(graph, id)) return take("remove-dead-code", Site{{id}, [](Builder&) {}});
-  return take("fold-constants", fold_constants(graph, id)) || take("inline-branch", inline_branch(graph, id)) ||
-         take("remove-dropout", remove_dropout(graph, id)) || take("cast-like-to-cast", cast_like_to_cast(graph, id)) ||
-         take("scalar-range-operands", scalar_range_operands(graph, id)) ||
-         (replaces_sums_ && take(sum_rule, untyped_sum_to_add(graph, id))) || apply_first(rewriter, cleanup_, id) ||
-         take("merge-duplicates", merge_duplicate(graph, id));
+  if (is_dead(graph, id)) return take(rewriter, "remove-dead-code", Site{{id}, [](Builder&) {}});
+  return take(rewriter, "fold-constants", fold_constants(graph, id)) ||
+         take(rewriter, "inline-branch", inline_branch(graph, id)) ||
+         take(rewriter, "remove-dropout", remove_dropout(graph, id)) ||
+         take(rewriter, "cast-like-to-cast", cast_like_to_cast(graph, id)) ||
+         take(rewriter, "scalar-range-operands", scalar_range_operands(graph, id)) ||
+         (replaces_sums_ && take(rewriter, sum_rule, untyped_sum_to_add(graph, id))) ||
+         apply_first(rewriter, cleanup_, id) || take(rewriter, "merge-duplicates", duplicates.merge(graph, id));
+}
+
+bool Simplifier::simplify_late(Rewriter& rewriter, NodeId id) const {
+  return take(rewriter, "unpack-sequence", unpack_sequence(rewriter.graph(), id)) ||
+         take(rewriter, "remove-whole-scatter", remove_whole_scatter(rewriter.graph(), id)) ||
+         apply_first(rewriter, late_, id);
 }
 
 }  // namespace equigraph

@@ -6,6 +6,8 @@
 
 namespace equigraph {
 
+class Duplicates;
+
 /// One-way clean-ups, run to a fixed point from a worklist: constant folding, common subexpressions, dead code, and the
 /// rules of `Phase::cleanup`.
 class Simplifier {
@@ -17,17 +19,19 @@ class Simplifier {
   void clean(Rewriter& rewriter) const;
   /// Cleans what the last edit disturbed, and what follows from that.
   void clean_after_edit(Rewriter& rewriter) const;
-  /// Applies the rules of `Phase::finish`, after which the graph is only fit to be written.
+  /// Applies the rules of `Phase::late` and then those of `Phase::finish`, after which the graph is only fit to be
+  /// written.
   void finish(Rewriter& rewriter) const;
   /// Cleans and finishes a body or a function, whose weights may grow by `room` bytes. Returns whether that changed its
   /// operators.
   bool shrink(Graph& graph, std::int64_t room) const;
 
  private:
-  void run(Rewriter& rewriter, const std::vector<NodeId>& start) const;
-  bool simplify_node(Rewriter& rewriter, NodeId id) const;
+  void run(Rewriter& rewriter, const std::vector<NodeId>& start, bool is_late = false) const;
+  bool simplify_node(Rewriter& rewriter, NodeId id, Duplicates& duplicates) const;
+  bool simplify_late(Rewriter& rewriter, NodeId id) const;
 
-  RuleIndex cleanup_, finish_;
+  RuleIndex cleanup_, late_, finish_;
   bool replaces_sums_ = false;
 };
 

@@ -4,26 +4,20 @@
 
 #include "ops/known_values.h"
 #include "ops/numeric.h"
+#include "rewrite/purity.h"
+#include "support/hash.h"
 
 namespace equigraph {
 namespace {
-
-bool is_deterministic(const Node& node) {
-  if (node.op) return true;
-  const bool has_body = std::ranges::any_of(
-      node.attributes, [](const auto& entry) { return std::holds_alternative<Body>(entry.second); });
-  return node.domain.empty() && !has_body && !node.op_type.starts_with("Random") && node.op_type != "Multinomial" &&
-         node.op_type != "Bernoulli" && node.op_type != "Dropout";
-}
 
 bool same_value(const Graph& graph, ValueId a, ValueId b) {
   if (a == b || a == no_value || b == no_value) return a == b;
   return graph[a].constant && graph[b].constant && identical(*graph[a].constant, *graph[b].constant);
 }
 
-bool is_twin(const Graph& graph, const Node& a, const Node& b) {
+bool is_twin(const Graph& graph, const Node& a, const Node& b, bool any_extents) {
   const auto same_output = [&](ValueId x, ValueId y) {
-    return x == no_value || y == no_value ? x == y : graph[x].type == graph[y].type;
+    return x == no_value || y == no_value ? x == y : any_extents || graph[x].type == graph[y].type;
   };
   return a.op_type == b.op_type && a.op == b.op && a.domain == b.domain &&
          std::ranges::equal(a.inputs, b.inputs, [&](ValueId x, ValueId y) { return same_value(graph, x, y); }) &&
@@ -49,23 +43,41 @@ std::optional<Site> fold_constants(const Graph& graph, NodeId id) {
               }};
 }
 
-std::optional<Site> merge_duplicate(const Graph& graph, NodeId id) {
+std::vector<NodeId> Duplicates::candidates(const Graph& graph, NodeId id) {
+  constexpr std::size_t many_readers = 256;
   const Node& node = graph[id];
-  if (!is_deterministic(node)) return std::nullopt;
   // A twin reads every computed input of this node. The one with the fewest readers is the quickest to look through.
-  const std::vector<Use>* uses = nullptr;
+  ValueId rarest = no_value;
   for (const ValueId input : node.inputs) {
-    if (input != no_value && !graph[input].constant && (!uses || graph[input].uses.size() < uses->size()))
-      uses = &graph[input].uses;
+    if (input == no_value || graph[input].constant) continue;
+    if (rarest == no_value || graph[input].uses.size() < graph[rarest].uses.size()) rarest = input;
   }
-  if (!uses) return std::nullopt;
+  if (rarest == no_value) return {};
+  if (graph[rarest].uses.size() <= many_readers) return graph.readers(rarest);
+  Hash hash;
+  hash.add(node.op_type).add(to_text(node.attributes));
+  for (const ValueId input : node.inputs)
+    hash.add(input != no_value && graph[input].constant ? graph[input].constant->hash
+                                                        : static_cast<std::uint64_t>(input));
+  std::vector<NodeId>& alike = crowded_[hash.value()];
+  std::erase_if(alike, [&](NodeId other) { return other == id || !graph[other].alive; });
+  alike.push_back(id);
+  return alike;
+}
+
+std::optional<Site> Duplicates::merge(const Graph& graph, NodeId id) {
+  if (!is_deterministic(graph[id])) return std::nullopt;
+  const std::vector<NodeId> others = candidates(graph, id);
   const auto twin = std::ranges::find_if(
-      *uses, [&](Use use) { return use.node != no_node && use.node != id && is_twin(graph, node, graph[use.node]); });
-  if (twin == uses->end()) return std::nullopt;
-  const NodeId kept = std::min(id, twin->node), dropped = std::max(id, twin->node);
+      others, [&](NodeId other) { return other != id && is_twin(graph, graph[id], graph[other], any_extents_); });
+  if (twin == others.end()) return std::nullopt;
+  const NodeId kept = std::min(id, *twin), dropped = std::max(id, *twin);
   return Site{{dropped}, [=](Builder& b) {
                 const auto &from = b.graph()[dropped].outputs, &to = b.graph()[kept].outputs;
-                for (std::size_t i = 0; i < from.size(); ++i) b.replace(from[i], to[i]);
+                for (std::size_t i = 0; i < from.size(); ++i) {
+                  if (from[i] == no_value) continue;
+                  for (const Use use : std::vector(b.graph()[from[i]].uses)) b.editable().redirect(use, to[i]);
+                }
               }};
 }
 

@@ -4,13 +4,30 @@
 // rules. Each returns the edit to make at a node, if there is one.
 
 #include <optional>
+#include <unordered_map>
 
 #include "rewrite/rule.h"
 
 namespace equigraph {
 
 std::optional<Site> fold_constants(const Graph& graph, NodeId id);
-std::optional<Site> merge_duplicate(const Graph& graph, NodeId id);
+
+/// Finds nodes that repeat another.
+class Duplicates {
+ public:
+  /// With `any_extents`, the results' extents may have different names, as those that depend on the data do.
+  explicit Duplicates(bool any_extents) : any_extents_(any_extents) {}
+
+  std::optional<Site> merge(const Graph& graph, NodeId id);
+
+ private:
+  std::vector<NodeId> candidates(const Graph& graph, NodeId id);
+
+  bool any_extents_;
+  /// The nodes seen so far whose inputs all have many readers, by a hash of what they compute.
+  std::unordered_map<std::uint64_t, std::vector<NodeId>> crowded_;
+};
+
 /// Dropout does nothing at inference.
 std::optional<Site> remove_dropout(const Graph& graph, NodeId id);
 /// Cast is a known operator, which folds and which rules match.

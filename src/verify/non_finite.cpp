@@ -1,6 +1,7 @@
 #include "verify/non_finite.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <limits>
 
@@ -20,47 +21,61 @@ bool reaches_linear(const Graph& graph, ValueId value) {
   });
 }
 
-/// Whether the graphs treat `special` alike when some elements of one input hold it.
-bool agree_on(float special, const Graph& before, const Graph& after, Feed feed, Sketch& dice) {
+/// From the least harm to the most.
+enum class Effect : std::uint8_t { none, spreads_nan, overflows, changes_infinity, hides_nan };
+
+Effect effect_on(float special, float before, float after) {
+  if (special == Limits::lowest()) return std::isnan(after) && !std::isnan(before) ? Effect::overflows : Effect::none;
+  if (std::isnan(before) == std::isnan(after) && (before == after || (!std::isinf(before) && !std::isinf(after))))
+    return Effect::none;
+  return !std::isnan(special) ? Effect::changes_infinity : std::isnan(before) ? Effect::hides_nan : Effect::spreads_nan;
+}
+
+/// The worst difference between the graphs when some elements of one input hold `special`.
+Effect effect_on(float special, const Graph& before, const Graph& after, Feed feed, Sketch& dice) {
   const Port& port = before.inputs()[dice.between(0, std::ssize(before.inputs()) - 1)];
   Tensor& input = feed.at(port.name);
-  if (!is_float(input.dtype()) || (!std::isnan(special) && reaches_linear(before, port.value))) return true;
+  if (!is_float(input.dtype()) || (!std::isnan(special) && reaches_linear(before, port.value))) return Effect::none;
   std::vector<float> values = input.values<float>();
   for (float& value : values) value = dice.one_in(3) ? special : value;
   input = Tensor::of(input.dtype(), input.dims(), values);
-  const auto alike = [&](float a, float b) {
-    if (special == Limits::lowest()) return std::isnan(a) || !std::isnan(b);
-    return std::isnan(a) == std::isnan(b) && (a == b || (!std::isinf(a) && !std::isinf(b)));
-  };
-  return std::ranges::equal(evaluate(before, feed), evaluate(after, feed), [&](const Tensor& a, const Tensor& b) {
-    return std::ranges::equal(a.values<float>(), b.values<float>(), alike);
-  });
+  const std::vector<Tensor> wanted = evaluate(before, feed), found = evaluate(after, feed);
+  Effect worst = Effect::none;
+  for (std::size_t i = 0; i < wanted.size(); ++i) {
+    const std::vector<float> want = wanted[i].values<float>(), got = found[i].values<float>();
+    for (std::size_t at = 0; at < want.size(); ++at) worst = std::max(worst, effect_on(special, want[at], got.at(at)));
+  }
+  return worst;
 }
 
 }  // namespace
 
 std::string effect_on_non_finite(const Rule& rule) {
   constexpr int wanted = 24, most_draws = 2000;
+  constexpr std::array specials{Limits::quiet_NaN(), -Limits::infinity(), Limits::infinity(), Limits::lowest()};
+  constexpr std::array descriptions{"", "it can spread a NaN to more elements",
+                                    "it can overflow to NaN on the lowest float, which masks hold",
+                                    "it can change the effect of an infinity", "it can hide a NaN"};
+  Effect worst = Effect::none;
   for (int seed = 0, instances = 0; seed < most_draws && instances < wanted; ++seed) {
-    Draw draw(seed, DataType::f32, Draw::Values::tied);
+    Draw draw(seed, DataType::f32, Draw::Values::tied, {}, rule.pattern ? rule_opset : seed % 2 == 0 ? 23 : 17);
     try {
-      draw.instantiate(*rule.pattern, draw_scope(*rule.pattern, draw.sketch(), DataType::f32));
+      if (rule.pattern) {
+        draw.instantiate(*rule.pattern, draw_scope(*rule.pattern, draw.sketch(), DataType::f32));
+      } else {
+        rule.sample(draw.sketch());
+      }
       for (const Rewritten& after : apply_everywhere(rule, draw.graph())) {
         if (!after.fault.empty()) continue;
-        const auto agrees = [&](float special) {
-          return agree_on(special, draw.graph(), after.graph, draw.feed(), draw.sketch());
-        };
-        if (!agrees(Limits::quiet_NaN())) return "it can hide or spread a NaN";
-        if (!agrees(-Limits::infinity()) || !agrees(Limits::infinity()))
-          return "it can change the effect of an infinity";
-        if (!agrees(Limits::lowest())) return "it can overflow to NaN on the lowest float, which masks hold";
+        for (const float special : specials)
+          worst = std::max(worst, effect_on(special, draw.graph(), after.graph, draw.feed(), draw.sketch()));
         ++instances;
       }
     } catch (const IllFormed&) {
       continue;
     }
   }
-  return "";
+  return descriptions.at(static_cast<std::size_t>(worst));
 }
 
 }  // namespace equigraph

@@ -4,7 +4,7 @@
 
 namespace equigraph {
 
-/// What a text rule was seen to do, in float32, to the values that the reals lack; empty if nothing. A NaN must reach
+/// What a rule was seen to do, in float32, to the values that the reals lack; empty if nothing. A NaN must reach
 /// the same elements. An infinity must keep its effect, and the lowest float must not become NaN, wherever an attention
 /// mask could be: in any operand but a constant, or one that flows into a product or a convolution.
 std::string effect_on_non_finite(const Rule& rule);

@@ -162,7 +162,7 @@ Verification verify(const Rule& rule, int effort) {
   if (proof.rank)
     result = {Verdict::proved, fmt::format("for all extents up to rank {}, and {}", *proof.rank, result.detail)};
   if (rule.domain == Domain::any) result.detail += ", of floats and integers";
-  if (rule.pattern) result.caveat = effect_on_non_finite(rule);
+  result.caveat = effect_on_non_finite(rule);
   return result;
 }
 

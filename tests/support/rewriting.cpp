@@ -14,6 +14,14 @@ Model cleaned(const Model& model) {
   return result;
 }
 
+Model finished(const Model& model) {
+  Model result = cleaned(model);
+  Rewriter rewriter(result.graph);
+  Simplifier(builtin_rules()).finish(rewriter);
+  EXPECT_TRUE(same_answers(model, result));
+  return result;
+}
+
 std::optional<Model> rewritten(const Model& model, const std::string& name, const std::string& variant) {
   const Rule& rule =
       builtin_rules().at(std::ranges::find(builtin_rules(), name, &Rule::name) - builtin_rules().begin());

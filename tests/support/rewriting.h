@@ -7,6 +7,9 @@ namespace equigraph::testing {
 /// The model after the simplifier. The test fails if its answers have changed.
 Model cleaned(const Model& model);
 
+/// The same with the clean-ups that come just before writing.
+Model finished(const Model& model);
+
 /// The model after the rule's first site and the clean-ups that follow, or nothing if the rule applies nowhere. The
 /// test fails if its answers have changed.
 std::optional<Model> rewritten(const Model& model, const std::string& rule, const std::string& variant = "");

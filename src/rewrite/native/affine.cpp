@@ -1,23 +1,10 @@
 #include "rewrite/native/affine.h"
 
 #include <algorithm>
-#include <cmath>
 
-#include "ops/numeric.h"
 #include "rewrite/native/layers.h"
 
 namespace equigraph {
-namespace {
-
-constexpr double largest_ordinary = 1e6;
-
-}  // namespace
-
-bool is_ordinary(const Value& constant, bool is_divisor) {
-  return std::ranges::all_of(evaluate(*constant.constant).values<double>(), [&](double value) {
-    return std::abs(is_divisor ? 1 / value : value) <= largest_ordinary;
-  });
-}
 
 std::optional<ValueId> affine_input(const Graph& graph, const Node& node, int axis) {
   if (node.is("BatchNormalization")) {
@@ -28,9 +15,7 @@ std::optional<ValueId> affine_input(const Graph& graph, const Node& node, int ax
   const bool commutes = node.is("Add") || node.is("Mul");
   const auto operands = commutes || node.is("Sub") || node.is("Div") ? with_constant(graph, node) : std::nullopt;
   if (!operands || (!commutes && operands->data != node.input())) return std::nullopt;
-  const Value& constant = graph[operands->constant];
-  if (!is_per_channel(constant.type, graph[operands->data].type, axis) || !is_ordinary(constant, node.is("Div")))
-    return std::nullopt;
+  if (!is_per_channel(graph[operands->constant].type, graph[operands->data].type, axis)) return std::nullopt;
   return operands->data;
 }
 
@@ -40,8 +25,10 @@ ValueId Affine::of(Builder& b, ValueId vector) const {
 
 Affine affine_over(Builder& b, const Node& node, const Dim& channels) {
   if (node.is("BatchNormalization")) {
-    const ValueId variance = b.add(node.inputs[4], b.filled(node.attributes.real("epsilon"), node.inputs[4]));
-    const ValueId scale = b.op("Div", {node.inputs[1], b.op("Sqrt", {variance})});
+    // The scale is what the node makes of 1 without its shifts. That keeps epsilon, which no float16 can hold.
+    const std::int64_t count = b.type(node.inputs[1]).dim(0).size();
+    const ValueId ones = b.filled(1, node.input(), {1, count}), zeros = b.filled(0, node.input(), {count});
+    const ValueId scale = b.reshape(b.like(node, {ones, node.inputs[1], zeros, zeros, node.inputs[4]}), {count});
     return {scale, b.op("Sub", {node.inputs[2], b.mul(node.inputs[3], scale)})};
   }
   const ValueId vector = per_channel_vector(b, with_constant(b.graph(), node)->constant, channels);

@@ -8,9 +8,6 @@
 
 namespace equigraph {
 
-/// Whether a constant is no mask or rounding trick, whose effect would depend on where it is applied.
-bool is_ordinary(const Value& constant, bool is_divisor = false);
-
 /// The tensor that `node` scales and shifts along `axis`, if that is all that it does.
 std::optional<ValueId> affine_input(const Graph& graph, const Node& node, int axis);
 

@@ -2,6 +2,7 @@
 // operators.
 
 #include <algorithm>
+#include <cmath>
 
 #include "ops/numeric.h"
 #include "ops/op.h"
@@ -99,8 +100,25 @@ std::optional<Attention> attention_at(const Graph& graph, NodeId root) {
   return fits ? std::optional(found) : std::nullopt;
 }
 
+/// Whether the mask is a constant that hides from each query the later keys, and does nothing else. It may hold any
+/// number so low that no score makes up for it.
+bool is_causal(const Graph& graph, const Attention& attention) {
+  if (attention.mask == no_value || !graph[attention.mask].constant) return false;
+  const Type &mask = graph[attention.mask].type, &scores = graph[attention.mixing.p].type;
+  if (mask.rank() < 2 || mask.dim(-1) != scores.dim(-1) || mask.dim(-2) != scores.dim(-2) ||
+      mask.dim(-1) != mask.dim(-2))
+    return false;
+  const float hidden = mask.dtype == DataType::f16 ? -6e4F : -1e9F;
+  const std::int64_t length = mask.dim(-1).size();
+  const std::vector<float> values = evaluate(*graph[attention.mask].constant).values<float>();
+  for (std::int64_t at = 0; at < std::ssize(values); ++at) {
+    if (at % length > at / length % length ? !(values[at] <= hidden) : values[at] != 0) return false;
+  }
+  return true;
+}
+
 /// The operators take and give [batch, length, heads × width]. The clean-ups cancel the changes of layout.
-void fuse(Builder& b, NodeId root, const Attention& attention, const char* op, const Attributes& head_counts) {
+void fuse(Builder& b, NodeId root, const Attention& attention, const char* op, const Attributes& attributes) {
   const auto as_rows = [&](ValueId x, const Ints& perm) {
     const Shape shape = permuted(b.shape(x), perm);
     return b.reshape(b.transpose(x, perm), {shape[0], shape[1], shape[2] * shape[3]});
@@ -114,7 +132,7 @@ void fuse(Builder& b, NodeId root, const Attention& attention, const char* op, c
   if (mask != no_value && b.type(mask).rank() < 4)
     mask = b.op("Unsqueeze", {mask}, {{"axes", iota(4 - b.type(mask).rank())}});
   const ValueId result = b.graph()[root].output(), v = as_rows(attention.mixing.v, swap);
-  ValueId y = b.op(op, {q, as_rows(attention.k, {0, 3, 1, 2}), v, mask}, head_counts.with("scale", 1.0F));
+  ValueId y = b.op(op, {q, as_rows(attention.k, {0, 3, 1, 2}), v, mask}, attributes.with("scale", 1.0F));
   if (attention.mixing.is_guarded()) y = b.op("Where", {b.op("IsNaN", {y}), masked_row(b, v), y});
   b.replace(result, b.transpose(b.reshape(y, permuted(b.shape(result), swap)), swap));
 }
@@ -127,20 +145,31 @@ void sample_attention(Sketch& s) {
   };
   const ValueId q = scaled(s.data({batch, heads, rows, width}));
   ValueId p = scaled(s.op("MatMul", {q, scaled(s.data({batch, s.one_in(6) ? 1 : heads, width, keys}))}));
-  if (s.one_in(2)) p = s.add(p, s.data(s.one_in(2) ? Ints{rows, keys} : Ints{batch, 1, s.one_in(4) ? 1 : rows, keys}));
+  if (s.one_in(4)) {
+    const std::int64_t seen = s.pick({0, 0, 0, 1});
+    std::vector<float> mask(rows * keys);
+    for (std::int64_t at = 0; at < rows * keys; ++at) mask[at] = at % keys > at / keys + seen ? -INFINITY : 0;
+    p = s.add(p, s.constant(Tensor::of(s.type(p).dtype, {rows, keys}, mask)));
+  } else if (s.one_in(2))
+    p = s.add(p, s.data(s.one_in(2) ? Ints{rows, keys} : Ints{batch, 1, s.one_in(4) ? 1 : rows, keys}));
   p = s.op("Softmax", {p}, {{"axis", s.one_in(8) ? 2 : 3}});
   if (s.one_in(2)) p = s.op("Where", {s.op("IsNaN", {p}), s.filled(s.one_in(5) ? 1 : 0, p), p});
   s.output(s.op("MatMul", {p, s.data({batch, heads, keys, width})}));
 }
 
-Rule fusing(const char* name, const char* op, const std::vector<std::string>& head_counts) {
+Rule fusing(const char* name, const char* op, const std::vector<std::string>& head_counts, const char* causal) {
   const auto match = [=](const Graph& graph, NodeId root, Sites& sites) {
-    const auto attention = attention_at(graph, root);
-    // For a row that is masked out whole, the operator gives zeros or NaN by the runtime's version.
-    if (!attention || (attention->mask != no_value && !attention->mixing.is_guarded())) return;
+    auto attention = attention_at(graph, root);
+    if (!attention) return;
     Attributes attributes;
     for (const std::string& count : head_counts) attributes[count] = graph[attention->q].type.dim(1).size();
-    sites.push_back({attention->nodes, [=](Builder& b) { fuse(b, root, *attention, op, attributes); }});
+    // For a row that is masked out whole, the operator gives zeros or NaN by the runtime's version.
+    if (attention->mask == no_value || attention->mixing.is_guarded())
+      sites.push_back({attention->nodes, [=](Builder& b) { fuse(b, root, *attention, op, attributes); }});
+    if (!is_causal(graph, *attention)) return;
+    attention->mask = no_value;
+    attributes[causal] = 1;
+    sites.push_back({attention->nodes, [=](Builder& b) { fuse(b, root, *attention, op, attributes); }, "causal"});
   };
   return {name, Phase::tuned, Domain::reals, {"MatMul"}, match, sample_attention};
 }
@@ -158,8 +187,8 @@ void sample_guard(Sketch& s) {
 
 Rules attention_rules() {
   return {{"nan-guard-after-attention", Phase::tuned, Domain::reals, {"MatMul"}, match_guard, sample_guard},
-          fusing("fuse-attention", "Attention", {"q_num_heads", "kv_num_heads"}),
-          fusing("contrib-attention", "com.microsoft.MultiHeadAttention", {"num_heads"})};
+          fusing("fuse-attention", "Attention", {"q_num_heads", "kv_num_heads"}, "is_causal"),
+          fusing("contrib-attention", "com.microsoft.MultiHeadAttention", {"num_heads"}, "unidirectional")};
 }
 
 }  // namespace equigraph

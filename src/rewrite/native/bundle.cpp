@@ -168,6 +168,7 @@ std::optional<Bundle> bundle_at(const Graph& graph, ValueId seed, const Passes& 
   };
   while (!pending.empty() && bundle.nodes.size() < most_nodes) {
     const Value& value = graph[pending.back()];
+    if (value.uses.size() > most_nodes) return std::nullopt;
     pending.pop_back();
     visit(value.producer);
     for (const Use use : value.uses) visit(use.node);

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "ir/precision.h"
 #include "ops/op.h"
 #include "rewrite/native/bundle.h"
 #include "rewrite/native/layers.h"
@@ -37,12 +38,30 @@ void match_padding(const Graph& graph, NodeId root, Sites& sites) {
     std::int64_t offered = 0;
     for (const std::int64_t multiple : {8, 16}) {
       const std::int64_t padding = (multiple - bundle.channels % multiple) % multiple;
-      if (padding > std::exchange(offered, padding) && padding < bundle.channels) {
+      // Tensor cores take halves in eights, which can pay even for the three channels of an image.
+      const bool may_pay =
+          padding < bundle.channels || (multiple == 8 && is_half(graph[graph[root].output()].type.dtype));
+      if (padding > std::exchange(offered, padding) && may_pay) {
         sites.push_back(recutting(root, bundle, {{stretch(0, bundle.channels, padding)}},
                                   side + " to " + std::to_string(multiple)));
       }
     }
   });
+}
+
+/// The same for the columns of a product, such as the classes or the words of a model's last layer.
+void match_column_padding(const Graph& graph, NodeId root, Sites& sites) {
+  constexpr std::int64_t multiple = 8;
+  const auto layer = layer_at(graph, root);
+  if (!layer || !is_cheap_to_change(graph, layer->weight)) return;
+  const std::int64_t columns = graph[layer->weight].type.dim(1).size(), padding = multiple - columns % multiple;
+  if (padding == multiple || columns < multiple) return;
+  sites.push_back(
+      {layer->nodes, [=](Builder& b) {
+         const ValueId bias = layer->bias == no_value ? no_value : b.pad(bias_vector(b, *layer), {0, padding});
+         const ValueId wide = rebuild(b, *layer, layer->x, b.pad(layer->weight, {0, 0, 0, padding}), bias);
+         b.replace(layer->output, b.slice(wide, -1, 0, columns));
+       }});
 }
 
 /// Only where a cheap layer, which waits on memory, stands between the convolutions.
@@ -174,13 +193,23 @@ Rules channel_rules() {
        Domain::reals,
        {"Conv"},
        match_padding,
-       [](Sketch& s) { sample_bundle(s, s.pick({5, 7, 9})); }},
+       [](Sketch& s) {
+         sample_bundle(s, s.pick({5, 7, 9}));
+       }},
+      {"pad-columns",
+       Phase::tuned,
+       Domain::reals,
+       {"MatMul"},
+       match_column_padding,
+       [](Sketch& s) { s.output(sample_dense(s, sample_rows(s, s.between(1, 2)), s.between(8, 10))); }},
       {"tile-channels",
        Phase::tuned,
        Domain::reals,
        {"Conv"},
        match_tiling,
-       [](Sketch& s) { sample_bundle(s, s.pick({17, 18})); }},
+       [](Sketch& s) {
+         sample_bundle(s, s.pick({17, 18}));
+       }},
       {"pad-groups", Phase::tuned, Domain::reals, {"Conv"}, match_group_padding, sample_groups_bundle},
       {"keep-channels-apart", Phase::tuned, Domain::reals, {"Concat", "Split"}, match_seams, sample_seams},
   };

@@ -155,20 +155,13 @@ void sample_fold_forward(Sketch& s) {
 
 void match_fold_pad(const Graph& graph, NodeId root, Sites& sites) {
   const Node* pad = graph[root].op ? graph.producer(graph[root].input(), "Pad") : nullptr;
-  if (!pad || pad->attributes.real("value") != 0) return;
-  const Ints& zeros = pad->attributes.ints("pads");
-  const std::size_t rank = zeros.size() / 2;
-  if (zeros[0] + zeros[1] + zeros[rank] + zeros[rank + 1] > 0) return;
-  Ints pads = graph[root].attributes.ints("pads");
-  for (std::size_t axis = 2; axis < rank; ++axis) {
-    pads[axis - 2] += zeros[axis];
-    pads[rank + axis - 4] += zeros[rank + axis];
-  }
-  sites.push_back({{root, graph[graph[root].input()].producer}, [=, x = pad->input()](Builder& b) {
-                     const Node& conv = b.graph()[root];
-                     b.replace(conv.output(),
-                               b.op("Conv", {x, conv.input(1), conv.input(2)}, conv.attributes.with("pads", pads)));
-                   }});
+  const auto pads = pad ? pads_with(*pad, graph[root]) : std::nullopt;
+  if (!pads) return;
+  sites.push_back(
+      {{root, graph[graph[root].input()].producer}, [=, x = pad->input()](Builder& b) {
+         const Node& conv = b.graph()[root];
+         b.replace(conv.output(), b.op("Conv", {x, conv.input(1), conv.input(2)}, conv.attributes.with("pads", *pads)));
+       }});
 }
 
 void sample_fold_pad(Sketch& s) {

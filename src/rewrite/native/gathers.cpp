@@ -56,6 +56,7 @@ Movement movement_from(const Graph& graph, ValueId source) {
   std::map<ValueId, int> copies{{source, 0}};
   const auto is_taken = [&](NodeId id) { return std::ranges::count(movement.nodes, id) > 0; };
   for (std::size_t next = 0; next < values.size() && movement.nodes.size() < most_nodes; ++next) {
+    if (graph[values[next]].uses.size() > 2 * most_nodes) continue;
     for (const NodeId id : graph.readers(values[next])) {
       const Node& node = graph[id];
       const auto axes = moved_axes(graph, id);

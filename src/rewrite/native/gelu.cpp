@@ -83,7 +83,7 @@ void sample_gelu(Sketch& s) {
 Rule fusing(const char* name, ValueId (*make)(Builder&, const Gelu&)) {
   const auto match = [make](const Graph& graph, NodeId root, Sites& sites) {
     const auto gelu = gelu_at(graph, root);
-    if (!gelu || graph[gelu->x].type.dtype != DataType::f32) return;  // Runtimes have no kernel for float64.
+    if (!gelu || graph[gelu->x].type.dtype == DataType::f64) return;  // Runtimes have no kernel for float64.
     sites.push_back(
         {rooted(root, gelu->nodes), [=](Builder& b) { b.replace(b.graph()[root].output(), make(b, *gelu)); }});
   };

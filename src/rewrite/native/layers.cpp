@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "ops/op.h"
+#include "ops/shape_arithmetic.h"
 
 namespace equigraph {
 
@@ -161,6 +162,19 @@ bool is_pointwise(const Graph& graph, const Layer& layer) {
          std::ranges::max(attributes.ints("pads")) == 0;
 }
 
+std::optional<Ints> pads_with(const Node& pad, const Node& window) {
+  if (!pad.is("Pad") || pad.attributes.real("value") != 0) return std::nullopt;
+  const Ints& zeros = pad.attributes.ints("pads");
+  const std::size_t rank = zeros.size() / 2;
+  if (zeros[0] + zeros[1] + zeros[rank] + zeros[rank + 1] > 0) return std::nullopt;
+  Ints pads = window.attributes.ints("pads");
+  for (std::size_t axis = 2; axis < rank; ++axis) {
+    pads[axis - 2] += zeros[axis];
+    pads[rank + axis - 4] += zeros[rank + axis];
+  }
+  return pads;
+}
+
 bool is_activation(const Graph& graph, const Node& node) {
   return node.op && node.op->kind == OpKind::elementwise && node.inputs.size() == 1 &&
          graph[node.input()].type == graph[node.output()].type;
@@ -172,7 +186,9 @@ bool is_reshape(const Graph& graph, NodeId id) {
   if (node.op) return node.op->kind == OpKind::reshape;
   return node.op_type == "Reshape" && node.domain.empty() && node.inputs.size() == 2 && node.outputs.size() == 1 &&
          node.input() != no_value && node.output() != no_value && graph[node.input()].type.is_known() &&
-         graph[node.output()].type.is_known();
+         graph[node.output()].type.is_known() &&
+         !(node.input(1) != no_value && graph[node.input(1)].contents &&
+           may_copy_by_accident(graph, node, *graph[node.input(1)].contents));
 }
 
 std::vector<NodeId> rooted(NodeId root, std::vector<NodeId> others) {

@@ -15,12 +15,14 @@ Rules gather_rules();
 Rules gelu_rules();
 Rules layout_rules();
 Rules norm_rules();
+Rules pair_rules();
 Rules product_chain_rules();
 Rules shuffle_rules();
 Rules sibling_rules();
 Rules slice_rules();
 Rules split_concat_rules();
 Rules sum_rules();
+Rules transpose_pair_rules();
 Rules unmerging_rules();
 Rules winograd_rules();
 

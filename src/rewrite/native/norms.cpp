@@ -100,7 +100,7 @@ std::optional<Norm> norm_at(const Graph& graph, NodeId root) {
     return std::ranges::any_of(node.inputs, is_deviation) ? std::optional(NormReader(graph, root).read())
                                                           : std::nullopt;
   }
-  const auto is_fixed = [&](ValueId value) { return graph[value].constant && is_ordinary(graph[value]); };
+  const auto is_fixed = [&](ValueId value) { return graph[value].constant != nullptr; };
   if (node.attributes.integer("axis") != graph[node.input()].type.rank() - 1 ||
       !std::ranges::all_of(std::span(node.inputs).subspan(1), is_fixed))
     return std::nullopt;
@@ -121,22 +121,21 @@ void match_instance_norm(const Graph& graph, NodeId root, Sites& sites) {
   const auto takers = takers_of(graph, norm->output, graph[norm->x].type.rank() - 1, norm->shift != no_value);
   std::vector<NodeId> nodes = norm->nodes;
   if (takers) nodes.insert(nodes.end(), takers->nodes.begin(), takers->nodes.end());
-  sites.push_back({rooted(root, nodes), [=](Builder& b) {
-                     const Shape& shape = b.shape(norm->x);
-                     const ValueId rows =
-                         b.reshape(norm->x, {product(std::span(shape).first(shape.size() - 1)), 1, shape.back()});
-                     const ValueId normal =
-                         b.op("InstanceNormalization", {rows, b.filled(1, rows, {1}), b.filled(0, rows, {1})},
-                              {{"epsilon", norm->epsilon}});
-                     const Affine affine = affine_of(b, *norm);
-                     if (takers) return fold_into(b, *takers, b.reshape(normal, shape), affine);
-                     b.replace(norm->output, affine.of(b, b.reshape(normal, shape)));
-                   }});
+  sites.push_back(
+      {rooted(root, nodes), [=](Builder& b) {
+         const Shape& shape = b.shape(norm->x);
+         const ValueId rows = b.reshape(norm->x, {product(std::span(shape).first(shape.size() - 1)), 1, shape.back()});
+         const ValueId normal = b.op("InstanceNormalization", {rows, b.filled(1, rows, {1}), b.filled(0, rows, {1})},
+                                     {{"epsilon", norm->epsilon}});
+         const Affine affine = affine_of(b, *norm);
+         if (takers) return fold_into(b, *takers, b.reshape(normal, shape), affine);
+         b.replace(norm->output, affine.of(b, b.reshape(normal, shape)));
+       }});
 }
 
 void match_fusion(const Graph& graph, NodeId root, Sites& sites) {
   const auto norm = norm_at(graph, root);
-  if (!norm || graph[norm->x].type.dtype != DataType::f32) return;  // The operators compute in float32.
+  if (!norm || graph[norm->x].type.dtype == DataType::f64) return;  // The operators compute in float32.
   sites.push_back({rooted(root, norm->nodes), [=](Builder& b) {
                      auto [scale, shift] = affine_of(b, *norm);
                      if (scale == no_value) scale = b.filled(1, norm->x, {b.type(norm->x).dim(-1).size()});

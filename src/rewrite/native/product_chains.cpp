@@ -38,6 +38,7 @@ std::optional<Chain> chain_at(const Graph& graph, NodeId root) {
   };
   const auto is_matched = [&](NodeId id) { return std::ranges::count(chain.matched, id) > 0; };
   for (std::size_t next = 0; next < values.size() && chain.matched.size() < most_nodes; ++next) {
+    if (graph[values[next]].uses.size() > 2 * most_nodes) continue;
     for (const NodeId id : graph.readers(values[next])) {
       const Node& node = graph[id];
       if (!node.op || is_matched(id)) continue;

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "ir/precision.h"
 #include "ops/op.h"
 #include "rewrite/native/layers.h"
 #include "rewrite/native/native.h"
@@ -145,6 +146,7 @@ Rule winograd(const char* name, std::int64_t tile, int last_axis) {
     if (!conv || graph[conv->x].type.rank() != 4 || graph[conv->weight].type.dim(1) == 1 ||
         !graph[conv->x].type.dim(1).is_static())
       return;
+    if (is_half(graph[conv->x].type.dtype)) return;  // The transforms lose more digits than a half can spare.
     const Attributes& attributes = graph[root].attributes;
     for (int axis = height; axis <= last_axis; ++axis) {
       const bool is_plain =

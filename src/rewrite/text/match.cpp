@@ -10,7 +10,7 @@
 namespace equigraph {
 namespace {
 
-/// Whether the value is a constant that stays finite and normal when it is combined with another such.
+/// A condition that users' rules may state. The shipped ones leave this to `is_well_conditioned`.
 bool is_moderate(const Value& value) {
   constexpr std::int64_t most_bytes = 1 << 22;  // A larger one takes too long to look at.
   constexpr double largest = 0x1p30;
@@ -110,6 +110,8 @@ class Matcher {
     const Term& term = pattern_.terms[index];
     std::vector<NodeId> found;
     const auto add_readers = [&](ValueId value) {
+      constexpr std::size_t most_readers = 64;  // Each of them is a root too, which would look through all the others.
+      if (graph_[value].uses.size() > most_readers) return;
       std::ranges::copy_if(graph_.readers(value), std::back_inserter(found), [&](NodeId id) { return fits(term, id); });
     };
     for (const auto& [below, part] : term.operands) {
