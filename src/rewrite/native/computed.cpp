@@ -20,10 +20,16 @@ ValueId number_of(Builder& b, std::int64_t number) { return b.constant(Tensor::i
 
 Extent extent_of(Builder& b, ValueId x, int axis) {
   const Dim dim = b.type(x).dim(axis);
-  if (dim.is_static()) return {dim, number_of(b, dim.size())};
+  if (dim.is_static()) return fixed_extent(b, dim.size());
   const ValueId shape = add_typed(b, {.op_type = "Shape", .inputs = {x}}, {DataType::i64, {b.type(x).rank()}});
   return {dim, b.op("Gather", {shape, number_of(b, axis)})};
 }
+
+Extent times(Builder& b, const Extent& extent, std::int64_t number) {
+  return {extent.dim * number, times(b, extent.value, number)};
+}
+
+Extent fixed_extent(Builder& b, std::int64_t size) { return {size, number_of(b, size)}; }
 
 ValueId plus(Builder& b, ValueId x, std::int64_t number) { return number == 0 ? x : b.add(x, number_of(b, number)); }
 
@@ -40,14 +46,13 @@ ValueId range_to(Builder& b, const Extent& count) {
                    {DataType::i64, {count.dim}});
 }
 
-ValueId cut_rows(Builder& b, ValueId x, std::int64_t parts) {
-  const Type& type = b.type(x);
-  const Shape shape{type.dim(0), type.dim(1) * parts, type.dim(2).size() / parts};
-  if (reshape_target(type.shape, shape)) return b.reshape(x, shape);
-  const ValueId rows = b.reshape(times(b, extent_of(b, x, 1).value, parts), {1});
-  const ValueId target =
-      b.concat({b.constant(Tensor::ints({0})), rows, b.constant(Tensor::ints({shape[2].size()}))}, 0);
-  return add_typed(b, {.op_type = "Reshape", .inputs = {x, target}}, {type.dtype, shape});
+ValueId reshape_batch(Builder& b, ValueId x, const std::vector<Extent>& rest) {
+  Shape shape{b.type(x).dim(0)};
+  for (const Extent& extent : rest) shape.push_back(extent.dim);
+  if (reshape_target(b.shape(x), shape)) return b.reshape(x, shape);
+  std::vector target{b.constant(Tensor::ints({0}))};
+  for (const Extent& extent : rest) target.push_back(b.reshape(extent.value, {1}));
+  return add_typed(b, {.op_type = "Reshape", .inputs = {x, b.concat(target, 0)}}, {b.type(x).dtype, shape});
 }
 
 ValueId cropped(Builder& b, ValueId x, const Ints& before, const Ints& after, const Shape& shape) {

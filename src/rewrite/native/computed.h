@@ -13,6 +13,8 @@ struct Extent {
   ValueId value;
 };
 Extent extent_of(Builder& b, ValueId x, int axis);
+Extent times(Builder& b, const Extent& extent, std::int64_t number);
+Extent fixed_extent(Builder& b, std::int64_t size);
 
 /// Arithmetic on int64 values that are not negative. The quotient is rounded down.
 ValueId plus(Builder& b, ValueId x, std::int64_t number);
@@ -22,8 +24,8 @@ ValueId over(Builder& b, ValueId x, std::int64_t number);
 /// The vector 0, 1, ..., count - 1.
 ValueId range_to(Builder& b, const Extent& count);
 
-/// `x`, which is [batch, rows, columns], with each row cut into `parts` rows.
-ValueId cut_rows(Builder& b, ValueId x, std::int64_t parts);
+/// `x` in the shape of its own first extent and then these.
+ValueId reshape_batch(Builder& b, ValueId x, const std::vector<Extent>& rest);
 
 /// `x` without `before` and `after` places along each axis. The caller vouches that it then has this `shape`.
 ValueId cropped(Builder& b, ValueId x, const Ints& before, const Ints& after, const Shape& shape);

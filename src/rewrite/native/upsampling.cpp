@@ -115,24 +115,39 @@ struct Phases {
 ValueId as_rows(Builder& b, ValueId x, const Phases& phases, ValueId bias, std::int64_t stride, const Shape& shape) {
   const ValueId rows = windows_as_rows(b, x, {phases.taps[0], 1, 1, phases.window[0], phases.window[1]});
   const ValueId matrix = b.reshape(b.transpose(phases.weight, {2, 1, 0}), {b.type(rows).dim(2), phases.filters});
-  const ValueId y = cut_rows(b, b.add(b.op("MatMul", {rows, matrix}), phases.repeated(b, bias)), stride);
+  ValueId y = b.add(b.op("MatMul", {rows, matrix}), phases.repeated(b, bias));
+  y = reshape_batch(b, y, {times(b, extent_of(b, y, 1), stride), fixed_extent(b, shape[1].size())});
   return b.transpose(cropped(b, y, {0, phases.crop[0], 0}, {0, phases.crop[1], 0}, {shape[0], shape[2], shape[1]}),
                      {0, 2, 1});
 }
 
-/// `activation`, if any, is applied before the shuffle.
-ValueId as_sub_pixels(Builder& b, ValueId x, const Phases& phases, ValueId bias, std::int64_t stride,
-                      const Shape& shape, const Node* activation) {
-  const ValueId weight =
-      b.reshape(phases.weight, {phases.filters, b.type(phases.weight).dim(1), phases.taps[0], phases.taps[1]});
-  ValueId y = b.op("Conv", {x, weight, phases.repeated(b, bias)}, {{"pads", phases.window}});
-  if (activation) y = b.like(*activation, {y});
-  const Ints& crop = phases.crop;
-  return cropped(b, b.op("DepthToSpace", {y}, {{"blocksize", stride}}), {0, 0, crop[0], crop[1]},
-                 {0, 0, crop[2], crop[3]}, shape);
+/// DepthToSpace in mode DCR, less `crop` at the edges, which leaves `shape`. With the channels last it copies long
+/// runs, and a runtime with a blocked layout takes in the transposes at both ends.
+ValueId shuffled(Builder& b, ValueId x, std::int64_t block, const Ints& crop, const Shape& shape) {
+  const Shape from = b.shape(x);
+  ValueId y = b.reshape(b.transpose(x, {0, 2, 3, 1}), {from[0], from[2], from[3], block, shape[1] * block});
+  const std::vector extents{times(b, extent_of(b, y, 1), block), times(b, extent_of(b, y, 2), block),
+                            fixed_extent(b, shape[1].size())};
+  y = reshape_batch(b, b.transpose(y, {0, 1, 3, 2, 4}), extents);
+  y = cropped(b, y, {0, crop[0], crop[1], 0}, {0, crop[2], crop[3], 0}, permuted(shape, {0, 2, 3, 1}));
+  return b.transpose(y, {0, 3, 1, 2});
 }
 
-/// A site at `root`, a convolution of either kind, that also takes in the activation after it.
+/// `activation` may be null.
+ValueId activated(Builder& b, const Node* activation, ValueId x) { return activation ? b.like(*activation, {x}) : x; }
+
+ValueId conv_by_phase(Builder& b, ValueId x, const Phases& phases, ValueId bias) {
+  const ValueId weight =
+      b.reshape(phases.weight, {phases.filters, b.type(phases.weight).dim(1), phases.taps[0], phases.taps[1]});
+  return b.op("Conv", {x, weight, phases.repeated(b, bias)}, {{"pads", phases.window}});
+}
+
+ValueId as_sub_pixels(Builder& b, ValueId x, const Phases& phases, ValueId bias, std::int64_t stride,
+                      const Shape& shape, const Node* activation) {
+  return shuffled(b, activated(b, activation, conv_by_phase(b, x, phases, bias)), stride, phases.crop, shape);
+}
+
+/// A site that also takes in the activation after its root, if there is one.
 template <class Build>
 Site with_activation(const Graph& graph, std::vector<NodeId> nodes, Build build) {
   const NodeId next = graph.sole_reader(graph[nodes[0]].output());
@@ -274,49 +289,92 @@ void sample_before_resize(Sketch& s) {
   s.output(x);
 }
 
-bool is_plain_shuffle(const Node* node) {
-  return node && node->is("DepthToSpace") && node->attributes.text("mode") == "DCR";
+/// The activation that computes `value` for one reader, if any, and what it reads; otherwise `value` itself.
+std::pair<NodeId, ValueId> before_activation(const Graph& graph, ValueId value) {
+  const NodeId id = graph[value].producer;
+  if (id == no_node || !is_activation(graph, graph[id]) || graph[value].uses.size() > 1) return {no_node, value};
+  return {id, graph[id].input()};
 }
 
-/// A pointwise convolution between two shuffles is a block-diagonal one before a single shuffle. That does more
-/// arithmetic, but moves far fewer channels if the convolution narrows.
-void match_merge_shuffles(const Graph& graph, NodeId root, Sites& sites) {
-  if (!is_plain_shuffle(&graph[root])) return;
-  std::vector<NodeId> nodes{root};
-  ValueId y = graph[root].input();
-  const NodeId between = graph[y].producer;
-  const bool is_activated = between != no_node && is_activation(graph, graph[between]) && graph[y].uses.size() == 1;
-  if (is_activated) y = graph[nodes.emplace_back(between)].input();
+/// The stride of a transposed convolution that turns each place into a square of its own.
+std::optional<std::int64_t> square_of(const Graph& graph, const Node* node) {
+  if (!node || !has_fixed_weights(graph, *node) || !is_plain(*node)) return std::nullopt;
+  const Ints& strides = node->attributes.ints("strides");
+  if (strides != Ints(2, strides[0]) || kernel_of(graph, node->input(1)) != strides) return std::nullopt;
+  if (node->attributes.ints("pads") != Ints(4) || node->attributes.ints("output_padding") != Ints(2))
+    return std::nullopt;
+  return strides[0];
+}
+
+/// Two such in a row share one shuffle, if the second works on all the first's phases with a block-diagonal weight.
+/// That does more arithmetic, but moves far fewer channels if the second narrows, as in a segmentation head.
+void match_transposed_pair(const Graph& graph, NodeId root, Sites& sites) {
+  const auto inner = square_of(graph, &graph[root]);
+  if (!inner || graph.sole_reader(graph[root].input()) != root) return;
+  const auto [between, middle] = before_activation(graph, graph[root].input());
+  const auto outer = square_of(graph, graph.producer(middle, "ConvTranspose"));
+  if (!outer || graph[middle].uses.size() > 1) return;
+  const NodeId source = graph[middle].producer;
+  std::vector nodes{root, source};
+  if (between != no_node) nodes.push_back(between);
+  sites.push_back(with_activation(graph, nodes, [=, between = between](Builder& b, const Node* activation) {
+    const Node &first = b.graph()[source], &second = b.graph()[root];
+    ValueId y = conv_by_phase(b, first.input(), phases_of(b, first), first.input(2));
+    y = activated(b, between == no_node ? nullptr : &b.graph()[between], y);
+    Phases all = phases_of(b, second);
+    const std::int64_t squares = *outer * *outer;
+    const ValueId dense = regrouped(b, {b.concat(std::vector(squares, all.weight), 0), {{"group", squares}}}, 1).weight;
+    const Shape shape = b.shape(dense);
+    // The rows of both squares come before their columns.
+    const ValueId apart = b.reshape(dense, {*outer, *outer, *inner, shape[1] * (all.filters / *inner)});
+    all.weight = b.reshape(b.transpose(apart, {0, 2, 1, 3}), shape);
+    all.filters *= squares;
+    return as_sub_pixels(b, y, all, second.input(2), *outer * *inner, b.shape(second.output()), activation);
+  }));
+}
+
+void sample_transposed_pair(Sketch& s) {
+  ValueId x = s.data({s.between(1, 2), s.between(1, 2), s.between(1, 2), s.between(1, 2)});
+  for (int layer = 0; layer < 2; ++layer) {
+    const std::int64_t stride = s.between(1, 3), filters = s.between(1, 2);
+    const ValueId weight = s.weight({s.type(x).dim(1).size(), filters, stride, s.one_in(10) ? 2 : stride});
+    x = s.op("ConvTranspose", {x, weight, s.one_in(3) ? no_value : s.weight({filters})},
+             {{"strides", Ints(2, stride)}, {"pads", s.between(0, s.one_in(8) ? 1 : 0, 4)}});
+    if (s.one_in(2)) x = s.op(sample_activation(s), {x});
+  }
+  s.output(x);
+}
+
+/// A pixel shuffle after a convolution, whose filters are put in the order that the quick shuffle takes.
+void match_shuffle(const Graph& graph, NodeId root, Sites& sites) {
+  if (!graph[root].op || graph.sole_reader(graph[root].input()) != root) return;
+  const auto [between, y] = before_activation(graph, graph[root].input());
   const auto conv = layer_producing(graph, y);
-  if (!conv || !is_pointwise(graph, *conv) || filter_of(graph, *conv).groups() != 1 || graph[y].uses.size() > 1) return;
-  const Node* first = graph.producer(conv->x, "DepthToSpace");
-  if (!is_plain_shuffle(first) || graph[conv->x].uses.size() > 1) return;
-  nodes.insert(nodes.end(), {conv->nodes[0], graph[conv->x].producer});
-  const std::int64_t outer = first->attributes.integer("blocksize"),
-                     inner = graph[root].attributes.integer("blocksize");
+  if (!conv || !conv->is_conv || filter_of(graph, *conv).groups() != 1 || graph[y].uses.size() > 1) return;
+  std::vector nodes{root, conv->nodes[0]};
+  if (between != no_node) nodes.push_back(between);
   sites.push_back(
-      {nodes, [=, layer = *conv, x = first->input()](Builder& b) {
-         const std::int64_t phases = outer * outer, filters = b.type(layer.weight).dim(0).size();
-         const auto for_all_phases = [&](ValueId weight) { return b.concat(std::vector(phases, weight), 0); };
-         const Filter dense = regrouped(b, {for_all_phases(layer.weight), {{"group", phases}}}, 1);
-         const ValueId places =
-             b.reshape(b.constant(Tensor::ints(iota(phases * filters))), {outer, outer, inner, filters / inner});
-         const ValueId order = b.reshape(b.transpose(places, {0, 2, 1, 3}), {phases * filters});
-         ValueId all = b.op("Conv", {x, b.op("Gather", {dense.weight, order}),
-                                     b.op("Gather", {for_all_phases(bias_vector(b, layer)), order})});
-         if (is_activated) all = b.like(b.graph()[between], {all});
-         b.replace(b.graph()[root].output(), b.op("DepthToSpace", {all}, {{"blocksize", outer * inner}}));
-       }});
+      with_activation(graph, nodes, [=, between = between, layer = *conv](Builder& b, const Node* activation) {
+        const Node& shuffle = b.graph()[root];
+        const std::int64_t block = shuffle.attributes.integer("blocksize"),
+                           channels = b.type(shuffle.output()).dim(1).size();
+        Ints order = iota(channels * block * block);
+        if (shuffle.attributes.text("mode") == "CRD") {
+          for (std::int64_t& filter : order) filter = filter % channels * block * block + filter / channels;
+        }
+        ValueId phases = rebuild(b, layer, layer.x, b.gather(layer.weight, 0, order),
+                                 layer.bias == no_value ? no_value : b.gather(layer.bias, 0, order));
+        phases = activated(b, activation, activated(b, between == no_node ? nullptr : &b.graph()[between], phases));
+        return shuffled(b, phases, block, Ints(4), b.shape(shuffle.output()));
+      }));
 }
 
-void sample_merge_shuffles(Sketch& s) {
-  const std::int64_t outer = s.between(1, 3), inner = s.between(1, 2);
-  const auto shuffled = [&](ValueId x, std::int64_t block) {
-    return s.op("DepthToSpace", {x}, {{"blocksize", block}, {"mode", s.one_in(8) ? "CRD" : "DCR"}});
-  };
-  const ValueId x = s.data({s.between(1, 2), outer * outer * s.between(1, 2), s.between(1, 2), s.between(1, 2)});
-  const ValueId y = sample_conv(s, shuffled(x, outer), inner * inner * s.between(1, 2), {s.one_in(8) ? 2 : 1, 1}, {});
-  s.output(shuffled(s.one_in(2) ? y : s.op(sample_activation(s), {y}), inner));
+void sample_shuffle(Sketch& s) {
+  const std::int64_t block = s.between(1, 3);
+  ValueId y = sample_conv(s, sample_image(s, s.between(1, 2), 2), block * block * s.between(1, 2));
+  if (s.one_in(3)) y = s.op(sample_activation(s), {y});
+  y = s.op("DepthToSpace", {y}, {{"blocksize", block}, {"mode", s.pick({"CRD", "DCR"})}});
+  s.output(s.one_in(2) ? y : s.op(sample_activation(s), {y}));
 }
 
 }  // namespace
@@ -337,12 +395,13 @@ Rules upsampling_rules() {
        sample_transposed_as_conv},
       {"sub-pixel-conv", Phase::tuned, Domain::reals, {"Conv"}, match_conv_of_resized, sample_conv_of_resized},
       {"pointwise-before-resize", Phase::tuned, Domain::reals, {"Resize"}, match_before_resize, sample_before_resize},
-      {"merge-pixel-shuffles",
+      {"merge-transposed-convs",
        Phase::tuned,
        Domain::reals,
-       {"DepthToSpace"},
-       match_merge_shuffles,
-       sample_merge_shuffles},
+       {"ConvTranspose"},
+       match_transposed_pair,
+       sample_transposed_pair},
+      {"shuffle-channels-last", Phase::tuned, Domain::reals, {"DepthToSpace"}, match_shuffle, sample_shuffle},
   };
 }
 
