@@ -1,5 +1,7 @@
 #include "rewrite/native/computed.h"
 
+#include <algorithm>
+
 #include "ops/known_values.h"
 #include "ops/op.h"
 #include "ops/shape_arithmetic.h"
@@ -15,6 +17,18 @@ ValueId add_typed(Builder& b, Node node, const Type& type) {
 }
 
 ValueId number_of(Builder& b, std::int64_t number) { return b.constant(Tensor::ints({number}).reshaped({})); }
+
+Shape dims_of(const std::vector<Extent>& extents) {
+  Shape shape(extents.size());
+  std::ranges::transform(extents, shape.begin(), &Extent::dim);
+  return shape;
+}
+
+ValueId list_of(Builder& b, const std::vector<Extent>& extents) {
+  std::vector<ValueId> entries(extents.size());
+  std::ranges::transform(extents, entries.begin(), [&](const Extent& extent) { return b.reshape(extent.value, {1}); });
+  return b.concat(entries, 0);
+}
 
 }  // namespace
 
@@ -47,12 +61,17 @@ ValueId range_to(Builder& b, const Extent& count) {
 }
 
 ValueId reshape_batch(Builder& b, ValueId x, const std::vector<Extent>& rest) {
-  Shape shape{b.type(x).dim(0)};
-  for (const Extent& extent : rest) shape.push_back(extent.dim);
+  Shape shape = dims_of(rest);
+  shape.insert(shape.begin(), b.type(x).dim(0));
   if (reshape_target(b.shape(x), shape)) return b.reshape(x, shape);
-  std::vector target{b.constant(Tensor::ints({0}))};
-  for (const Extent& extent : rest) target.push_back(b.reshape(extent.value, {1}));
-  return add_typed(b, {.op_type = "Reshape", .inputs = {x, b.concat(target, 0)}}, {b.type(x).dtype, shape});
+  const ValueId target = b.concat({b.constant(Tensor::ints({0})), list_of(b, rest)}, 0);
+  return add_typed(b, {.op_type = "Reshape", .inputs = {x, target}}, {b.type(x).dtype, shape});
+}
+
+ValueId expanded(Builder& b, ValueId x, const std::vector<Extent>& extents) {
+  const Shape shape = dims_of(extents);
+  if (is_static(shape)) return b.op("Expand", {x}, {{"shape", sizes(shape)}});
+  return add_typed(b, {.op_type = "Expand", .inputs = {x, list_of(b, extents)}}, {b.type(x).dtype, shape});
 }
 
 ValueId cropped(Builder& b, ValueId x, const Ints& before, const Ints& after, const Shape& shape) {

@@ -27,6 +27,9 @@ ValueId range_to(Builder& b, const Extent& count);
 /// `x` in the shape of its own first extent and then these.
 ValueId reshape_batch(Builder& b, ValueId x, const std::vector<Extent>& rest);
 
+/// The scalar `x`, repeated to fill these extents.
+ValueId expanded(Builder& b, ValueId x, const std::vector<Extent>& extents);
+
 /// `x` without `before` and `after` places along each axis. The caller vouches that it then has this `shape`.
 ValueId cropped(Builder& b, ValueId x, const Ints& before, const Ints& after, const Shape& shape);
 

@@ -19,7 +19,7 @@ namespace {
 ValueId padded_rows(Builder& b, ValueId x, const Windows1d& windows, ValueId fill) {
   if (fill == no_value) return b.pad(x, {0, windows.before, 0, 0, windows.after, 0});
   const auto border = [&](std::int64_t rows) {
-    return b.op("Expand", {fill}, {{"shape", Ints{b.type(x).dim(0).size(), rows, b.type(x).dim(2).size()}}});
+    return expanded(b, fill, {extent_of(b, x, 0), fixed_extent(b, rows), extent_of(b, x, 2)});
   };
   std::vector parts{x};
   if (windows.before > 0) parts.insert(parts.begin(), border(windows.before));
@@ -32,8 +32,12 @@ ValueId padded_rows(Builder& b, ValueId x, const Windows1d& windows, ValueId fil
 std::pair<Windows1d, ValueId> windows_and_matrix(Builder& b, const Node& conv) {
   const Attributes& attributes = conv.attributes;
   const Shape shape = b.shape(conv.input(1));
-  Windows1d windows{shape[2].size(), attributes.ints("strides")[0], attributes.ints("dilations")[0],
-                    attributes.ints("pads")[0], attributes.ints("pads")[1]};
+  Windows1d windows{shape[1].size(),
+                    shape[2].size(),
+                    attributes.ints("strides")[0],
+                    attributes.ints("dilations")[0],
+                    attributes.ints("pads")[0],
+                    attributes.ints("pads")[1]};
   std::int64_t first = 0;
   if (const Dim& length = b.type(conv.input()).dim(2); length.is_static()) {
     const std::int64_t travel = (b.type(conv.output()).dim(2).size() - 1) * windows.stride;
@@ -43,8 +47,8 @@ std::pair<Windows1d, ValueId> windows_and_matrix(Builder& b, const Node& conv) {
     windows.after =
         std::max<std::int64_t>(travel + (windows.taps - 1) * windows.dilation + 1 - windows.before - length.size(), 0);
     // Dropping taps must not make room for another window.
-    if (windows.before + length.size() - (windows.taps - 1) * windows.dilation > travel + windows.stride)
-      throw IllFormed("the windows would not be the same");
+    require(windows.before + length.size() - (windows.taps - 1) * windows.dilation <= travel + windows.stride,
+            "the windows would not be the same");
   }
   const ValueId taps = b.transpose(b.slice(conv.input(1), 2, first, first + windows.taps), {2, 1, 0});
   return {windows, b.reshape(taps, {shape[1] * windows.taps, shape[0]})};
@@ -175,7 +179,9 @@ void sample_signed_weights(Sketch& s) {
 }  // namespace
 
 ValueId windows_as_rows(Builder& b, ValueId x, const Windows1d& windows, ValueId fill) {
-  ValueId rows = padded_rows(b, b.transpose(x, {0, 2, 1}), windows, fill);
+  // The weight may know the count of channels where inference does not.
+  ValueId rows = b.reshape(b.transpose(x, {0, 2, 1}), {b.type(x).dim(0), b.type(x).dim(2), windows.channels});
+  rows = padded_rows(b, rows, windows, fill);
   const Shape shape = b.shape(rows);
   // Places that are always read together are gathered as one.
   const std::int64_t run = windows.dilation == 1 && shape[1].is_static()

@@ -6,7 +6,7 @@ namespace equigraph {
 
 /// The windows of a convolution along one axis.
 struct Windows1d {
-  std::int64_t taps, stride, dilation, before, after;
+  std::int64_t channels, taps, stride, dilation, before, after;
 };
 
 /// The windows over `x`, which is [batch, channel, length], as [batch, window, tap and channel]. `fill` is the scalar

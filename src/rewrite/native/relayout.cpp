@@ -76,12 +76,38 @@ Attributes with_one_row(Attributes attributes) {
   return attributes;
 }
 
+/// A convolution that changes nothing. It brings an image into the runtime's blocked layout, and keeps it there for an
+/// activation that the runtime fuses into it.
+ValueId through_conv(Builder& b, ValueId x) {
+  const std::int64_t channels = b.type(x).dim(1).size();
+  return b.op("Conv", {x, b.filled(1, x, {channels, 1, 1, 1})}, {{"group", channels}});
+}
+
 void lift(Builder& b, const std::vector<NodeId>& region) {
+  const Graph& graph = b.graph();
   const Attributes row{{"axes", Ints{2}}};
+  const auto is_inside = [&](NodeId id) { return std::ranges::count(region, id) > 0; };
+  // The region's input, where residual blocks add it to their results.
+  const auto is_residual = [&](ValueId x) {
+    return !graph[x].constant && !is_inside(graph[x].producer) && graph[x].uses.size() > 1 &&
+           std::ranges::any_of(graph.readers(x), [&](NodeId id) {
+             return is_inside(id) && graph[id].is("Add") && graph[x].type == graph[graph[id].output()].type;
+           });
+  };
+  const auto leaves_layout = [&](const Node& node) {
+    const NodeId source = graph[node.input()].producer;
+    const bool is_fused = is_inside(source) && graph[source].is("Conv") && graph[node.input()].uses.size() == 1;
+    return node.is("LeakyRelu") && !is_fused && std::ranges::any_of(graph.readers(node.output()), is_inside);
+  };
   move_region(
-      b, region, [&](ValueId x) { return b.op("Unsqueeze", {x}, row); },
+      b, region,
+      [&](ValueId x) {
+        const ValueId image = b.op("Unsqueeze", {x}, row);
+        return is_residual(x) ? through_conv(b, image) : image;
+      },
       [&](ValueId x) { return b.op("Squeeze", {x}, row); },
       [&](const Node& node, auto inside) {
+        if (leaves_layout(node)) return b.like(node, {through_conv(b, inside(node.input()))});
         if (node.op->kind == OpKind::elementwise) return elementwise_again(b, node, inside);
         return b.op(node.op_type, {inside(node.input()), inside(node.input(1)), node.input(2)},
                     with_one_row(node.attributes));
@@ -116,7 +142,7 @@ void match_lift(const Graph& graph, NodeId root, Sites& sites) {
 ValueId sample_elementwise(Sketch& s, ValueId x, ValueId other) {
   for (std::int64_t steps = s.between(1, 3); steps > 0; --steps) {
     switch (s.between(0, 4)) {
-      case 0: x = s.op(sample_activation(s), {x}); break;
+      case 0: x = s.op(s.one_in(2) ? "LeakyRelu" : sample_activation(s), {x}); break;
       case 1: x = sample_arithmetic(s, s.pick({"Mul", "Sub"}), x, 1); break;
       case 2: x = s.mul(x, s.data({s.type(x).dim(-1).size()})); break;
       default: x = s.op(s.pick({"Add", "Sub"}), {x, other});

@@ -4,10 +4,9 @@
 
 #include "ops/op.h"
 #include "rewrite/native/affine.h"
-#include "rewrite/native/computed.h"
-#include "rewrite/native/conv_rows.h"
 #include "rewrite/native/image_rules.h"
 #include "rewrite/native/layers.h"
+#include "rewrite/native/phases.h"
 #include "rewrite/native/samples.h"
 
 namespace equigraph {
@@ -64,89 +63,6 @@ void sample_fold_into_transposed(Sketch& s) {
   s.output(s.one_in(3) ? sample_batch_norm(s, y) : sample_arithmetic(s, s.pick({"Mul", "Div", "Add", "Sub"}), y, 1));
 }
 
-/// A transposed convolution of one group, with one stride for all axes, as a plain one that computes each place in a
-/// stride as a filter of its own.
-struct Phases {
-  /// `pads` and `extra` are ConvTranspose's `pads` and `output_padding`.
-  Phases(Builder& b, ValueId transposed, std::int64_t stride, const Ints& pads, const Ints& extra) {
-    const Ints kernel = kernel_of(b.graph(), transposed);
-    const std::size_t count = kernel.size();
-    Shape split{b.type(transposed).dim(0), b.type(transposed).dim(1)};
-    Ints zeros(2 * count + 4), order(2 * count + 2);
-    window.resize(2 * count);
-    crop.resize(2 * count);
-    for (std::size_t i = 0; i < count; ++i) {
-      const std::int64_t reach = (kernel[i] + stride - 1) / stride;
-      zeros[count + 4 + i] = reach * stride - kernel[i];
-      order[count + 2 + i] = std::ssize(split);
-      order[i] = std::ssize(split) + 1;
-      split.insert(split.end(), {reach, stride});
-      taps.push_back(reach);
-      // Whole strides are cut off by padding less. What is left is cropped.
-      for (const auto& [end, cut] :
-           {std::pair{i, pads[i]}, {count + i, pads[count + i] + zeros[count + 4 + i] - extra[i]}}) {
-        const std::int64_t strides = cut < 0 ? -1 : std::min(cut / stride, reach - 1);
-        window[end] = reach - 1 - strides;
-        crop[end] = cut - strides * stride;
-      }
-    }
-    order[count] = 1;
-    order[count + 1] = 0;
-    const std::int64_t all_taps = product(taps);
-    Ints reversed = iota(all_taps);
-    std::ranges::reverse(reversed);
-    filters = (product(split).floor_divide(all_taps * split[0].size())).size();
-    const ValueId by_phase = b.transpose(b.reshape(b.pad(transposed, zeros), split), order);
-    weight = b.gather(b.reshape(by_phase, {filters, split[0], all_taps}), 2, reversed);
-  }
-
-  /// The bias, which may be `no_value`, for each phase.
-  ValueId repeated(Builder& b, ValueId bias) const {
-    if (bias == no_value) return bias;
-    return b.concat(std::vector(filters / b.type(bias).dim(0).size(), bias), 0);
-  }
-
-  ValueId weight;  ///< As [phase and filter, channel, tap].
-  std::int64_t filters;
-  Ints taps, window, crop;  ///< The plain convolution's kernel and pads, and what to crop from its shuffled result.
-};
-
-/// Along one axis, with the channels last, the shuffle is a reshape.
-ValueId as_rows(Builder& b, ValueId x, const Phases& phases, ValueId bias, std::int64_t stride, const Shape& shape) {
-  const ValueId rows = windows_as_rows(b, x, {phases.taps[0], 1, 1, phases.window[0], phases.window[1]});
-  const ValueId matrix = b.reshape(b.transpose(phases.weight, {2, 1, 0}), {b.type(rows).dim(2), phases.filters});
-  ValueId y = b.add(b.op("MatMul", {rows, matrix}), phases.repeated(b, bias));
-  y = reshape_batch(b, y, {times(b, extent_of(b, y, 1), stride), fixed_extent(b, shape[1].size())});
-  return b.transpose(cropped(b, y, {0, phases.crop[0], 0}, {0, phases.crop[1], 0}, {shape[0], shape[2], shape[1]}),
-                     {0, 2, 1});
-}
-
-/// DepthToSpace in mode DCR, less `crop` at the edges, which leaves `shape`. With the channels last it copies long
-/// runs, and a runtime with a blocked layout takes in the transposes at both ends.
-ValueId shuffled(Builder& b, ValueId x, std::int64_t block, const Ints& crop, const Shape& shape) {
-  const Shape from = b.shape(x);
-  ValueId y = b.reshape(b.transpose(x, {0, 2, 3, 1}), {from[0], from[2], from[3], block, shape[1] * block});
-  const std::vector extents{times(b, extent_of(b, y, 1), block), times(b, extent_of(b, y, 2), block),
-                            fixed_extent(b, shape[1].size())};
-  y = reshape_batch(b, b.transpose(y, {0, 1, 3, 2, 4}), extents);
-  y = cropped(b, y, {0, crop[0], crop[1], 0}, {0, crop[2], crop[3], 0}, permuted(shape, {0, 2, 3, 1}));
-  return b.transpose(y, {0, 3, 1, 2});
-}
-
-/// `activation` may be null.
-ValueId activated(Builder& b, const Node* activation, ValueId x) { return activation ? b.like(*activation, {x}) : x; }
-
-ValueId conv_by_phase(Builder& b, ValueId x, const Phases& phases, ValueId bias) {
-  const ValueId weight =
-      b.reshape(phases.weight, {phases.filters, b.type(phases.weight).dim(1), phases.taps[0], phases.taps[1]});
-  return b.op("Conv", {x, weight, phases.repeated(b, bias)}, {{"pads", phases.window}});
-}
-
-ValueId as_sub_pixels(Builder& b, ValueId x, const Phases& phases, ValueId bias, std::int64_t stride,
-                      const Shape& shape, const Node* activation) {
-  return shuffled(b, activated(b, activation, conv_by_phase(b, x, phases, bias)), stride, phases.crop, shape);
-}
-
 /// A site that also takes in the activation after its root, if there is one.
 template <class Build>
 Site with_activation(const Graph& graph, std::vector<NodeId> nodes, Build build) {
@@ -168,11 +84,15 @@ void match_transposed(const Graph& graph, NodeId root, Sites& sites) {
   const Ints& strides = node.attributes.ints("strides");
   const std::int64_t stride = strides[0];
   if (strides.size() == 1) {
-    sites.push_back({{root}, [=](Builder& b) {
-                       const Node& conv = b.graph()[root];
-                       b.replace(conv.output(), as_rows(b, conv.input(), phases_of(b, conv), conv.input(2), stride,
-                                                        b.shape(conv.output())));
-                     }});
+    for (const auto& [variant, form] : {std::pair{"rows", as_rows}, {"image", as_image}}) {
+      sites.push_back({{root},
+                       [=, form = form](Builder& b) {
+                         const Node& conv = b.graph()[root];
+                         b.replace(conv.output(),
+                                   form(b, conv.input(), phases_of(b, conv), conv.input(2), b.shape(conv.output())));
+                       },
+                       variant});
+    }
   } else if (strides == Ints{stride, stride}) {
     sites.push_back(with_activation(graph, {root}, [=](Builder& b, const Node* activation) {
       const Node& conv = b.graph()[root];
