@@ -46,6 +46,17 @@ Sample computed(const Atom& atom, SizeOf size_of) {
   return atom.compute(sizes);
 }
 
+std::vector<Dim> broadcast_members(const Dim& extent) {
+  const std::vector<Dim> members = extent.arguments_of("broadcast");
+  return members.empty() ? std::vector{extent} : members;
+}
+
+/// The extent that `head` and `rest` are the two parts of, as after cutting it at a number: `min(n,3)`, `excess(n,3)`.
+std::optional<Dim> whole_of(const Dim& head, const Dim& rest) {
+  const std::vector<Dim> cut = rest.arguments_of("excess");
+  return !cut.empty() && cut == head.arguments_of("min") ? std::optional(cut[0]) : std::nullopt;
+}
+
 std::string fresh_name() {
   static std::atomic<std::uint64_t> count;
   return "?" + std::to_string(count++);
@@ -201,6 +212,8 @@ Dim Dim::floor_divide(std::int64_t divisor) const {
 
 Dim operator+(const Dim& a, const Dim& b) {
   if (a.is_static() && b.is_static()) return plus(a.size_, b.size_);
+  if (const auto whole = whole_of(a, b)) return *whole;
+  if (const auto whole = whole_of(b, a)) return *whole;
   Dim::Terms sum = a.terms();
   for (const auto& [names, factor] : b.terms()) sum[names] = plus(sum[names], factor);
   return Dim(Dim::Dynamic::over(std::move(sum), a, b));
@@ -244,14 +257,26 @@ std::optional<Dim> broadcast(const Dim& a, const Dim& b) {
   if (a.is_static() && b.is_static()) return std::nullopt;
   // A dynamic extent that meets a static one other than 1 either equals it or is 1.
   if (a.is_static() || b.is_static()) return a.is_static() ? a : b;
+  // The result is named by the set of all that went into it, so that neither their order nor a repeat matters.
+  std::map<std::string, Dim> members;
+  for (const Dim& each : {a, b}) {
+    for (const Dim& member : broadcast_members(each)) members.emplace(member.text(), member);
+  }
   // An extent and its own capped form, as in a table of positions cut to the sequence, broadcast to the extent.
-  const auto caps = [](const Dim& capped, const Dim& whole) {
-    const std::string text = capped.text(), start = "min(" + whole.text() + ",";
-    return text.starts_with(start) && text.find(')', start.size()) == text.size() - 1;
-  };
-  if (caps(a, b) || caps(b, a)) return caps(a, b) ? b : a;
-  return Dim::formula("broadcast(" + std::min(a.text(), b.text()) + "," + std::max(a.text(), b.text()) + ")", {a, b},
-                      [](auto sizes) { return sizes[0] == 1 ? sizes[1] : sizes[0]; });
+  const auto is_member = [&](const Dim& dim) { return members.contains(dim.text()); };
+  const auto is_among = [&](const Dim& whole) { return std::ranges::all_of(broadcast_members(whole), is_member); };
+  std::vector<Dim> operands;
+  std::string text;
+  for (const auto& [name, member] : members) {
+    if (std::ranges::any_of(member.arguments_of("min"), is_among)) continue;
+    text += (operands.empty() ? "broadcast(" : ",") + name;
+    operands.push_back(member);
+  }
+  if (operands.size() == 1) return operands[0];
+  return Dim::formula(text + ")", std::move(operands), [](std::span<const std::int64_t> sizes) {
+    const auto size = std::ranges::find_if(sizes, [](std::int64_t each) { return each != 1; });
+    return size == sizes.end() ? 1 : *size;
+  });
 }
 
 }  // namespace equigraph

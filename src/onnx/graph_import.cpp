@@ -1,5 +1,7 @@
 #include "onnx/graph_import.h"
 
+#include <ranges>
+
 #include "onnx/control_flow.h"
 #include "onnx/order.h"
 #include "ops/known_values.h"
@@ -87,11 +89,48 @@ class GraphImporter {
   /// extents are often stale, so they are never used.
   void gather_hints() {
     for (const auto& annotation : proto_.value_info()) annotations_[annotation.name()] = &annotation;
-    for (const auto& node : proto_.node()) {
+    for (const auto& node : proto_.node() | std::views::reverse) {
+      gather_width(node);
       const bool fixes_rank = node.op_type() == "Conv" || node.op_type() == "Gemm";
       if (!fixes_rank || !is_default_domain(node.domain()) || node.input_size() < 2) continue;
       if (const auto weight = graph_.find(node.input(1))) hints_[node.input(0)] = graph_[*weight].type;
     }
+  }
+
+  /// A product with a weight runs only if its operand's last extent is the weight's first.
+  void gather_width(const onnx::NodeProto& node) {
+    const std::string& type = node.op_type();
+    if (node.input_size() == 0 || node.output_size() == 0) return;
+    const auto weight = node.input_size() > 1 ? graph_.find(node.input(1)) : std::nullopt;
+    if (type == "MatMulNBits" && node.domain() == "com.microsoft") {
+      for (const auto& attribute : node.attribute()) {
+        if (attribute.name() == "K") widths_[node.input(0)] = attribute.i();
+      }
+    } else if (!is_default_domain(node.domain())) {
+      return;
+    } else if ((type == "MatMul" || type == "MatMulInteger") && weight && graph_[*weight].type.rank() == 2) {
+      widths_[node.input(0)] = graph_[*weight].type.dim(0);
+    } else if (type == "DynamicQuantizeLinear" && widths_.contains(node.output(0))) {
+      widths_[node.input(0)] = Dim(widths_[node.output(0)]);
+    }
+  }
+
+  /// Like `adopt`. A Reshape to `[batch, length, -1]` is also known if the product after it says what the -1 is.
+  std::optional<Call> adopt_in_context(Node& node, const std::vector<std::string>& names) {
+    if (auto call = adopt(graph_, node)) return call;
+    if (node.op_type != "Reshape" || names.size() != 1 || node.input(1) == no_value) return std::nullopt;
+    Value target = graph_[node.input(1)];
+    const auto width = widths_.find(names[0]);
+    if (width == widths_.end() || !width->second.is_static() || width->second.size() <= 0) return std::nullopt;
+    if (!target.contents || target.contents->empty() || target.contents->back() != -1) return std::nullopt;
+    target.contents->back() = width->second;
+    const Graph::Checkpoint before = graph_.checkpoint();
+    Node resolved = node;
+    resolved.inputs[1] = graph_.add_value(std::move(target));
+    auto call = adopt(graph_, resolved);
+    graph_.rollback(before);
+    if (call) node = std::move(resolved);
+    return call;
   }
 
   void apply_hints(const Node& node, const std::vector<std::string>& names, std::vector<Type>& types) {
@@ -204,7 +243,7 @@ class GraphImporter {
     const Node as_spelled = node;
     std::vector<Type> types;
     const bool has_reference = std::ranges::any_of(proto.attribute(), is_reference);
-    if (const auto call = has_reference ? std::nullopt : adopt(graph_, node)) {
+    if (const auto call = has_reference ? std::nullopt : adopt_in_context(node, names)) {
       types = call->results;
       names.resize(types.size());
     } else {
@@ -233,6 +272,7 @@ class GraphImporter {
   Graph graph_;
   std::unordered_map<std::string, const onnx::ValueInfoProto*> annotations_;
   std::unordered_map<std::string, Type> hints_;
+  std::unordered_map<std::string, Dim> widths_;  ///< The last extents that readers require of tensors.
   std::vector<onnx::ValueInfoProto> kept_annotations_;
 };
 

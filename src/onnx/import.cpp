@@ -54,16 +54,41 @@ class InputTyper {
       if (!name.empty()) size = samples_.emplace(name, size).first->second;
       if (given != shapes_.end() && axis < std::ssize(given->second)) size = given->second[axis];
       type.shape[axis] =
-          name.empty() ? Dim::unknown(size) : symbols_.try_emplace(name, Dim::symbol(name, size)).first->second;
+          name.empty() ? Dim::unknown(size) : Dim::symbol(symbol_for(name), size);
     }
     return type;
   }
 
  private:
+  /// Axes that share a name may differ in size, so each gets its own: `batch`, `batch'2`. A name like `past + 1` is
+  /// put in braces, or it could be taken for one of our formulas.
+  std::string symbol_for(const std::string& name) {
+    const auto is_plain = [](unsigned char letter) { return std::isalnum(letter) || letter == '_' || letter == '.'; };
+    const bool is_word = std::ranges::all_of(name, is_plain) && !std::isdigit(static_cast<unsigned char>(name[0]));
+    const int count = ++uses_[name];
+    return fmt::format("{}{}", is_word ? name : "{" + name + "}", count > 1 ? fmt::format("'{}", count) : "");
+  }
+
   const std::map<std::string, Ints>& shapes_;
   Sizes samples_;
-  std::map<std::string, Dim> symbols_;
+  std::map<std::string, int> uses_;
 };
+
+/// The inputs are typed in the order in which nodes first read them, so that a decoder's tokens come before its cache.
+/// Where an operator makes two extents equal, the earlier name then stands for both.
+std::vector<Type> input_types(const onnx::GraphProto& graph, const ImportOptions& options) {
+  std::unordered_map<std::string_view, std::size_t> first_read;
+  for (const auto& node : graph.node()) {
+    for (const std::string& name : node.input()) first_read.emplace(name, first_read.size());
+  }
+  std::multimap<std::size_t, int> slots;
+  for (int slot = 0; slot < graph.input_size(); ++slot)
+    slots.emplace(first_read.emplace(graph.input(slot).name(), first_read.size()).first->second, slot);
+  InputTyper type_of(graph, options);
+  std::vector<Type> types(graph.input_size());
+  for (const auto& [order, slot] : slots) types[slot] = type_of(graph.input(slot));
+  return types;
+}
 
 Model import_model(onnx::ModelProto& proto, const fs::path& file, const ImportOptions& options) {
   if (proto.opset_import().empty()) fail<InputError>("the model names no opset: it is truncated, or older than IR 3");
@@ -74,9 +99,7 @@ Model import_model(onnx::ModelProto& proto, const fs::path& file, const ImportOp
   const Functions functions = functions_of(proto);
   ImportContext context{
       tensors, {proto.opset_import(), functions}, {own, opset}, opset, proto.ir_version(), options.keep_spelling};
-  InputTyper type_of(proto.graph(), options);
-  std::vector<Type> inputs;
-  for (const auto& input : proto.graph().input()) inputs.push_back(type_of(input));
+  const std::vector<Type> inputs = input_types(proto.graph(), options);
   Model model{import_graph(*proto.mutable_graph(), inputs, context)};
   proto.clear_graph();
   model.envelope = proto.SerializeAsString();

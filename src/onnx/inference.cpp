@@ -7,6 +7,7 @@
 
 #include "onnx/control_flow.h"
 #include "onnx/reader.h"
+#include "onnx/vendor_types.h"
 #include "ops/numeric.h"
 #include "ops/shape_arithmetic.h"
 
@@ -72,6 +73,13 @@ std::vector<Type> ForeignInference::operator()(const Graph& graph, const Node& n
   // A node that inference refuses may still run, or be the runtime's to refuse. Either way its types are unknown.
   try {
     std::vector<Type> types = by_schema(graph, node, proto);
+    // A model's own function of such a name comes first.
+    if (!functions_.contains(node.domain + ":" + node.op_type)) {
+      const std::vector<Type> known = vendor_types(graph, node);
+      for (std::size_t slot = 0; slot < std::min(count, known.size()); ++slot) {
+        if (!types[slot].is_known()) types[slot] = known[slot];
+      }
+    }
     if (const auto shape = infer_computed_shape(graph, node); shape && count == 1) types[0] = {types[0].dtype, *shape};
     if (has_disputed_windows(node)) {
       for (Type& type : types) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ops/extent_formulas.h"
 #include "ops/op.h"
 
 namespace equigraph {
@@ -79,6 +80,9 @@ std::int64_t clamp_bounds(std::int64_t extent, std::int64_t& start, std::int64_t
 
 Dim dynamic_count(const Dim& extent, std::int64_t start, std::int64_t end, std::int64_t step) {
   if (start == 0 && step == 1 && end >= 0) return end >= INT32_MAX ? extent : at_most(extent, end);
+  if (start < 0 && start > INT32_MIN && step == 1 && end >= INT32_MAX) return at_most(extent, -start);
+  if (start == 0 && step == 1 && end > INT32_MIN) return excess_over(extent, -end);
+  if (start > 0 && step == 1 && end >= INT32_MAX) return excess_over(extent, start);
   const std::string name = "len(" + extent.text() + to_text(Attribute(Ints{start, end, step})) + ")";
   return Dim::formula(name, {extent}, [=](auto sizes) {
     std::int64_t first = start, last = end;

@@ -92,7 +92,7 @@ Shape broadcast_shapes(const Shape& a, const Shape& b) {
 
 Dim same_extent(const Dim& a, const Dim& b) {
   require(a == b || !a.is_static() || !b.is_static(), "extents that must agree differ");
-  return b.is_static() ? b : a;
+  return simpler(a, b);
 }
 
 DataType same_dtype(std::span<const Type> types) {

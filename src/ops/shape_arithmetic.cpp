@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "ops/extent_formulas.h"
 #include "ops/numeric.h"
 #include "ops/op.h"
 
@@ -47,6 +48,9 @@ std::optional<Dim> combine(const std::string& op, const Shape& x) {
   if (op == "Add") return x[0] + x[1];
   if (op == "Sub") return x[0] - x[1];
   if (op == "Mul") return x[0] * x[1];
+  if (op == "Neg") return x[0] * -1;
+  if (op == "Div" && is_never_negative(x[0]) && x[1].is_static() && x[1].size() > 0)
+    return x[0].floor_divide(x[1].size());
   if (op == "Div") return x[0].divide_exactly(x[1]);
   if (op == "Where" && x[0].is_static()) return x[0] != 0 ? x[1] : x[2];
   if (op == "Equal" && x[0] == x[1]) return 1;
@@ -66,18 +70,78 @@ std::optional<Shape> elementwise_contents(const Node& node, const std::vector<Sh
   return result;
 }
 
-/// The shape of `x[:, :n]`, for a computed `n`.
-std::optional<Shape> prefix_shape(const Graph& graph, const Node& node) {
+/// The shape of `x[:, m:n]`, for computed bounds.
+std::optional<Shape> sliced_shape(const Graph& graph, const Node& node) {
   const auto starts = list_of(graph, node.input(1)), ends = list_of(graph, node.input(2)),
              axes = list_of(graph, node.input(3));
-  const bool unit_step = node.input(4) == no_value || list_of(graph, node.input(4)) == Shape{1};
-  if (starts != Shape{0} || !unit_step || !ends || ends->size() != 1 || !axes || axes->size() != 1) return std::nullopt;
-  if (!is_never_negative(ends->front()) || !is_static(*axes)) return std::nullopt;
+  if (!starts || !ends || !axes || !is_static(*axes) || starts->size() != axes->size() || ends->size() != axes->size())
+    return std::nullopt;
+  if (node.input(4) != no_value && list_of(graph, node.input(4)) != Shape(axes->size(), 1)) return std::nullopt;
   Shape shape = graph[node.input()].type.shape;
-  Dim& extent = shape[normal_axis(axes->front().size(), static_cast<int>(shape.size()))];
-  if (extent != ends->front() && !extent.is_static()) return std::nullopt;
-  if (extent.is_static()) extent = at_most(ends->front(), extent.size());
+  for (std::size_t i = 0; i < axes->size(); ++i) {
+    const Dim &start = (*starts)[i], &end = (*ends)[i];
+    if (!is_never_negative(start) || !is_never_negative(end)) return std::nullopt;
+    Dim& extent = shape[normal_axis((*axes)[i].size(), static_cast<int>(shape.size()))];
+    if (!end.is_static() || end.size() < INT32_MAX) extent = at_most(end, extent);
+    if (start != 0) extent = excess_over(extent, start);
+  }
   return shape;
+}
+
+/// The shape after a Pad of every axis by a list, in any mode, or after a Tile.
+std::optional<Shape> grown_shape(const Node& node, Shape shape, const Shape& list) {
+  const bool pads = node.op_type == "Pad";
+  if (list.size() != (pads ? 2 : 1) * shape.size() || node.input(3) != no_value) return std::nullopt;
+  for (std::size_t axis = 0; axis < shape.size(); ++axis)
+    shape[axis] = pads ? shape[axis] + list[axis] + list[shape.size() + axis] : shape[axis] * list[axis];
+  return shape;
+}
+
+/// Whether `part` is one of the extents that broadcast to `whole`, or several of them.
+bool went_into(const Dim& part, const Dim& whole) { return broadcast(part, whole) == whole; }
+
+/// A Reshape keeps the count of elements. So where its target differs from its operand in one dynamic extent, the two
+/// are equal. So they are where it differs in several, if each of those went into the other by broadcasting.
+Shape with_equal_extents(const Shape& from, const Shape& target) {
+  Shape matched = target;
+  int differing = 0, smaller = 0, larger = 0;
+  for (std::size_t axis = 0; axis < std::min(from.size(), target.size()); ++axis) {
+    if (from[axis].is_static() || target[axis].is_static() || from[axis] == target[axis]) continue;
+    matched[axis] = from[axis];
+    ++differing;
+    smaller += went_into(target[axis], from[axis]) ? 1 : 0;
+    larger += went_into(from[axis], target[axis]) ? 1 : 0;
+  }
+  const bool are_equal = differing == 1 || smaller == differing || larger == differing;
+  return are_equal && product(matched) == product(from) ? matched : target;
+}
+
+/// Whether `other` is zero whenever `extent` is: it has every name of `extent`, a single product, as a factor.
+bool vanishes_with(const Dim& other, const Dim& extent) {
+  const Dim::Terms terms = extent.terms();
+  if (terms.contains({})) return true;  // A positive number is added to it, so it is never zero.
+  return other == extent || (terms.size() == 1 && (other * terms.begin()->second).divide_exactly(extent).has_value());
+}
+
+/// The shape that a Reshape gives for a computed target, in which an extent that comes out as zero means "copy".
+Shape reshaped_by_contents(const Shape& from, Shape target, bool allow_zero) {
+  if (std::ranges::count(target, Dim(-1)) == 0) {
+    // With a copy in its place the elements would not add up, unless the target's other extents leave no doubt.
+    const auto is_dynamic = [](const Dim& dim) { return !dim.is_static(); };
+    target = with_equal_extents(from, reshaped(from, target, allow_zero));
+    if (std::ranges::count_if(target, is_dynamic) != 1 || product(target) == product(from)) return target;
+    Dim& lone = *std::ranges::find_if(target, is_dynamic);
+    const Dim stated = std::exchange(lone, 1);
+    lone = product(from).divide_exactly(product(target)).value_or(stated);
+    return target;
+  }
+  for (std::size_t axis = 0; axis < std::min(from.size(), target.size()) && !allow_zero; ++axis) {
+    Dim& extent = target[axis];
+    if (extent.is_static() || vanishes_with(from[axis], extent)) continue;
+    extent = Dim::formula("nonzero(" + extent.text() + "," + from[axis].text() + ")", {extent, from[axis]},
+                          [](auto sizes) { return sizes[0] != 0 ? sizes[0] : sizes[1]; });
+  }
+  return reshaped(from, std::move(target), allow_zero);
 }
 
 }  // namespace
@@ -133,7 +197,7 @@ std::optional<Ints> reshape_target(const Shape& from, const Shape& to) {
 std::optional<Ints> constant_target(const Graph& graph, const Node& node, const Shape& contents) {
   const Type& from = graph[node.input()].type;
   if (!from.has_shape || !holds_plain_sizes(contents)) return std::nullopt;
-  return reshape_target(from.shape, reshaped(from.shape, contents, flag(node, "allowzero")));
+  return reshape_target(from.shape, reshaped_by_contents(from.shape, contents, flag(node, "allowzero")));
 }
 
 std::optional<Shape> infer_contents(const Graph& graph, const Node& node, const Type& type) {
@@ -179,15 +243,21 @@ std::optional<Shape> infer_computed_shape(const Graph& graph, const Node& node) 
   if (!node.domain.empty() || node.input() == no_value || !graph[node.input()].type.has_shape) return std::nullopt;
   if (node.op_type == "ConstantOfShape") return list_of(graph, node.input());
   const auto first = list_of(graph, node.input(0)), second = list_of(graph, node.input(1));
-  if (!second || !holds_plain_sizes(*second)) return std::nullopt;
   const Shape& from = graph[node.input()].type.shape;
-  if (node.op_type == "Reshape") return reshaped(from, *second, flag(node, "allowzero"));
+  if (node.op_type == "Resize" && !node.attributes.contains("axes") &&
+      !node.attributes.contains("keep_aspect_ratio_policy")) {
+    const auto given = list_of(graph, node.input(3));
+    return given && given->size() == from.size() ? given : std::nullopt;
+  }
+  if (second && (node.op_type == "Pad" || node.op_type == "Tile")) return grown_shape(node, from, *second);
+  if (!second || (!holds_plain_sizes(*second) && node.op_type != "Range")) return std::nullopt;
+  if (node.op_type == "Reshape") return reshaped_by_contents(from, *second, flag(node, "allowzero"));
   if (node.op_type == "Expand") return broadcast_shapes(from, *second);
-  if (node.op_type == "Slice") return prefix_shape(graph, node);
+  if (node.op_type == "Slice") return sliced_shape(graph, node);
   if (node.op_type == "Range" && first && first->size() == 1 && second->size() == 1 &&
       list_of(graph, node.input(2)) == Shape{1}) {
     const Dim count = second->front() - first->front();
-    if (is_never_negative(count)) return Shape{count};
+    return Shape{is_never_negative(count) ? count : excess_over(second->front(), first->front())};
   }
   return std::nullopt;
 }

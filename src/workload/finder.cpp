@@ -131,6 +131,7 @@ std::optional<WorkloadFinder::Solution> WorkloadFinder::climb(const WorkloadRequ
       if (best->time * std::max(growth, 2.0) > longest_run || is_out_of_time()) break;
     }
     const WorkloadRequest sized{request.name, {shapes}, request.given};
+    if (best) best->is_cut_short = true;
     if (const auto time = attempt(draw(sized, 0))) best = {sized, *time};
   }
   return best;
@@ -140,17 +141,19 @@ std::optional<Workload> WorkloadFinder::find(const WorkloadRequest& request) {
   const auto is_given = [&](const Port& port) { return port.fallback || request.given.contains(port.name); };
   if (!request.given.empty() && std::ranges::all_of(graph_.inputs(), is_given)) return {{request.name, request.given}};
   std::vector<InputShapes> tried;
+  std::optional<Solution> best;
   for (const std::vector<SizeChoice>& ladder : size_ladders(graph_, axes_, request.sizes)) {
-    if (!tried.empty() && is_out_of_time()) break;
+    if ((best && (!best->is_cut_short || tried.size() > 1)) || (!tried.empty() && is_out_of_time())) break;
     const InputShapes top = axes_.shapes(ladder.back());
     if (std::ranges::count(tried, top) > 0) continue;
     tried.push_back(top);
-    if (const auto solution = climb(request, ladder)) {
-      solutions_.push_back(*solution);
-      return {{request.name, draw(solution->request, 0)}};
-    }
+    const std::optional<Solution> found = climb(request, ladder);
+    if (found && (!best || element_count(found->request.sizes.shapes) > element_count(best->request.sizes.shapes)))
+      best = found;
   }
-  return std::nullopt;
+  if (!best) return std::nullopt;
+  solutions_.push_back(*best);
+  return {{request.name, draw(best->request, 0)}};
 }
 
 Workload WorkloadFinder::guess(const WorkloadRequest& request) const {
@@ -158,12 +161,14 @@ Workload WorkloadFinder::guess(const WorkloadRequest& request) const {
 }
 
 Workloads WorkloadFinder::variants() {
+  const auto is_mask = [](const Port& port) { return mentions(port.name, {"mask"}); };
+  const bool has_mask = std::ranges::any_of(graph_.inputs(), is_mask);
   Workloads workloads;
   for (int variant = 1; variant < feed_variants && !solutions_.empty(); ++variant) {
     const auto& [base, time] = solutions_[variant % solutions_.size()];
+    // What is slow even at the smallest sizes gets one variant, or the checks would take much of the budget.
+    if (variant > 1 && time > longest_run && !has_mask) break;
     for (const InputShapes& shapes : varied_shapes(axes_, base.sizes.shapes, variant, time > slow_run)) {
-      // What is slow even at the smallest sizes gets one variant, or the checks would take the whole budget.
-      if (variant > 1 && time > longest_run && !axes_.all().empty() && is_out_of_time()) return workloads;
       const Feed feed = draw({base.name, {shapes}, base.given}, variant);
       if (!attempt(feed)) continue;
       workloads.push_back({fmt::format("{}, variant {}", base.name, variant), feed, false});

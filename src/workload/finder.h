@@ -35,6 +35,7 @@ class WorkloadFinder {
   struct Solution {
     WorkloadRequest request;
     Seconds time{};
+    bool is_cut_short = false;  ///< Whether the model refused the larger sizes.
   };
 
   Feed draw(const WorkloadRequest& request, int variant) const;

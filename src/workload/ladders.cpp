@@ -68,7 +68,7 @@ std::vector<std::vector<SizeChoice>> size_ladders(const Graph& graph, const Inpu
 
 std::vector<InputShapes> varied_shapes(const InputAxes& axes, const InputShapes& shapes, int variant, bool is_slow) {
   using enum AxisRole;
-  const std::int64_t more_rows = std::array{0, 2, 1, 0}.at(variant), shrink = is_slow ? 4 : 1;
+  const std::int64_t more_rows = std::array{0, is_slow ? 1 : 2, 1, 0}.at(variant), shrink = is_slow ? 4 : 1;
   const auto varied = [&](std::int64_t added_rows, std::int64_t multiple) {
     SizeChoice choice;
     for (const InputAxis& axis : axes.all()) {

@@ -7,7 +7,8 @@
 namespace equigraph {
 
 /// Lists of sizes for the roles that `settled` leaves open, each from small to large. The first ends at the sizes that
-/// such a model is usually given. The others are for a model that refuses all of those.
+/// such a model is usually given. The second is for a model that refuses the largest of those, and the others for one
+/// that refuses all.
 std::vector<std::vector<SizeChoice>> size_ladders(const Graph& graph, const InputAxes& axes, const SizeChoice& settled);
 
 /// Sizes other than those of `shapes` for a variant from 1 on, the most different first. The last are `shapes`

@@ -4,7 +4,6 @@
 #include <numeric>
 
 #include "ops/op.h"
-#include "ops/shape_arithmetic.h"
 
 namespace equigraph {
 
@@ -186,9 +185,7 @@ bool is_reshape(const Graph& graph, NodeId id) {
   if (node.op) return node.op->kind == OpKind::reshape;
   return node.op_type == "Reshape" && node.domain.empty() && node.inputs.size() == 2 && node.outputs.size() == 1 &&
          node.input() != no_value && node.output() != no_value && graph[node.input()].type.is_known() &&
-         graph[node.output()].type.is_known() &&
-         !(node.input(1) != no_value && graph[node.input(1)].contents &&
-           may_copy_by_accident(graph, node, *graph[node.input(1)].contents));
+         graph[node.output()].type.is_known();
 }
 
 std::vector<NodeId> rooted(NodeId root, std::vector<NodeId> others) {
