@@ -125,9 +125,9 @@ void Checker::take_optimized_outputs() {
     warnings_.emplace_back("the outputs were not checked, because the original's outputs differ from run to run");
   } else if (!fault.agrees()) {
     warnings_.push_back(fmt::format("{} ({}), so there the result was checked with it off",
-                                    is_quantized_ && fault.fault != Fault::refused
-                                        ? "the original's own outputs change widely with ONNX Runtime's optimizer on"
-                                        : "ONNX Runtime's own optimizer is at fault on the original model",
+                                    fault.fault != Fault::refused
+                                        ? "the original's own outputs change with ONNX Runtime's optimizer on"
+                                        : "ONNX Runtime's own optimizer fails on the original model",
                                     fault.cause));
   }
 }

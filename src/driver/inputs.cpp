@@ -136,15 +136,6 @@ Model load_model(const fs::path& file, const RunOptions& options, std::optional<
   return model;
 }
 
-std::vector<Feed> feeds_for(const Graph& graph, const RunOptions& options) {
-  const Workloads real = read_workloads(options.inputs, graph);
-  std::vector<Feed> feeds{real.empty() ? Feed{} : real.front().feed};
-  feeds[0].merge(draw_feed(graph));
-  for (int variant = 1; variant < feed_variants && options.inputs.empty(); ++variant)
-    feeds.push_back(draw_feed(graph, variant));
-  return feeds;
-}
-
 Workloads workloads_for(const fs::path& file, const Graph& graph, const RunOptions& options, Runtime& runtime) {
   const InputAxes axes(graph);
   WorkloadFinder finder(file, graph, axes, runtime, options.threads);

@@ -13,10 +13,6 @@ namespace equigraph {
 /// `opset`, it is converted to that.
 Model load_model(const fs::path& file, const RunOptions& options, std::optional<int> opset = {});
 
-/// The inputs to run a model on. The first is the one to time. If the user gave real inputs, it is the only one, with
-/// any that they left out drawn. Throws `InputError` if those do not fit the model.
-std::vector<Feed> feeds_for(const Graph& graph, const RunOptions& options);
-
 /// The workloads of the model in `file`, whose graph is `graph`: the user's, or else those that are found for it. Those
 /// to time come first, and there is at least one. Throws `InputError` if the user's do not fit the model.
 Workloads workloads_for(const fs::path& file, const Graph& graph, const RunOptions& options, Runtime& runtime);

@@ -15,9 +15,10 @@
 #include "driver/sizes.h"
 #include "driver/summary.h"
 #include "render/report.h"
+#include "search/model_search.h"
 #include "search/plan.h"
 #include "search/race.h"
-#include "search/search.h"
+#include "search/runtime_folding.h"
 #include "support/fail.h"
 
 namespace equigraph {
@@ -51,7 +52,6 @@ class Optimization {
       : options_(std::move(options)),
         narrator_(options_),
         rules_(choose_rules(options_)),
-        plan_(options_.plan.empty() ? SavedPlan{} : read_plan(options_.plan, rules_)),
         original_(load_model(input, options_)),
         report_{.original = summary_of(input), .optimized = {output}},
         output_(output, input),
@@ -59,6 +59,7 @@ class Optimization {
         target_(target ? *target : *workbench_.target),
         cache_(cache_file(), target_.identity(), [this](const std::string& warning) { narrator_.warn(warning); }),
         reference_(settle_opset(original_, input, options_, workbench_)),
+        plan_(complete_rules_and_read_plan()),
         replay_(original_, rules_, weight_limit(original_, report_.original.bytes, options_.max_size_growth),
                 plan_.left_out) {
     if (!plan_.moves.empty()) require_fit(plan_.moves, replay_);  // Before the model is first run.
@@ -107,6 +108,12 @@ class Optimization {
   Seconds budget() const { return Seconds(options_.time_budget); }
   Instant deadline() const { return narrator_.start() + Schedule::end_of(budget()); }
 
+  /// A plan points into the rules, so the one that needs the runtime is added first.
+  SavedPlan complete_rules_and_read_plan() {
+    rules_.push_back(runtime_folding(workbench_.runtime, workbench_.stage));
+    return options_.plan.empty() ? SavedPlan{} : read_plan(options_.plan, rules_);
+  }
+
   fs::path cache_file() const {
     if (!target_.measures() || !options_.plan.empty()) return {};
     return options_.cache.empty() ? default_cache_file() : options_.cache;
@@ -131,9 +138,8 @@ class Optimization {
     for (const Workload& workload : workloads) {
       if (workload.is_timed && !baseline.is_timed()) feeds.push_back(workload.feed);
     }
-    std::vector<SizedWorkload> sized;
-    for (Sizes& sizes : sizes_on(replay_.cleaned_model(), feeds, workbench_.runtime, workbench_.stage))
-      sized.push_back({std::move(sizes), baseline.is_timed() ? baseline.latencies[sized.size()] : Micros{}});
+    std::vector<SizedWorkload> sized = sizes_on(replay_.cleaned_model(), feeds, workbench_.runtime, workbench_.stage);
+    for (std::size_t i = 0; i < baseline.latencies.size(); ++i) sized[i].latency = baseline.latencies[i];
     return sized;
   }
 
@@ -169,7 +175,7 @@ class Optimization {
       settings.race = [&](const auto& longer, const auto& moves) { return race.gain_of(longer, moves, end); };
     Pricer pricer(target_, cache_);
     Rewriter rewriter = replay_.rewriter_for(graph);
-    SearchResult found = search(rewriter, rules_, pricer, settings);
+    SearchResult found = search_model(rewriter, rules_, pricer, settings);
     report_search(found, now() - start, race.heats(), baseline);
     if (schedule.race == Seconds{} || found.moves.empty()) return std::move(found.moves);
     narrator_.say("Racing whole models against each other");
@@ -240,7 +246,6 @@ class Optimization {
   OptimizeOptions options_;
   Narrator narrator_;
   Rules rules_;
-  SavedPlan plan_;
   Model original_;
   Report report_;
   PendingOutput output_;
@@ -248,6 +253,7 @@ class Optimization {
   Target& target_;
   KernelCache cache_;
   Reference reference_;
+  SavedPlan plan_;
   Replayer replay_;
   Rejections rejected_;
   std::vector<std::string> notes_;  ///< On the search.

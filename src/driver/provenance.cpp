@@ -11,7 +11,7 @@ using EditOf = std::unordered_map<NodeId, const Applied*>;
 
 /// Follows nodes through the edits that made or unmade them, to those that no edit did. A region is kept to a size that
 /// can be shown, which also bounds the work on a long chain of edits.
-std::set<NodeId> trace(std::vector<NodeId> pending, const EditOf& edits, std::vector<NodeId> Graph::Changes::*onward) {
+std::set<NodeId> trace(std::vector<NodeId> pending, const EditOf& edits, std::vector<NodeId> Graph::Changes::* onward) {
   constexpr std::size_t most_edits = 200;
   std::set<NodeId> ends;
   std::set<const Applied*> followed;
@@ -66,6 +66,8 @@ std::vector<Rewrite> rewrites_of(const Graph& original, const Finalist& finalist
     entry_for(edit.name).sites.push_back({names_of(original, before), names_of(result, after)});
   }
   for (const Move& move : finalist.moves) {
+    // A move in a body is shown at the node that holds it.
+    if (!move.scope.empty()) entry_for(move.rule()->name).sites.push_back({{move.scope[0].at}, {move.scope[0].at}});
     auto& saved = entry_for(move.rule()->name).saved_ms;
     if (measured) saved = saved.value_or(0) + move.gain.count() / 1000;
   }

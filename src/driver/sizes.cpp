@@ -2,6 +2,8 @@
 
 #include <set>
 
+#include "simplify/foreign.h"
+
 namespace equigraph {
 namespace {
 
@@ -31,37 +33,76 @@ std::vector<ValueId> values_with_new_names(const Graph& graph) {
   return values;
 }
 
+/// What one run of a model was asked.
+struct Questions {
+  std::vector<ValueId> shapes;
+  std::vector<NodeId> branchings;
+};
+
+Model with_answers_as_outputs(Model model, const Questions& questions) {
+  Graph& graph = model.graph;
+  const auto ask = [&](const char* op_type, ValueId operand, DataType dtype) {
+    const ValueId answer = graph.add_value({"observed", Type::unknown(dtype)});
+    graph.add_node({.op_type = op_type, .inputs = {operand}, .outputs = {answer}});
+    graph.add_output({graph[answer].name, answer});
+  };
+  for (const ValueId value : questions.shapes) ask("Shape", value, DataType::i64);
+  for (const NodeId id : questions.branchings) ask("Identity", graph[id].input(), DataType::boolean);
+  return model;
+}
+
+/// Runs the model on each feed, and then the model with the branches that it took in place of their Ifs, and so on. So
+/// what lies inside a branch is seen too.
+void observe(Model model, const std::vector<Feed>& feeds, std::span<SizedWorkload> workloads, Runtime& runtime,
+             Stage& stage) try {
+  const Graph& graph = model.graph;
+  Questions questions{values_with_new_names(graph)};
+  for (const NodeId id : graph.sorted()) {
+    const Node& node = graph[id];
+    if (node.op_type == "If" && node.domain.empty() && node.output() != no_value) questions.branchings.push_back(id);
+  }
+  if (questions.shapes.empty() && questions.branchings.empty()) return;
+  std::vector<Outputs> answers;
+  {
+    Session session = runtime.open(*stage.write(with_answers_as_outputs(model, questions)));
+    for (const Feed& feed : feeds) answers.push_back(session.run(feed));
+  }
+  for (std::size_t i = 0; i < feeds.size(); ++i) {
+    auto answer = answers[i].end() - std::ssize(questions.shapes) - std::ssize(questions.branchings);
+    for (const ValueId value : questions.shapes)
+      bind(graph[value].type.shape, answer++->parts.at(0).values<std::int64_t>(), workloads[i].sizes);
+    if (questions.branchings.empty()) continue;
+    Model taken = model;
+    Rewriter rewriter(taken.graph);
+    bool is_inlined = true;
+    for (const NodeId id : questions.branchings) {
+      const Tensor& condition = answer++->parts.at(0);
+      workloads[i].conditions.emplace(graph[graph[id].output()].name, condition.values<std::int64_t>().at(0) != 0);
+      if (!taken.graph[id].alive) continue;
+      taken.graph.redirect({id, 0}, taken.graph.add_value({"taken", condition.type(), Constant::stored(condition)}));
+      const std::optional<Site> site = inline_branch(taken.graph, id);
+      is_inlined &= site && rewriter.apply("inline-branch", *site) == Rewriter::Outcome::applied;
+    }
+    if (is_inlined) observe(std::move(taken), {feeds[i]}, workloads.subspan(i, 1), runtime, stage);
+  }
+} catch (const RuntimeFailure&) {
+  return;
+}
+
 }  // namespace
 
-std::vector<Sizes> sizes_on(const Model& model, const std::vector<Feed>& feeds, Runtime& runtime, Stage& stage) {
-  std::vector<Sizes> all(feeds.size());
+std::vector<SizedWorkload> sizes_on(const Model& model, const std::vector<Feed>& feeds, Runtime& runtime,
+                                    Stage& stage) {
+  std::vector<SizedWorkload> all(feeds.size());
   for (std::size_t i = 0; i < feeds.size(); ++i) {
     for (const Port& port : model.graph.inputs()) {
       const auto given = feeds[i].find(port.name);
       if (given == feeds[i].end() && !port.fallback) continue;
       const Ints dims = given != feeds[i].end() ? given->second.dims() : sizes(port.fallback->type.shape);
-      bind(model.graph[port.value].type.shape, dims, all[i]);
+      bind(model.graph[port.value].type.shape, dims, all[i].sizes);
     }
   }
-  const std::vector<ValueId> watched = values_with_new_names(model.graph);
-  if (watched.empty()) return all;
-  Model probed = model;
-  for (const ValueId value : watched) {
-    const ValueId shape = probed.graph.add_value({"observed shape", Type::unknown(DataType::i64)});
-    probed.graph.add_node({.op_type = "Shape", .inputs = {value}, .outputs = {shape}});
-    probed.graph.add_output({probed.graph[shape].name, shape});
-  }
-  try {
-    Session session = runtime.open(*stage.write(probed));
-    for (std::size_t i = 0; i < feeds.size(); ++i) {
-      const Outputs outputs = session.run(feeds[i]);
-      auto output = outputs.end() - std::ssize(watched);
-      for (const ValueId value : watched)
-        bind(model.graph[value].type.shape, output++->parts.at(0).values<std::int64_t>(), all[i]);
-    }
-  } catch (const RuntimeFailure&) {
-    return all;
-  }
+  observe(model, feeds, all, runtime, stage);
   return all;
 }
 

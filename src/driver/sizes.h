@@ -3,11 +3,13 @@
 #include <vector>
 
 #include "runtime/stage.h"
+#include "search/appraiser.h"
 
 namespace equigraph {
 
-/// The size of each of the model's dynamic extents on each feed. Those of its inputs are read off the feed. For those
-/// that no formula gives, such as a length that depends on data, the model is run; if that fails they stay unknown.
-std::vector<Sizes> sizes_on(const Model& model, const std::vector<Feed>& feeds, Runtime& runtime, Stage& stage);
+/// The size of each of the model's dynamic extents on each feed, and the branches that it takes. Sizes of inputs are
+/// read off the feed. For those that no formula gives, such as a length that depends on data, the model is run; if that
+/// fails they stay unknown.
+std::vector<SizedWorkload> sizes_on(const Model& model, const std::vector<Feed>& feeds, Runtime& runtime, Stage& stage);
 
 }  // namespace equigraph

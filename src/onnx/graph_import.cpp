@@ -101,15 +101,15 @@ class GraphImporter {
   void gather_width(const onnx::NodeProto& node) {
     const std::string& type = node.op_type();
     if (node.input_size() == 0 || node.output_size() == 0) return;
-    const auto weight = node.input_size() > 1 ? graph_.find(node.input(1)) : std::nullopt;
+    const ValueId weight = node.input_size() > 1 ? graph_.find(node.input(1)).value_or(no_value) : no_value;
     if (type == "MatMulNBits" && node.domain() == "com.microsoft") {
       for (const auto& attribute : node.attribute()) {
         if (attribute.name() == "K") widths_[node.input(0)] = attribute.i();
       }
     } else if (!is_default_domain(node.domain())) {
       return;
-    } else if ((type == "MatMul" || type == "MatMulInteger") && weight && graph_[*weight].type.rank() == 2) {
-      widths_[node.input(0)] = graph_[*weight].type.dim(0);
+    } else if ((type == "MatMul" || type == "MatMulInteger") && weight != no_value && graph_[weight].type.rank() == 2) {
+      widths_[node.input(0)] = graph_[weight].type.dim(0);
     } else if (type == "DynamicQuantizeLinear" && widths_.contains(node.output(0))) {
       widths_[node.input(0)] = Dim(widths_[node.output(0)]);
     }

@@ -53,8 +53,7 @@ class InputTyper {
       std::int64_t size = axis == 0 ? default_batch : default_length;
       if (!name.empty()) size = samples_.emplace(name, size).first->second;
       if (given != shapes_.end() && axis < std::ssize(given->second)) size = given->second[axis];
-      type.shape[axis] =
-          name.empty() ? Dim::unknown(size) : Dim::symbol(symbol_for(name), size);
+      type.shape[axis] = name.empty() ? Dim::unknown(size) : Dim::symbol(symbol_for(name), size);
     }
     return type;
   }
@@ -90,6 +89,13 @@ std::vector<Type> input_types(const onnx::GraphProto& graph, const ImportOptions
   return types;
 }
 
+void count_operators(const onnx::GraphProto& graph, FileSummary& summary) {
+  for (const auto& node : graph.node()) {
+    ++summary.operators[node.op_type()];
+    for (const auto& attribute : node.attribute()) count_operators(attribute.g(), summary);
+  }
+}
+
 Model import_model(onnx::ModelProto& proto, const fs::path& file, const ImportOptions& options) {
   if (proto.opset_import().empty()) fail<InputError>("the model names no opset: it is truncated, or older than IR 3");
   const int own = exchange_opset(*proto.mutable_opset_import(), options.opset);
@@ -104,9 +110,7 @@ Model import_model(onnx::ModelProto& proto, const fs::path& file, const ImportOp
   proto.clear_graph();
   model.envelope = proto.SerializeAsString();
   model.external_data = tensors.saw_external_data();
-  if (opset != own)
-    edit_functions(
-        model, [](Graph&) { return false; }, opset);
+  if (opset != own) edit_functions(model, [](Graph&) { return false; }, opset);
   return model;
 }
 
@@ -140,7 +144,7 @@ FileSummary summarize_onnx(const fs::path& file) {
     if (tensor.data_location() == onnx::TensorProto::EXTERNAL) files.insert(reader.locate(tensor));
   });
   FileSummary summary{{}, {files.begin(), files.end()}, static_cast<std::int64_t>(fs::file_size(file))};
-  for (const auto& node : proto.graph().node()) ++summary.operators[node.op_type()];
+  count_operators(proto.graph(), summary);
   for (const fs::path& data : files)
     summary.bytes += fs::exists(data) ? static_cast<std::int64_t>(fs::file_size(data)) : 0;
   // Weights of a few megabytes come from the heap, which would keep a second model's worth for the whole run.

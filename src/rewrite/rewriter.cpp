@@ -52,7 +52,7 @@ Rewriter::Outcome Rewriter::apply(const std::string& name, const Site& site) {
   suspects.insert(suspects.end(), raw.added.begin(), raw.added.end());
   for (const auto& [from, to] : raw.replaced) suspects.push_back(graph_[from].producer);
   remove_dead(std::move(suspects));
-  if (graph_.weight_bytes() > std::max(weight_limit_, weight_before)) return undo(Outcome::too_large);
+  if (room() < 0 && graph_.weight_bytes() > weight_before) return undo(Outcome::too_large);
   Graph::Changes changes = graph_.changes_since(start.checkpoint);
   if (changes.removed.empty() && changes.replaced.empty()) return undo(Outcome::declined);
   log_.push_back({name, std::move(changes)});
@@ -97,9 +97,8 @@ bool Rewriter::has_cycle(const Graph::Changes& changes) const {
     const auto& inputs = graph_[id].inputs;
     return std::ranges::count_if(inputs, [&](ValueId input) { return input != no_value && !graph_[input].constant; }) >
                1 &&
-           std::ranges::any_of(inputs, [&](ValueId input) {
-             return input != no_value && graph_.depends_on(input, {&id, 1});
-           });
+           std::ranges::any_of(inputs,
+                               [&](ValueId input) { return input != no_value && graph_.depends_on(input, {&id, 1}); });
   });
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <functional>
 #include <set>
 #include <span>
@@ -25,7 +26,10 @@ class Rewriter {
   const Graph& graph() const { return graph_; }
   const std::vector<Applied>& log() const { return log_; }
   /// How many bytes the weights may still grow.
-  std::int64_t room() const { return weight_limit_ - graph_.weight_bytes(); }
+  std::int64_t room() const { return weight_limit_ - reserved_ - graph_.weight_bytes(); }
+  /// Takes room for weights that the graph does not count: those stored in its bodies.
+  void reserve(std::int64_t bytes) { reserved_ += std::max<std::int64_t>(bytes, 0); }
+  std::int64_t reserved() const { return reserved_; }
 
   /// From now on, edits with these names are declined.
   void forbid(std::set<std::string> names) { forbidden_ = std::move(names); }
@@ -49,7 +53,7 @@ class Rewriter {
   bool has_cycle(const Graph::Changes& changes) const;
 
   Graph& graph_;
-  std::int64_t weight_limit_;
+  std::int64_t weight_limit_, reserved_ = 0;
   std::vector<Applied> log_;
   std::set<std::string> forbidden_;
 };

@@ -14,7 +14,7 @@ Appraiser::Appraiser(Rewriter& rewriter, const Simplifier& simplifier, Pricer& p
     : rewriter_(rewriter), simplifier_(simplifier), pricer_(pricer), workloads_(std::move(workloads)) {
   if (workloads_.empty()) workloads_.emplace_back();
   const Graph& graph = rewriter.graph();
-  for (const auto& [sizes, latency] : workloads_)
+  for (const auto& [sizes, latency, conditions] : workloads_)
     totals_.push_back(latency > Micros{} ? latency : estimate(graph, graph.sorted(), sizes) + Micros(1));
   spendable_.resize(workloads_.size(), thresholds::negligible_share);
 }

@@ -12,6 +12,8 @@ namespace equigraph {
 struct SizedWorkload {
   Sizes sizes;
   Micros latency{};  ///< Of the whole model, roughly. Zero if it is not timed.
+  /// The condition of each If that is known to run, by the name of its first output.
+  std::map<std::string, bool> conditions{};
 };
 
 /// What a move does to one workload.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "onnx/functions.h"
+#include "search/scope.h"
 
 namespace equigraph {
 namespace {
@@ -56,11 +57,21 @@ Rewriter Replayer::rewriter_for(Graph& graph) const {
 Finalist Replayer::operator()(const std::vector<Move>& moves) const {
   Finalist finalist = cleaned_;
   Rewriter rewriter = rewriter_for(finalist.model.graph);
-  for (const Move& move : moves) {
-    const std::size_t start = finalist.log.size() + rewriter.log().size();
-    if (apply_move(rewriter, simplifier_, move) != Rewriter::Outcome::applied) continue;
-    finalist.moves.push_back(move);
-    finalist.starts.push_back(start);
+  for (auto first = moves.begin(); first != moves.end();) {
+    const Scope& scope = first->scope;
+    const auto end = std::find_if(first, moves.end(), [&](const Move& move) { return move.scope != scope; });
+    std::vector<Move> fitted;
+    const bool is_edited = edit_scope(rewriter, simplifier_, scope, [&](Rewriter& inner) {
+      for (const Move& move : std::span(first, end)) {
+        const std::size_t start = finalist.log.size() + rewriter.log().size();
+        if (apply_move(inner, simplifier_, move) != Rewriter::Outcome::applied) continue;
+        fitted.push_back(move);
+        if (scope.empty()) finalist.starts.push_back(start);
+      }
+      return !fitted.empty();
+    });
+    if (is_edited) finalist.moves.insert(finalist.moves.end(), fitted.begin(), fitted.end());
+    first = end;
   }
   simplifier_.finish(rewriter);
   finalist.log.insert(finalist.log.end(), rewriter.log().begin(), rewriter.log().end());

@@ -11,7 +11,7 @@ struct Finalist {
   Model model;
   std::vector<Move> moves{};
   std::vector<Applied> log{};         ///< Every edit since the import.
-  std::vector<std::size_t> starts{};  ///< Where in the log each move begins.
+  std::vector<std::size_t> starts{};  ///< Where in the log each move outside the bodies begins.
 };
 
 /// Makes finalists from the cleaned model, by replaying moves.

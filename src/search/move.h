@@ -20,10 +20,20 @@ struct Step {
 
 Step step_of(const Graph& graph, const Match& match);
 
+/// A body of control flow, by the first output of its node and the attribute that holds it.
+struct BodyName {
+  std::string at, attribute;
+
+  friend bool operator==(const BodyName&, const BodyName&) = default;
+};
+/// The way from a model's graph down to one of its bodies. Empty for the graph itself.
+using Scope = std::vector<BodyName>;
+
 /// What the search accepts or rejects as one: a step, or a few of which the first may lose.
 struct Move {
   std::vector<Step> steps;
   Micros gain{};  ///< As priced on its window.
+  Scope scope{};  ///< The graph that the steps are taken in.
 
   /// The rule that it is reported under.
   const Rule* rule() const { return steps.back().rule; }
@@ -33,7 +43,7 @@ struct Move {
   bool reorders() const;
 };
 
-/// Applies each step and cleans up after it. Unless all apply, the graph is as it was.
+/// Applies each step to the rewriter's graph, and cleans up after it. Unless all apply, the graph is as it was.
 Rewriter::Outcome apply_move(Rewriter& rewriter, const Simplifier& simplifier, const Move& move);
 
 }  // namespace equigraph

@@ -16,8 +16,11 @@ constexpr int format_version = 1;
 std::string plan_text(const SavedPlan& plan) {
   Json steps = Json::array();
   for (const Move& move : plan.moves) {
-    for (const Step& step : move.steps)
+    for (const Step& step : move.steps) {
       steps.push_back({{"rule", step.rule->name}, {"at", step.at}, {"variant", step.variant}});
+      for (const BodyName& body : move.scope)
+        steps.back()["scope"].push_back({{"at", body.at}, {"attribute", body.attribute}});
+    }
   }
   Json json{{"format_version", format_version}, {"steps", steps}};
   if (!plan.left_out.empty()) json["without"] = plan.left_out;
@@ -38,6 +41,8 @@ SavedPlan read_plan(const fs::path& file, const Rules& rules) try {
       fail<InputError>("the plan '{}' uses the rule '{}', which is not loaded; add it with --rules", file.string(),
                        name);
     moves.push_back({{{&*rule, step.at("at"), step.at("variant")}}});
+    for (const Json& body : step.value("scope", Json::array()))
+      moves.back().scope.push_back({body.at("at"), body.at("attribute")});
   }
   return {std::move(moves), plan.value("without", std::set<std::string>{})};
 } catch (const Json::exception& error) {
@@ -45,7 +50,7 @@ SavedPlan read_plan(const fs::path& file, const Rules& rules) try {
 }
 
 void require_fit(const std::vector<Move>& plan, const Replayer& replay) {
-  const auto same = [](const Move& a, const Move& b) { return a.steps == b.steps; };
+  const auto same = [](const Move& a, const Move& b) { return a.steps == b.steps && a.scope == b.scope; };
   const std::vector<Move> fitted = replay(plan).moves;
   const auto misfit = std::ranges::mismatch(plan, fitted, same).in1;
   if (misfit == plan.end()) return;

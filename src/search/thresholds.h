@@ -42,6 +42,10 @@ inline constexpr double sweep_slack = 0.1;
 /// ...and together they change this share of the model's time. A smaller effect would drown in the noise.
 inline constexpr double least_swept_share = 0.04;
 
+/// A branch that no workload takes claims this share of the search's time that its cost would otherwise give it. Only
+/// portable rules are tried there.
+inline constexpr double unreached_weight = 0.1;
+
 /// Where only rewrites that keep every bit are allowed, a rule is given up once it has changed some at this many sites.
 inline constexpr int most_inexact_sites = 2;
 

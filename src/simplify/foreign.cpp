@@ -89,6 +89,44 @@ void drop_unread_captures(Node& node) {
   for (const std::string& name : node.captures) node.inputs.push_back(captured(before, name));
 }
 
+Site replacement(NodeId id, Node node) {
+  drop_unread_captures(node);
+  return {{id}, [node](Builder& b) { substitute(b.editable(), node); }};
+}
+
+/// Outer weights that stand in a body as its own constants, while it is edited.
+class Loans {
+ public:
+  /// Weights that others read too are lent only `with_shared`. A node then holds them in the body, so that rules see
+  /// them as shared, and a weight that is derived from one counts as growth.
+  Loans(const Graph& outer, const Node& node, const std::map<std::string, int>& readers, Graph& body,
+        bool with_shared) {
+    std::vector<ValueId> shared;
+    for (const Port& port : body.captures()) {
+      const ValueId weight = captured(node, port.name);
+      if (weight == no_value || !outer[weight].constant || body[port.value].constant) continue;
+      const bool is_shared = outer[weight].uses.size() > 1 || readers.at(port.name) > 1;
+      if (is_shared && !with_shared) continue;
+      loans_.emplace_back(port.value, body.add_value({port.name, outer[weight].type, outer[weight].constant}));
+      redirect_all(body, port.value, loans_.back().second);
+      if (is_shared) shared.push_back(loans_.back().second);
+    }
+    if (shared.empty()) return;
+    const ValueId nothing = body.add_value({"held", Type::unknown()});
+    holder_ = body.add_node({.op_type = "Hold", .inputs = shared, .outputs = {nothing}, .domain = "equigraph"});
+  }
+
+  /// What was not folded stays outside.
+  void give_back(Graph& body) const {
+    if (holder_ != no_node) body.remove_node(holder_);
+    for (const auto& [capture, loan] : loans_) redirect_all(body, loan, capture);
+  }
+
+ private:
+  std::vector<std::pair<ValueId, ValueId>> loans_;
+  NodeId holder_ = no_node;
+};
+
 }  // namespace
 
 std::optional<Site> inline_branch(const Graph& graph, NodeId id) {
@@ -104,27 +142,31 @@ std::optional<Site> inline_branch(const Graph& graph, NodeId id) {
 std::optional<Site> edit_bodies(const Graph& graph, NodeId id, const std::function<bool(Graph&)>& edit) {
   if (graph[id].op) return std::nullopt;
   Node node = graph[id];
-  auto readers = readers_of_captures(node);
+  const auto readers = readers_of_captures(node);
   bool is_changed = false;
   for (auto& [name, attribute] : node.attributes) {
     if (!std::holds_alternative<Body>(attribute)) continue;
     Graph body = *std::get<Body>(attribute);
-    std::vector<std::pair<ValueId, ValueId>> loans;
-    for (const Port& port : body.captures()) {
-      const ValueId outer = captured(node, port.name);
-      if (outer == no_value || !graph[outer].constant || body[port.value].constant) continue;
-      if (graph[outer].uses.size() > 1 || readers[port.name] > 1) continue;
-      loans.emplace_back(port.value, body.add_value({port.name, graph[outer].type, graph[outer].constant}));
-      redirect_all(body, port.value, loans.back().second);
-    }
+    const Loans loans(graph, node, readers, body, false);
     if (!edit(body)) continue;
-    for (const auto& [capture, loan] : loans) redirect_all(body, loan, capture);  // What was not folded stays outside.
+    loans.give_back(body);
     attribute = std::make_shared<const Graph>(std::move(body));
     is_changed = true;
   }
-  if (!is_changed) return std::nullopt;
-  drop_unread_captures(node);
-  return Site{{id}, [node](Builder& b) { substitute(b.editable(), node); }};
+  return is_changed ? std::optional(replacement(id, std::move(node))) : std::nullopt;
+}
+
+std::optional<Site> edit_body(const Graph& graph, NodeId id, const std::string& attribute, std::int64_t& growth,
+                              const std::function<bool(Graph&)>& edit) {
+  Node node = graph[id];
+  Graph body = **node.attributes.get_if<Body>(attribute);
+  const std::int64_t stored = body.weight_bytes();
+  const Loans loans(graph, node, readers_of_captures(node), body, true);
+  if (!edit(body)) return std::nullopt;
+  loans.give_back(body);
+  growth += body.weight_bytes() - stored;
+  node.attributes[attribute] = std::make_shared<const Graph>(std::move(body));
+  return replacement(id, std::move(node));
 }
 
 std::optional<Site> untyped_sum_to_add(const Graph& graph, NodeId id) {

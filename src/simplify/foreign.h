@@ -16,6 +16,11 @@ std::optional<Site> inline_branch(const Graph& graph, NodeId id);
 /// that only that body reads are constants. The node stops capturing what its bodies no longer read.
 std::optional<Site> edit_bodies(const Graph& graph, NodeId id, const std::function<bool(Graph&)>& edit);
 
+/// The same for the body in one attribute, where all outer weights are constants. `growth` is raised by what the body
+/// then stores more.
+std::optional<Site> edit_body(const Graph& graph, NodeId id, const std::string& attribute, std::int64_t& growth,
+                              const std::function<bool(Graph&)>& edit);
+
 /// A Sum whose operands have no known types becomes Adds.
 std::optional<Site> untyped_sum_to_add(const Graph& graph, NodeId id);
 

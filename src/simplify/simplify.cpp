@@ -4,6 +4,7 @@
 #include <map>
 #include <unordered_set>
 
+#include "simplify/extents.h"
 #include "simplify/foreign.h"
 #include "simplify/late_steps.h"
 #include "simplify/steps.h"
@@ -88,6 +89,7 @@ void Simplifier::clean_after_edit(Rewriter& rewriter) const {
 }
 
 void Simplifier::finish(Rewriter& rewriter) const {
+  share_extents(rewriter);
   run(rewriter, rewriter.graph().sorted(), true);
   for (const NodeId id : rewriter.graph().sorted()) {
     if (rewriter.graph()[id].alive) apply_first(rewriter, finish_, id);

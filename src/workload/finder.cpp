@@ -165,7 +165,7 @@ Workloads WorkloadFinder::variants() {
   const bool has_mask = std::ranges::any_of(graph_.inputs(), is_mask);
   Workloads workloads;
   for (int variant = 1; variant < feed_variants && !solutions_.empty(); ++variant) {
-    const auto& [base, time] = solutions_[variant % solutions_.size()];
+    const auto& [base, time, is_cut_short] = solutions_[variant % solutions_.size()];
     // What is slow even at the smallest sizes gets one variant, or the checks would take much of the budget.
     if (variant > 1 && time > longest_run && !has_mask) break;
     for (const InputShapes& shapes : varied_shapes(axes_, base.sizes.shapes, variant, time > slow_run)) {

@@ -46,6 +46,13 @@ Draft::Operand Draft::input(DataType dtype, const Ints& dims) {
   return values_.emplace_back(inputs_.emplace_back(made).operand);
 }
 
+Draft::Operand Draft::far_input(const Ints& dims, double mean) {
+  Operand made = input(DataType::f32, dims);
+  inputs_.back().mean = mean;
+  values_.pop_back();
+  return made;
+}
+
 Draft::Operand Draft::constant(const Tensor& tensor) {
   auto same = std::ranges::find(weights_, tensor, [](const auto& weight) { return weight.second; });
   if (same == weights_.end() || dice_.one_in(8))
@@ -171,7 +178,7 @@ Draft Draft::exposed() const {
 
 std::string Draft::text() const {
   std::vector<std::string> inputs, weights, given, outputs = outputs_;
-  for (const auto& [operand, extents] : inputs_)
+  for (const auto& [operand, extents, mean] : inputs_)
     inputs.push_back(declaration(operand.dtype, extents, given.emplace_back(operand.name)));
   for (const auto& [name, tensor] : weights_) {
     weights.push_back(fmt::format("{} = {{{}}}", declaration(tensor.dtype(), tensor.dims(), given.emplace_back(name)),
@@ -203,16 +210,22 @@ Feed Draft::feed(int variant) const {
   std::map<std::string, std::int64_t> chosen;
   const std::int64_t growth = dice_.between(1, 3);
   Feed feed;
-  for (const auto& [operand, extents] : inputs_) {
+  for (const auto& [operand, extents, mean] : inputs_) {
     Ints dims = operand.dims;
     for (std::size_t axis = 0; variant > 0 && axis < dims.size(); ++axis) {
-      // Extents that are equal in the sample stay so in variant 1, which most models accept. Variant 3 has zeros.
+      // Extents that are equal in the sample stay so in variant 1, which most models accept. In variant 2, axes that
+      // share a name may differ. Variant 3 has zeros.
       const std::int64_t sample = dims[axis];
       const std::int64_t size =
           variant == 1 ? sample + growth : dice_.pick({sample, sample, sample + 1, 1L, 3L - variant});
-      if (extents[axis].starts_with('n')) dims[axis] = chosen.try_emplace(extents[axis], size).first->second;
+      if (extents[axis].starts_with('n'))
+        dims[axis] = variant == 2 ? size : chosen.try_emplace(extents[axis], size).first->second;
     }
-    feed[operand.name] = drawn(operand.dtype, dims, 0, true);
+    Tensor& tensor = feed[operand.name] = drawn(operand.dtype, dims, 0, true);
+    if (mean == 0) continue;
+    std::vector<double> values = tensor.values<double>();
+    for (double& value : values) value += mean;
+    tensor = Tensor::of(operand.dtype, dims, std::move(values));
   }
   return feed;
 }

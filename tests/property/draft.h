@@ -30,6 +30,8 @@ class Draft {
   const Operands& values() const { return values_; }
 
   Operand input(DataType dtype, const Ints& dims);
+  /// An input whose values lie around `mean`. It is not among `values`.
+  Operand far_input(const Ints& dims, double mean);
   /// Equal tensors are mostly one weight.
   Operand constant(const Tensor& tensor);
   /// Small multiples of 1/4, or small integers. None is zero.
@@ -61,6 +63,7 @@ class Draft {
   struct Input {
     Operand operand;
     std::vector<std::string> extents;  ///< Numbers or names.
+    double mean = 0;
   };
 
   Tensor drawn(DataType dtype, const Ints& dims, std::int64_t least, bool any_sign) const;

@@ -17,12 +17,13 @@ class Grower {
   Grower(Draft& draft, Sketch& dice) : d_(draft), s_(dice) {}
 
   void step() {
-    constexpr std::array kinds{
-        &Grower::unary,     &Grower::binary,  &Grower::binary, &Grower::binary,    &Grower::choice, &Grower::cast,
-        &Grower::transpose, &Grower::reshape, &Grower::units,  &Grower::computed,  &Grower::concat, &Grower::split,
-        &Grower::slice,     &Grower::gather,  &Grower::pad,    &Grower::conv,      &Grower::conv,   &Grower::pool,
-        &Grower::matmul,    &Grower::matmul,  &Grower::gemm,   &Grower::reduction, &Grower::norm,   &Grower::softmax,
-        &Grower::foreign,   &Grower::expand};
+    constexpr std::array kinds{&Grower::unary,   &Grower::binary,    &Grower::binary,    &Grower::binary,
+                               &Grower::choice,  &Grower::cast,      &Grower::transpose, &Grower::reshape,
+                               &Grower::units,   &Grower::computed,  &Grower::concat,    &Grower::split,
+                               &Grower::slice,   &Grower::gather,    &Grower::pad,       &Grower::conv,
+                               &Grower::conv,    &Grower::pool,      &Grower::matmul,    &Grower::matmul,
+                               &Grower::gemm,    &Grower::reduction, &Grower::norm,      &Grower::softmax,
+                               &Grower::foreign, &Grower::expand,    &Grower::centred,   &Grower::step_function};
     const auto kind = kinds.at(s_.between(0, kinds.size() - 1));
     Operand x = s_.one_in(4) ? any_of(d_.values()) : d_.values().back();
     if (s_.one_in(12)) x = d_.weight(x.dtype, x.dims);  // For the folder.
@@ -93,7 +94,27 @@ class Grower {
     return d_.op(s_.pick({"Add", "Add", "Add", "Mul", "Mul", "Mul", "Sub", "Max", "Min"}), operands);
   }
 
-  // What is not continuous reads only inputs, whose values no rewrite rounds.
+  /// Features far from zero, centred and scaled, and often a layer after them.
+  Operand centred(const Operand& x) {
+    const double mean = s_.pick({3e4, 999e3, -5e6});
+    const Operand far = d_.far_input(x.dims, mean);
+    const Operand near =
+        s_.one_in(2) ? d_.op("Sub", {far, number(far, mean)}) : d_.op("Add", {far, number(far, -mean)});
+    const Operand y = d_.op(s_.pick({"Div", "Mul"}), {near, number(far, s_.pick({0.3, 0.7}))});
+    return s_.one_in(3) ? y : x.rank() > 2 && s_.one_in(2) ? conv(y) : matmul(y);
+  }
+
+  /// Two scales whose product is whole, so that their rounding decides a step.
+  Operand step_function(const Operand& x) {
+    const auto [first, second] = s_.pick({std::pair{0.01, 400.0}, {0.07, 4 / 0.07}, {1.0 / 49, 196.0}});
+    const Operand source = d_.input(DataType::f32, x.dims);
+    const Operand y = d_.op("Mul", {d_.op("Mul", {source, number(source, first)}), number(source, second)});
+    if (s_.one_in(2)) return d_.op(s_.pick({"Floor", "Ceil"}), {y});
+    if (s_.one_in(2)) return d_.op("Cast", {y}, {{"to", static_cast<std::int64_t>(DataType::i32)}});
+    return d_.op(s_.pick({"Less", "Equal"}), {y, number(y, 3)});
+  }
+
+  // Otherwise, what is not continuous reads only inputs, whose values no rewrite rounds.
   Operand condition(const Operand& x) {
     const Operand source = d_.input(x.dtype, varied(x.dims));
     const Operand holds = d_.op(s_.pick({"Less", "Greater", "Equal"}), {source, number(x, 1)});

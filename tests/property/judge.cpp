@@ -82,7 +82,8 @@ void Judge::try_feed(Session& session, const Graph& graph, const Feed& feed) try
     ADD_FAILURE() << "inference: " << fault << ", on " << sizes_of(feed) << "\n" << draft_.text() << to_text(graph);
     return;
   }
-  if (!std::ranges::all_of(values, [](const auto& value) { return is_ordinary(value.second); })) return;
+  const auto is_tame = [&](const auto& value) { return feed.contains(value.first) || is_ordinary(value.second); };
+  if (!std::ranges::all_of(values, is_tame)) return;
   const bool has_empty = std::ranges::any_of(values, [](const auto& value) { return value.second.count() == 0; });
   Answer& answer = answers_.emplace_back(Answer{feed, {}, has_empty});
   for (const std::string& name : draft_.outputs()) answer.outputs.push_back({name, {values.at(name)}});

@@ -12,14 +12,12 @@
 namespace equigraph {
 namespace {
 
-/// The operands of `op` if one is a single ordinary number that leaves the other's shape as it is.
+/// The operands of `op` if one is a single number that leaves the other's shape as it is.
 std::optional<WithConstant> with_number(const Graph& graph, NodeId id, std::string_view op) {
   const auto operands = id != no_node && graph[id].is(op) ? with_constant(graph, graph[id]) : std::nullopt;
   if (!operands || product(graph[operands->constant].type.shape) != 1) return std::nullopt;
   if (graph[operands->data].type != graph[graph[id].output()].type) return std::nullopt;
-  const bool divides = op == "Div";
-  if ((divides && operands->data != graph[id].input()) || !is_ordinary(graph[operands->constant], divides))
-    return std::nullopt;
+  if (op == "Div" && operands->data != graph[id].input()) return std::nullopt;
   return operands;
 }
 
@@ -73,20 +71,21 @@ std::optional<HardGate> hard_gate_at(const Graph& graph, NodeId root) {
 void match_hard_gate(const Graph& graph, NodeId root, Sites& sites) {
   const auto found = hard_gate_at(graph, root);
   if (!found) return;
-  sites.push_back(
-      {found->nodes, [gate = *found](Builder& b) {
-         // No float is a sixth. The correction keeps the rule exact; it rounds to 1, and is then cleaned away.
-         const float alpha = 1 / gate.top;
-         ValueId scale = b.filled(gate.top, gate.x);
-         const ValueId correction = b.op("Reciprocal", {b.mul(scale, b.filled(alpha, gate.x))});
-         ValueId y = b.op("HardSigmoid", {b.mul(gate.x, correction)}, {{"alpha", alpha}, {"beta", gate.beta}});
-         if (gate.factor != no_value) y = b.mul(gate.factor, y);
-         for (const NodeId id : gate.scalings) {
-           const Node& node = b.graph()[id];
-           scale = b.like(node, {scale, b.reshape(with_constant(b.graph(), node)->constant, {})});
-         }
-         b.replace(gate.output, b.mul(y, scale));
-       }});
+  sites.push_back({found->nodes, [gate = *found](Builder& b) {
+                     // No float is a sixth. The correction keeps the rule exact; it rounds to 1, and is then cleaned
+                     // away.
+                     const float alpha = 1 / gate.top;
+                     ValueId scale = b.filled(gate.top, gate.x);
+                     const ValueId correction = b.op("Reciprocal", {b.mul(scale, b.filled(alpha, gate.x))});
+                     ValueId y =
+                         b.op("HardSigmoid", {b.mul(gate.x, correction)}, {{"alpha", alpha}, {"beta", gate.beta}});
+                     if (gate.factor != no_value) y = b.mul(gate.factor, y);
+                     for (const NodeId id : gate.scalings) {
+                       const Node& node = b.graph()[id];
+                       scale = b.like(node, {scale, b.reshape(with_constant(b.graph(), node)->constant, {})});
+                     }
+                     b.replace(gate.output, b.mul(y, scale));
+                   }});
 }
 
 void sample_hard_gate(Sketch& s) {
@@ -151,16 +150,16 @@ void match_as_depthwise(const Graph& graph, NodeId root, Sites& sites) {
     steps.push_back(graph[x].producer);
   if (steps.empty() && (!activates || (graph.producer(x, "Conv") && graph[x].uses.size() == 1))) return;
   if (!follows_conv(graph, x)) return;
-  sites.push_back(
-      {rooted(root, steps), [=](Builder& b) {
-         Affine all;
-         for (auto id = steps.rbegin(); id != steps.rend(); ++id) {
-           const Affine step = affine_of(b, b.graph()[*id], 1);
-           all = {all.scale == no_value ? step.scale : Affine{step.scale}.of(b, all.scale), step.of(b, all.shift)};
-         }
-         const ValueId y = as_depthwise(b, x, all);
-         b.replace(b.graph()[root].output(), activates ? b.like(b.graph()[root], {y}) : y);
-       }});
+  sites.push_back({rooted(root, steps), [=](Builder& b) {
+                     Affine all;
+                     for (auto id = steps.rbegin(); id != steps.rend(); ++id) {
+                       const Affine step = affine_of(b, b.graph()[*id], 1);
+                       all = {all.scale == no_value ? step.scale : Affine{step.scale}.of(b, all.scale),
+                              step.of(b, all.shift)};
+                     }
+                     const ValueId y = as_depthwise(b, x, all);
+                     b.replace(b.graph()[root].output(), activates ? b.like(b.graph()[root], {y}) : y);
+                   }});
 }
 
 void sample_as_depthwise(Sketch& s) {

@@ -35,8 +35,18 @@ ValueId list_of(Builder& b, const std::vector<Extent>& extents) {
 Extent extent_of(Builder& b, ValueId x, int axis) {
   const Dim dim = b.type(x).dim(axis);
   if (dim.is_static()) return fixed_extent(b, dim.size());
-  const ValueId shape = add_typed(b, {.op_type = "Shape", .inputs = {x}}, {DataType::i64, {b.type(x).rank()}});
-  return {dim, b.op("Gather", {shape, number_of(b, axis)})};
+  return {dim, b.op("Gather", {shape_of(b, x), number_of(b, axis)})};
+}
+
+ValueId shape_of(Builder& b, ValueId x) {
+  return add_typed(b, {.op_type = "Shape", .inputs = {x}}, {DataType::i64, {b.type(x).rank()}});
+}
+
+ValueId extent_as_list(Builder& b, ValueId x, int axis) {
+  constexpr int first_opset_with_bounds = 15;
+  if (b.graph().opset() < first_opset_with_bounds) return b.gather(shape_of(b, x), 0, {axis});
+  const Attributes bounds{{"start", std::int64_t{axis}}, {"end", std::int64_t{axis + 1}}};
+  return add_typed(b, {.op_type = "Shape", .inputs = {x}, .attributes = bounds}, {DataType::i64, {1}});
 }
 
 Extent times(Builder& b, const Extent& extent, std::int64_t number) {
@@ -65,6 +75,14 @@ ValueId reshape_batch(Builder& b, ValueId x, const std::vector<Extent>& rest) {
   shape.insert(shape.begin(), b.type(x).dim(0));
   if (reshape_target(b.shape(x), shape)) return b.reshape(x, shape);
   const ValueId target = b.concat({b.constant(Tensor::ints({0})), list_of(b, rest)}, 0);
+  return add_typed(b, {.op_type = "Reshape", .inputs = {x, target}}, {b.type(x).dtype, shape});
+}
+
+ValueId reshape_middle(Builder& b, ValueId x, const std::vector<Extent>& middle) {
+  Shape shape = b.shape(x);
+  std::ranges::copy(dims_of(middle), shape.begin() + 1);
+  if (reshape_target(b.shape(x), shape)) return b.reshape(x, shape);
+  const ValueId copy = b.constant(Tensor::ints({0})), target = b.concat({copy, list_of(b, middle), copy}, 0);
   return add_typed(b, {.op_type = "Reshape", .inputs = {x, target}}, {b.type(x).dtype, shape});
 }
 

@@ -16,6 +16,10 @@ Extent extent_of(Builder& b, ValueId x, int axis);
 Extent times(Builder& b, const Extent& extent, std::int64_t number);
 Extent fixed_extent(Builder& b, std::int64_t size);
 
+/// The list of all the extents of `x`, and a list that holds one of them.
+ValueId shape_of(Builder& b, ValueId x);
+ValueId extent_as_list(Builder& b, ValueId x, int axis);
+
 /// Arithmetic on int64 values that are not negative. The quotient is rounded down.
 ValueId plus(Builder& b, ValueId x, std::int64_t number);
 ValueId times(Builder& b, ValueId x, std::int64_t number);
@@ -26,6 +30,10 @@ ValueId range_to(Builder& b, const Extent& count);
 
 /// `x` in the shape of its own first extent and then these.
 ValueId reshape_batch(Builder& b, ValueId x, const std::vector<Extent>& rest);
+
+/// `x` with these extents in place of all but its first and its last, and as many. Each must be 0 only where the one
+/// that it replaces is.
+ValueId reshape_middle(Builder& b, ValueId x, const std::vector<Extent>& middle);
 
 /// The scalar `x`, repeated to fill these extents.
 ValueId expanded(Builder& b, ValueId x, const std::vector<Extent>& extents);

@@ -94,7 +94,7 @@ std::optional<Stretch> valley_before(const Graph& graph, ValueId output) {
       std::vector<Curve> operands;
       for (const ValueId input : graph[id].inputs) {
         const auto number = product(graph[input].type.shape) == 1 ? uniform_value(graph[input]) : std::nullopt;
-        if (!curves.contains(input) && !(number && is_ordinary(graph[input]))) return std::nullopt;
+        if (!curves.contains(input) && !(number && std::isfinite(*number))) return std::nullopt;
         operands.push_back(number ? Curve{Polynomial{} + Polynomial{{0, *number}}} : curves[input]);
       }
       const auto curve = curve_of(graph[id], operands);

@@ -6,6 +6,8 @@
 
 namespace equigraph {
 
+Rules decoder_rules();
+
 Rules native_rules() {
   Rules all;
   for (const auto family :
@@ -15,7 +17,8 @@ Rules native_rules() {
         unmerging_rules,  shuffle_rules,  activation_rules, conv_row_rules,     winograd_product_rules,
         upsampling_rules, relayout_rules, table_rules,      maximum_rules,      attention_tile_rules})
     std::ranges::move(family(), std::back_inserter(all));
-  for (const auto family : {pair_rules, transpose_pair_rules}) std::ranges::move(family(), std::back_inserter(all));
+  for (const auto family : {pair_rules, transpose_pair_rules, decoder_rules})
+    std::ranges::move(family(), std::back_inserter(all));
   return all;
 }
 

@@ -1,0 +1,87 @@
+#include "search/model_search.h"
+
+#include <algorithm>
+
+#include "search/scope.h"
+#include "search/thresholds.h"
+#include "target/estimate.h"
+
+namespace equigraph {
+namespace {
+
+/// One graph to search, and how.
+struct Task {
+  Scope scope;
+  std::vector<SizedWorkload> workloads;
+  bool is_reached = true;  ///< Whether some workload is known to run it.
+  double weight = 0;       ///< Its claim on the time.
+};
+
+bool is_branch(const BodyName& name) { return name.attribute != "body"; }
+
+Task task_for(const Scope& scope, const Graph& graph, const std::vector<SizedWorkload>& workloads) {
+  Task task{scope, workloads};
+  std::erase_if(task.workloads, [&](const SizedWorkload& workload) {
+    return std::ranges::any_of(scope, [&](const BodyName& name) {
+      const auto condition = workload.conditions.find(name.at);
+      return is_branch(name) &&
+             (condition == workload.conditions.end() || condition->second != (name.attribute == "then_branch"));
+    });
+  });
+  task.is_reached = !task.workloads.empty() || scope.empty();
+  if (!task.is_reached) task.workloads.assign(workloads.begin(), workloads.begin() + (workloads.empty() ? 0 : 1));
+  // One pass through a loop is an unknown share of the model's time.
+  if (!std::ranges::all_of(scope, is_branch)) {
+    for (SizedWorkload& workload : task.workloads) workload.latency = {};
+  }
+  const Micros cost = estimate(graph, graph.sorted(), task.workloads.empty() ? Sizes{} : task.workloads[0].sizes);
+  task.weight = (cost.count() + 1) * (task.is_reached ? 1 : thresholds::unreached_weight);
+  return task;
+}
+
+/// `earlier`, and then `moves` as moves in `scope`.
+std::vector<Move> followed_by(std::vector<Move> earlier, const std::vector<Move>& moves, const Scope& scope) {
+  for (const Move& move : moves) earlier.emplace_back(move).scope = scope;
+  return earlier;
+}
+
+}  // namespace
+
+SearchResult search_model(Rewriter& rewriter, const Rules& rules, Pricer& pricer, const SearchOptions& options) {
+  std::vector<Task> tasks;
+  for (const auto& [scope, body] : bodies_in(rewriter.graph()))
+    tasks.push_back(task_for(scope, *body, options.workloads));
+  tasks.push_back(task_for({}, rewriter.graph(), options.workloads));
+  double weight_left = 0;
+  for (const Task& task : tasks) weight_left += task.weight;
+
+  const Simplifier simplifier(rules);
+  SearchResult all;
+  for (const Task& task : tasks) {
+    SearchOptions own = options;
+    own.workloads = task.workloads;
+    own.portable |= !task.is_reached;
+    if (!task.scope.empty() && options.deadline != Instant::max())
+      own.deadline = now() + (options.deadline - now()) * (task.weight / weight_left);
+    weight_left -= task.weight;
+    if (!task.is_reached) own.race = nullptr;
+    if (own.race) {
+      own.race = [&](const std::vector<Move>& longer, const std::vector<Move>& moves) {
+        return options.race(followed_by(all.moves, longer, task.scope), followed_by(all.moves, moves, task.scope));
+      };
+    }
+    SearchResult found;
+    const bool is_edited = edit_scope(rewriter, simplifier, task.scope, [&](Rewriter& inner) {
+      found = search(inner, rules, pricer, own);
+      return !found.moves.empty();
+    });
+    if (is_edited) all.moves = followed_by(std::move(all.moves), found.moves, task.scope);
+    for (const auto& [key, sites] : found.rejected) all.rejected[key] += sites;
+    all.priced += found.priced;
+    all.unchecked += found.unchecked;
+    if (found.stop == SearchResult::Stop::budget) all.stop = found.stop;
+  }
+  return all;
+}
+
+}  // namespace equigraph
