@@ -4,6 +4,8 @@
 
 #include <limits>
 
+#include <algorithm>
+
 #include "check/feed.h"
 #include "support/rewriting.h"
 

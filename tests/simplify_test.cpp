@@ -1,3 +1,4 @@
+#include "simplify/simplify.h"
 #include "ops/numeric.h"
 #include "support/rewriting.h"
 

@@ -181,6 +181,12 @@ Verdict Checker::again(const Model& candidate, const Verdict& where) {
   return verdict;
 }
 
+Verdict Checker::glance(const Model& candidate) {
+  const std::size_t first = can_check() ? cases_[0].workload : 0;
+  const Verdict verdict = again(candidate, {.workload = first});
+  return verdict.agrees() && is_quantized_ ? again(candidate, {.setup = Setup::optimizer, .workload = first}) : verdict;
+}
+
 bool Checker::gives_up(const Model& failed, const Verdict& where) {
   // What unset memory holds is often the same for a few loads.
   constexpr int most_loads = 8;

@@ -60,10 +60,9 @@ class Checker {
   Verdict operator()(const Model& candidate, const fs::path& file);
   /// Only the part that `where` failed in.
   Verdict again(const Model& candidate, const Verdict& where);
-  /// The cheapest part: the first workload, on the reference.
-  Verdict glance(const Model& candidate) {
-    return again(candidate, {.workload = can_check() ? cases_[0].workload : 0});
-  }
+  /// The cheapest part: the first workload, on the reference. A quantized model is run with the optimizer on too, since
+  /// other kernels run it then.
+  Verdict glance(const Model& candidate);
   /// Whether `failed` did so by chance, as when a kernel leaves part of its result unset. If so, that part of the check
   /// is given up.
   bool gives_up(const Model& failed, const Verdict& where);

@@ -80,7 +80,7 @@ class Optimization {
 
     Ladder ladder({replay_, checker, target_, workbench_.stage, baseline, output_, rejected_, narrator_});
     narrator_.begin("checking the clean-ups");
-    if (options_.plan.empty()) ladder.secure_clean_ups(now() + budget() / 4);
+    if (options_.plan.empty()) ladder.secure_clean_ups(now() + budget() / 8);
     const Exactness exactness = ladder.amplifies_rounding()   ? Exactness::everywhere
                                 : checker.guards_quantizers() ? Exactness::before_quantizers
                                                               : Exactness::nowhere;

@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "ops/numeric.h"
 #include "ops/op.h"
 
 namespace equigraph {
@@ -113,6 +114,19 @@ Types quantized_lstm(const Operands& x) {
   return {{steps.dtype, {steps.dim(0), directions, steps.dim(1), hidden}}, state, state};
 }
 
+/// [batch, frame, frequency, real and imaginary part].
+Types spectrogram(const Operands& x) {
+  const auto number = [&](std::size_t slot) {
+    const auto ints = x.has(slot) ? known_ints(x.graph[x.node.input(slot)]) : std::nullopt;
+    return ints && ints->size() == 1 ? ints->front() : 0;
+  };
+  const Type& signal = x.at(0);
+  const Dim length = x.has(2) ? x.at(2, 1).dim(0) : number(3);
+  require(signal.rank() >= 2 && number(1) > 0 && length.is_static() && length.size() > 0, "the frames are not known");
+  const Dim frequencies = x.integer("onesided", 1) != 0 ? length.floor_divide(2) + 1 : length;
+  return {{signal.dtype, {signal.dim(0), Dim::unknown(), frequencies, 2}}};
+}
+
 }  // namespace
 
 std::vector<Type> vendor_types(const Graph& graph, const Node& node) {
@@ -146,6 +160,8 @@ std::vector<Type> vendor_types(const Graph& graph, const Node& node) {
       {"SkipSimplifiedLayerNormalization", skip_norm},
   };
   const Operands x{graph, node};
+  // ONNX's own inference gives up on a signal of dynamic length.
+  if (node.domain.empty() && node.op_type == "STFT") return spectrogram(x);
   // The runtime also has these two in ONNX's domain, in every opset.
   if (node.domain.empty() && node.op_type == "SimplifiedLayerNormalization") return {{x.at(1).dtype, x.at(0).shape}};
   if (node.domain.empty() && node.op_type == "LayerNormalization" && x.has(1) && graph.opset() < 17)

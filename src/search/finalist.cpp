@@ -58,7 +58,7 @@ Finalist Replayer::operator()(const std::vector<Move>& moves) const {
   Finalist finalist = cleaned_;
   Rewriter rewriter = rewriter_for(finalist.model.graph);
   for (auto first = moves.begin(); first != moves.end();) {
-    const Scope& scope = first->scope;
+    const BodyPath& scope = first->scope;
     const auto end = std::find_if(first, moves.end(), [&](const Move& move) { return move.scope != scope; });
     std::vector<Move> fitted;
     const bool is_edited = edit_scope(rewriter, simplifier_, scope, [&](Rewriter& inner) {

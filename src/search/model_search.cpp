@@ -11,7 +11,7 @@ namespace {
 
 /// One graph to search, and how.
 struct Task {
-  Scope scope;
+  BodyPath scope;
   std::vector<SizedWorkload> workloads;
   bool is_reached = true;  ///< Whether some workload is known to run it.
   double weight = 0;       ///< Its claim on the time.
@@ -19,7 +19,7 @@ struct Task {
 
 bool is_branch(const BodyName& name) { return name.attribute != "body"; }
 
-Task task_for(const Scope& scope, const Graph& graph, const std::vector<SizedWorkload>& workloads) {
+Task task_for(const BodyPath& scope, const Graph& graph, const std::vector<SizedWorkload>& workloads) {
   Task task{scope, workloads};
   std::erase_if(task.workloads, [&](const SizedWorkload& workload) {
     return std::ranges::any_of(scope, [&](const BodyName& name) {
@@ -40,7 +40,7 @@ Task task_for(const Scope& scope, const Graph& graph, const std::vector<SizedWor
 }
 
 /// `earlier`, and then `moves` as moves in `scope`.
-std::vector<Move> followed_by(std::vector<Move> earlier, const std::vector<Move>& moves, const Scope& scope) {
+std::vector<Move> followed_by(std::vector<Move> earlier, const std::vector<Move>& moves, const BodyPath& scope) {
   for (const Move& move : moves) earlier.emplace_back(move).scope = scope;
   return earlier;
 }

@@ -27,13 +27,13 @@ struct BodyName {
   friend bool operator==(const BodyName&, const BodyName&) = default;
 };
 /// The way from a model's graph down to one of its bodies. Empty for the graph itself.
-using Scope = std::vector<BodyName>;
+using BodyPath = std::vector<BodyName>;
 
 /// What the search accepts or rejects as one: a step, or a few of which the first may lose.
 struct Move {
   std::vector<Step> steps;
-  Micros gain{};  ///< As priced on its window.
-  Scope scope{};  ///< The graph that the steps are taken in.
+  Micros gain{};     ///< As priced on its window.
+  BodyPath scope{};  ///< The graph that the steps are taken in.
 
   /// The rule that it is reported under.
   const Rule* rule() const { return steps.back().rule; }

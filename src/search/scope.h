@@ -11,7 +11,7 @@ namespace equigraph {
 
 /// A body that could be searched.
 struct FoundBody {
-  Scope scope;
+  BodyPath scope;
   Body graph;
 };
 
