@@ -84,7 +84,7 @@ TEST(StepFunctions, KeepTheOrderOfTheArithmeticBeforeThem) {
                            "y = ArgMax(v)", "e = Elu(v)  y = Sign(e)"}) {
     EXPECT_EQ(ops_when_cleaned(two_steps("Mul", 0.01, "Mul", 20, rest)).substr(0, 8), "Mul Mul ") << rest;
   }
-  EXPECT_EQ(ops_when_cleaned(two_steps("Mul", 0.01, "Mul", 20, "y = Cast<to=11>(v)")), "Mul Cast");
+  EXPECT_EQ(ops_when_cleaned(two_steps("Mul", 0.01, "Mul", 20, "y = Cast<to=10>(v)")), "Mul Cast");
 }
 
 TEST(StepFunctions, DoNotReachBackThroughATrainedLayer) {

@@ -10,6 +10,8 @@ import pytest
 ROOT = Path(__file__).parent.parent
 BUILD = Path(os.environ.get("EQUIGRAPH_BUILD", ROOT / "build")).absolute()
 PROGRAM = BUILD / "bin" / "equigraph"
+# The runtime whose headers the worker is built with. It is older than the default one.
+OLD_RUNTIME = Path(sys.prefix) / "lib" / "libonnxruntime.so"
 sys.path.insert(0, str(BUILD / "python"))
 
 

@@ -47,15 +47,27 @@ TEST(Import, MakesAutomaticPaddingExplicit) {
   EXPECT_EQ(to_text(last_node(model).attributes), "dilations=[1,1], group=1, pads=[2,1,1,0], strides=[2,2]");
 }
 
-TEST(Import, FollowsDynamicShapeArithmetic) {
-  const Model model = parse(R"((float[batch,seq,6] x) => (float[?,?,?] y) {
+Model with_first_axes_swapped(int last) {
+  return parse(R"((float[batch,seq,6] x) => (float[?,?,?] y) {
     s = Shape(x)
     order = Constant<value_ints=[1,0]>()
-    rest = Constant<value_ints=[-1]>()
+    rest = Constant<value_ints=[)" +
+               std::to_string(last) + R"(]>()
     swapped = Gather(s, order)
     target = Concat<axis=0>(swapped, rest)
     y = Reshape(x, target) })");
-  EXPECT_EQ(output_type(model), "float32[seq,batch,6]");
+}
+
+TEST(Import, FollowsDynamicShapeArithmetic) {
+  EXPECT_EQ(output_type(with_first_axes_swapped(6)), "float32[seq,batch,6]");
+}
+
+/// With no `seq`, the target [0, batch, -1] copies `batch`, and the -1 takes up the difference.
+TEST(Import, KnowsThatAComputedZeroCopiesAnExtent) {
+  const Model model = with_first_axes_swapped(-1);
+  const Type& type = model.graph[model.graph.outputs()[0].value].type;
+  EXPECT_EQ(sample_sizes(type.sampled_at({{"batch", 2}, {"seq", 3}}).shape), (Ints{3, 2, 6}));
+  EXPECT_EQ(sample_sizes(type.sampled_at({{"batch", 2}, {"seq", 0}}).shape), (Ints{2, 2, 0}));
 }
 
 TEST(Import, TypesForeignNodesWithOnnxInference) {

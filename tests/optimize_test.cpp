@@ -155,8 +155,8 @@ TEST_F(Ladder, KeepsNoTunedMoveIfTheLastTimingFails) {
 TEST_F(Ladder, WhereLoadsAreSlowTriesWholeRulesAndSaysWhatTheBudgetBought) {
   script.loads_slowly = true;
   options.time_budget = 6;
-  options.skip_rules = {"[!m]*"};
-  EXPECT_LT(optimize(joined_products), 4);
+  options.skip_rules = {"gen-*"};
+  EXPECT_EQ(optimize(joined_products), 1);
   EXPECT_EQ(script.windows, 0);
   EXPECT_THAT(report.notes, Contains(HasSubstr("trials of a tuned rule at all its sites")));
 }

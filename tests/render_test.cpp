@@ -140,7 +140,7 @@ TEST(HtmlReport, TakesChangesFromProvenanceAndTimesFromKernels) {
   EXPECT_EQ(nodes[2]["kernels"].dump(), R"([["FusedNeg",2.0]])");
   EXPECT_EQ(nodes[3]["kernels"].dump(), R"([["Reorder",1.0]])");
   EXPECT_EQ(data["report"]["rewrites"][0]["sites"].dump(), "[[[1,2,3],[1]]]");
-  EXPECT_FALSE(data["report"].contains("speedup"));
+  EXPECT_TRUE(data["report"]["speedup"].is_null());
 }
 
 }  // namespace

@@ -36,8 +36,8 @@ const char* const rows =
     "float[n,3,4] x, float[n,3,4] z, float[4,4] w, float[4,4] w2, float[4] wb, float[4,1] wa, float[1,4] wu, "
     "float[3,1] wr";
 
-const char* const heads = "float[n,2,3,4] q, float[n,2,4,5] k, float[n,2,5,4] v, float[n,1,3,5] m";
-const char* const square_heads = "float[n,2,2,4] q, float[n,2,4,2] k, float[n,2,2,4] v";
+const char* const heads = "float[2,2,n,4] q, float[2,2,4,5] k, float[2,2,5,4] v, float[2,1,1,5] m";
+const char* const square_heads = "float[3,2,2,4] q, float[3,2,4,2] k, float[3,2,2,4] v";
 const std::string causal =
     "m = Constant<value=float[2,2] {0, $, 0, 0}>()  s = MatMul(q, k)  a = Add(s, m)  p = Softmax(a)  y = MatMul(p, v)";
 const std::string gelu =
@@ -77,12 +77,12 @@ const std::vector<Case> cases{
      "a = Conv<pads=[1,1,1,1]>(x, w3)  b = Conv(x, w1, wb)  c = BatchNormalization(x, wb, wb, wb, wp)  s = $(a, c)  t = Add(s, x2)  x2 = $(b, x)  y = Relu(t)",
      "Add", "Conv Relu", "Mul"},
     {"sum-parallel-products", rows, "a = MatMul(x, w)  b = Add(a, wb)  d = MatMul($, wa)  u = MatMul(d, wu)  y = Add(b, u)", "x", "MatMul Add", "z"},
-    {"join-summed-products", rows, "a = MatMul(x, w)  b = MatMul(z, $)  y = Add(a, b)", "w2", "Concat MatMul", "wa"},
+    {"join-summed-products", rows, "r = Relu(x)  a = MatMul(x, w)  b = MatMul(r, $)  y = Add(a, b)", "w2", "Relu Concat MatMul", "wa"},
     {"join-summed-convs", image, "r = Relu(x)  a = Conv<pads=[1,1,1,1]>(x, w3)  b = Conv<pads=$>(r, w3, wb)  y = Add(a, b)", "[1,1,1,1]", "Relu Concat Conv", "[2,2,0,0]"},
     {"merge-parallel-convs", image, "a = Conv(x, w3)  b = Conv<dilations=[$,1], pads=[0,0,0,0]>(x, w3, wb)  y = Concat<axis=2>(a, b)", "1", "Conv Split Concat", "2"},
     {"merge-parallel-convs", image, "a = Conv(x, w1)  b = Conv<pads=[1,1,1,1], $)  y = Concat<axis=1>(b, a)", "group=1>(x, w3", "Conv", "group=4>(x, wd", "enlarged"},
     {"merge-parallel-products", rows, "a = MatMul(x, w)  b = MatMul($, w2)  c = MatMul(z, wa)  y = Concat<axis=2>(a, b, c)", "x", "MatMul MatMul Concat", "a"},
-    {"batch-products-of-one-weight", rows, "a = MatMul(x, w)  b = MatMul($, w)  y = Mul(a, b)", "z", "Concat MatMul Split Mul", "a"},
+    {"batch-products-of-one-weight", rows, "r = Relu(x)  a = MatMul(x, w)  b = MatMul($, w)  y = Mul(a, b)", "r", "Relu Concat MatMul Split Mul", "a"},
     {"merge-conv-chain", image, "a = Conv(x, w3, wb)  y = Conv<pads=[0,0,0,$]>(a, w1, wb)", "0", "Conv", "1"},
     {"pool-before-conv", image, "c = Conv(x, w1, wb)  y = AveragePool<kernel_shape=[2,2], pads=[1,1,1,1], count_include_pad=$>(c)", "0", "AveragePool Conv", "1"},
     {"pool-after-conv", image, "p = AveragePool<kernel_shape=[3,3], pads=[1,1,1,1], count_include_pad=1>(x)  y = Conv(p, $, wb)", "w1", "Conv Conv", "w3"},
@@ -102,7 +102,7 @@ const std::vector<Case> cases{
     {"nan-guard-after-attention", "float[2,3,3] x, float[2,3,2] v", "o = Constant<value_float=0.0>()  p = Softmax<axis=$>(x)  n = IsNaN(p)  g = Where(n, o, p)  y = MatMul(g, v)",
      "-1", "Softmax Gather IsNaN Mul ReduceSum MatMul Where", "1"},
     {"fuse-attention", heads, "o = Constant<value_float=0.0>()  s = MatMul(q, k)  a = Add(s, m)  p = Softmax(a)  i = IsNaN(p)  g = Where(i, o, p)  y = MatMul($, v)",
-     "g", "Transpose Reshape Transpose Reshape Transpose Reshape Attention IsNaN Mul ReduceSum Where Reshape Transpose", "p", "", 23},
+     "g", "Transpose Reshape Equal Where Transpose Reshape Transpose Reshape Attention IsNaN Mul ReduceSum Where Reshape Transpose", "p", "", 23},
     {"contrib-attention", heads, "c = Constant<value_float=3.0>()  s = MatMul(q, k)  a = $  p = Softmax(a)  y = MatMul(p, v)",
      "Div(s, c)", "Transpose Reshape Div Transpose Reshape Transpose Reshape MultiHeadAttention Reshape Transpose", "Add(s, m)"},
     {"fuse-gelu", rows, gelu, "1.4142135", "Gelu", "1.414", "", 20},
@@ -129,7 +129,7 @@ const std::vector<Case> cases{
     {"fold-pad-into-pool", image, "p = Constant<value_ints=[0,0,1,0,0,0,0,1]>()  q = Pad(x, p)  y = AveragePool<kernel_shape=[3,3], pads=[$,0,0,0]>(q)", "0", "AveragePool", "1"},
     {"remove-expand", "float[n,1] x, float[n,$] z", "s = Constant<value_ints=[1,4]>()  e = Expand(x, s)  y = Sub(z, e)", "4", "Sub", "1"},
     {"cancel-transposes-around-pointwise", "float[n,2,3] x, float[2] w", "t = Transpose<perm=[0,2,1]>(x)  p = PRelu(t, w)  e = $(p)  m = Mul(p, e)  y = Transpose<perm=[0,2,1]>(m)", "Elu", "PRelu Elu Mul", "Softmax"},
-    {"repeat-gate", "float[n,2,3,3] x, float[$,2,1,1] g", "y = Mul(g, x)", "n", "Resize Mul", "1"},
+    {"repeat-gate", "float[n,2,3,3] x, float[1,2,3,3] z", "g = GlobalAveragePool($)  y = Mul(g, x)", "x", "GlobalAveragePool Resize Mul", "z"},
 };
 // clang-format on
 

@@ -4,6 +4,7 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
+from conftest import OLD_RUNTIME
 from onnx import numpy_helper, parser
 
 LAYERS = """
@@ -84,14 +85,14 @@ def test_one_model_on_two_targets(equigraph, save):
 
 
 def test_a_wrong_fusion_of_the_runtime_is_found(equigraph, save):
-    """ONNX Runtime 1.26 folds a Pad of zeros into a MaxPool, whose own padding is not zero."""
+    """An older ONNX Runtime folds a Pad of zeros into a MaxPool, whose own padding is not zero."""
     body = """
       pads = Constant<value_ints=[0,0,1,1,0,0,1,1]>()
       size = Abs(x) below = Neg(size) padded = Pad(below, pads) pooled = MaxPool<kernel_shape=[2,2]>(padded)
       wave = Sin(pooled) y = Exp(wave)
     """
     model = save("a.onnx", body, "(float[1,1,4,4] x) => (float[1,1,5,5] y)")
-    out = equigraph("compare", model, "--target", "cpu", "--per-node", code=1).stdout
+    out = equigraph("compare", model, "--target", "cpu", "--per-node", "--ort-library", OLD_RUNTIME, code=1).stdout
     assert "differs is 'pooled'" in out
     assert "look for a fusion" in out
 

@@ -25,6 +25,7 @@ ELSEWHERE = {
     r"pip install .*|\.env/bin/cmake --install .*|cmake .*build-examples.*|build-examples/.*": "tests/test_install.py",
     r"tar -xzf check.*|EQUIGRAPH_MODELS=.*": "tests/cuda/test_cuda.py",
     r"c(make|test) .*build-own.*": "scripts/build",  # Which configures and builds in the same way.
+    r"equigraph .* --provider .*": "tests/test_providers.py",
     r"EQUIGRAPH_PROPERTY_.*": "tests/property/property_test.cpp",  # With less effort.
 }
 
@@ -39,7 +40,7 @@ def documented_commands():
 
 
 COMMANDS = [command for command in documented_commands() if command]
-OURS = [command for command in COMMANDS if command.startswith("equigraph ")]
+OURS = [command for command in COMMANDS if command.startswith("equigraph ") and " --provider " not in command]
 SCRIPTS = [command for command in COMMANDS if re.match(SCRIPT, command)]
 
 

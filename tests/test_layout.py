@@ -57,7 +57,7 @@ def test_no_two_types_share_a_name():
     for name, text in SOURCES.items():
         visible = re.sub(r"^namespace \{.*?^\}  // namespace$", "", text, flags=re.DOTALL | re.MULTILINE)
         namespace = re.findall(r"^namespace (\S+) \{", visible, re.MULTILINE)[:1]
-        for type_name in re.findall(r"^(?:struct|class|enum class) (\w+)[^;\n]*\{", visible, re.MULTILINE):
+        for type_name in re.findall(r"^(?:struct|class|enum class) (\w+)(?![\w:])[^;\n]*\{", visible, re.MULTILINE):
             places[*namespace, type_name].append(name)
     assert len(places) > 50
     assert {key: names for key, names in places.items() if len(names) > 1} == {}

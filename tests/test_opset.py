@@ -6,6 +6,7 @@ import onnx
 import pytest
 import tricky_models
 import tricky_scopes
+from conftest import OLD_RUNTIME
 from onnx import parser
 
 QUICK = ("--target", "static", "--portable", "--no-report")
@@ -66,7 +67,8 @@ def test_an_operator_whose_meaning_changed_keeps_its_old_one(equigraph, tmp_path
 )
 def test_an_opset_that_cannot_be_had_is_refused(equigraph, tmp_path, own, nodes, asked, cause):
     model = save(tmp_path / "m.onnx", own, nodes)
-    assert cause in equigraph("optimize", model, "out.onnx", *QUICK, "--opset", asked, code=2).stderr
+    flags = ("--opset", asked, "--ort-library", OLD_RUNTIME)
+    assert cause in equigraph("optimize", model, "out.onnx", *QUICK, *flags, code=2).stderr
     assert not (tmp_path / "out.onnx").exists()
 
 

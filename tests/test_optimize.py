@@ -68,7 +68,7 @@ def test_moves_that_fail_the_final_check_are_taken_out(equigraph, model, tmp_pat
     assert "failed its check" in result.stderr
     assert json.loads((tmp_path / "r.json").read_text())["max_error"] == 0
     # Sums become Adds without a change of any bit, so that clean-up stays.
-    assert operators(tmp_path / "out") - operators(model) == {"Add": 8}
+    assert operators(tmp_path / "out") - operators(model) == {"Add": 12}
     assert operators(model) - operators(tmp_path / "out") == {"Sum": 4}
 
 

@@ -19,7 +19,6 @@ REDUNDANT = {
     "frozen_batch_norm_as_arithmetic": 1,
     "assignment_to_everything": 2,
     "unbind_through_a_sequence": 3,
-    "half_precision_with_cast_pairs": 6,
     "half_precision_conv_batch_norm": 2,
     "half_precision_position_table": 1,
     "clean_ups_after_vendor_operators": 4,
@@ -56,6 +55,18 @@ def test_a_model_keeps_its_answers_on_inputs_that_the_optimizer_never_saw(equigr
 def test_needless_nodes_go(equigraph, tmp_path, name):
     CASES[name].write(tmp_path)
     assert len(optimized(equigraph, tmp_path / f"{name}.onnx", "--portable").graph.node) <= REDUNDANT[name]
+
+
+@pytest.mark.parametrize("last", [TensorProto.FLOAT16, TensorProto.FLOAT])
+def test_cast_pairs_go_unless_that_shows_in_a_float32_output(equigraph, tmp_path, last):
+    """The CPU provider rounds to float16 at a model's own casts, and not between its float16 nodes."""
+    CASES["half_precision_with_cast_pairs"].write(tmp_path)
+    file = tmp_path / "half_precision_with_cast_pairs.onnx"
+    model = onnx.load(file)
+    model.graph.node[-1].attribute[0].i = model.graph.output[0].type.tensor_type.elem_type = last
+    onnx.save(model, file)
+    nodes = len(optimized(equigraph, file, "--portable").graph.node)
+    assert nodes == 5 or last == TensorProto.FLOAT
 
 
 def test_the_example_shrinks_in_float16_as_it_does_in_float32(equigraph, tmp_path):

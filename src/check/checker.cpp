@@ -12,18 +12,18 @@
 namespace equigraph {
 namespace {
 
-void note(Verdict& verdict, const std::string& text) {
-  if (std::ranges::count(verdict.notes, text) == 0) verdict.notes.push_back(text);
+void note(Finding& finding, const std::string& text) {
+  if (std::ranges::count(finding.notes, text) == 0) finding.notes.push_back(text);
 }
 
-void record(Verdict& verdict, Setup setup, std::size_t workload, Difference found) {
-  if (!verdict.agrees()) return;
-  verdict.errors[workload] = std::max(verdict.errors[workload], found.error);
+void record(Finding& finding, Setup setup, std::size_t workload, Difference found) {
+  if (!finding.agrees()) return;
+  finding.errors[workload] = std::max(finding.errors[workload], found.error);
   if (found.agrees()) return;
   if (setup == Setup::optimizer) found.cause += ", but only with ONNX Runtime's own optimizer on";
-  verdict.difference = std::move(found);
-  verdict.setup = setup;
-  verdict.workload = workload;
+  finding.difference = std::move(found);
+  finding.setup = setup;
+  finding.workload = workload;
 }
 
 }  // namespace
@@ -163,31 +163,31 @@ std::string Checker::obstacle_to_timing(std::size_t workload) const {
   return found == obstacles_.end() ? "" : found->second;
 }
 
-Verdict Checker::operator()(const Model& candidate, const fs::path& file) {
-  Verdict verdict;
+Finding Checker::operator()(const Model& candidate, const fs::path& file) {
+  Finding finding;
   for (const Setup setup : {Setup::reference, Setup::optimizer, Setup::half_precision, Setup::device})
-    check(setup, candidate, file, cases_in(setup), verdict);
-  if (is_random_ && can_check()) note(verdict, "Random operators drew the same noise in both models.");
-  return verdict;
+    check(setup, candidate, file, cases_in(setup), finding);
+  if (is_random_ && can_check()) note(finding, "Random operators drew the same noise in both models.");
+  return finding;
 }
 
-Verdict Checker::again(const Model& candidate, const Verdict& where) {
+Finding Checker::again(const Model& candidate, const Finding& where) {
   Cases cases = cases_in(where.setup);
   // The other setups sum their errors over all workloads.
   if (where.setup <= Setup::optimizer && where.difference.fault != Fault::refused)
     std::erase_if(cases, [&](const Case* each) { return each->workload != where.workload; });
-  Verdict verdict;
-  if (!cases.empty()) check(where.setup, candidate, *stage_.write(candidate), cases, verdict);
-  return verdict;
+  Finding finding;
+  if (!cases.empty()) check(where.setup, candidate, *stage_.write(candidate), cases, finding);
+  return finding;
 }
 
-Verdict Checker::glance(const Model& candidate) {
+Finding Checker::glance(const Model& candidate) {
   const std::size_t first = can_check() ? cases_[0].workload : 0;
-  const Verdict verdict = again(candidate, {.workload = first});
-  return verdict.agrees() && is_quantized_ ? again(candidate, {.setup = Setup::optimizer, .workload = first}) : verdict;
+  const Finding finding = again(candidate, {.workload = first});
+  return finding.agrees() && is_quantized_ ? again(candidate, {.setup = Setup::optimizer, .workload = first}) : finding;
 }
 
-bool Checker::gives_up(const Model& failed, const Verdict& where) {
+bool Checker::gives_up(const Model& failed, const Finding& where) {
   // What unset memory holds is often the same for a few loads.
   constexpr int most_loads = 8;
   constexpr Seconds longest{1};
@@ -195,15 +195,17 @@ bool Checker::gives_up(const Model& failed, const Verdict& where) {
   const Instant end = now() + longest;
   bool is_chance = false;
   for (int load = 0; load < most_loads && now() < end && !is_chance; ++load) {
-    Verdict own;
-    Cases cases = cases_in(where.setup);
-    std::erase_if(cases, [&](const Case* each) { return each->workload != where.workload; });
-    check(where.setup, original_, *file_, cases, own);
-    is_chance = !own.agrees() || (now() < end && again(failed, where).agrees());
+    is_chance = !again(original_, where).agrees() || (now() < end && again(failed, where).agrees());
   }
   if (!is_chance) return false;
   const auto unrepeatable = std::ranges::find(cases_, where.workload, &Case::workload);
   where.setup == Setup::reference ? void(cases_.erase(unrepeatable)) : void(unrepeatable->deployed.erase(where.setup));
+  if (where.setup == Setup::optimizer) {
+    warnings_.push_back(fmt::format(
+        "with ONNX Runtime's optimizer on, a mere copy of the original gives other outputs on the workload '{}', so "
+        "there the result was checked with it off",
+        workloads_[where.workload].name));
+  }
   if (!can_check())
     warnings_.emplace_back(
         "the outputs were not checked, because the original's outputs differ from one load to the next");
@@ -242,19 +244,19 @@ std::vector<Outputs> Checker::run_rounded(const Model& model, const Cases& cases
 }
 
 void Checker::check(Setup setup, const Model& candidate, const fs::path& file, const Cases& cases,
-                    Verdict& verdict) try {
-  if (cases.empty() || !verdict.agrees()) return;
-  if (setup <= Setup::optimizer) return check_on_cpu(setup, candidate, file, cases, verdict);
+                    Finding& finding) try {
+  if (cases.empty() || !finding.agrees()) return;
+  if (setup <= Setup::optimizer) return check_on_cpu(setup, candidate, file, cases, finding);
   check_against_original(setup, setup == Setup::device ? device_(file, feeds_of(cases)) : run_rounded(candidate, cases),
-                         cases, verdict);
+                         cases, finding);
 } catch (const RuntimeFailure& failure) {
   Difference refusal = Difference::of_failure(failure);
   if (setup == Setup::device) refusal.cause = fmt::format("on {}, {}", device_name_, refusal.cause);
-  record(verdict, setup, cases[0]->workload, std::move(refusal));
+  record(finding, setup, cases[0]->workload, std::move(refusal));
 }
 
 void Checker::check_on_cpu(Setup setup, const Model& candidate, const fs::path& file, const Cases& cases,
-                           Verdict& verdict) {
+                           Finding& finding) {
   const Level level = setup == Setup::reference ? Level::none : Level::all;
   const std::vector<Outputs> results = run(file, level, feeds_of(cases));
   std::vector<Difference> found;
@@ -274,14 +276,14 @@ void Checker::check_on_cpu(Setup setup, const Model& candidate, const fs::path& 
   if (!choice.empty() || (agrees && watch_.any() && setup == Setup::reference)) {
     found = probe(candidate, level, cases);
     if (!choice.empty()) {
-      note(verdict, fmt::format("Rounding reorders near ties in {}, so the values that go into it were compared, and "
+      note(finding, fmt::format("Rounding reorders near ties in {}, so the values that go into it were compared, and "
                                 "what follows it was given the original's choices.",
                                 choice));
     }
     if (watch_.saturations)
-      note(verdict, "An output is near zero on these inputs, so the values before its sigmoid were compared too.");
+      note(finding, "An output is near zero on these inputs, so the values before its sigmoid were compared too.");
   }
-  for (std::size_t i = 0; i < cases.size(); ++i) record(verdict, setup, cases[i]->workload, std::move(found[i]));
+  for (std::size_t i = 0; i < cases.size(); ++i) record(finding, setup, cases[i]->workload, std::move(found[i]));
 }
 
 std::vector<Difference> Checker::probe(const Model& candidate, Level level, const Cases& cases) {
@@ -302,21 +304,21 @@ std::vector<Difference> Checker::probe(const Model& candidate, Level level, cons
 }
 
 void Checker::check_against_original(Setup setup, const std::vector<Outputs>& results, const Cases& cases,
-                                     Verdict& verdict) {
+                                     Finding& finding) {
   ErrorTally tally(tolerance_);
   double largest = 0;
   for (std::size_t i = 0; i < cases.size(); ++i) {
     const Case& each = *cases[i];
     const Outputs& exact = each.exact.empty() ? each.reference : each.exact;
     const double error = tally.add(widened(exact), each.deployed.at(setup), widened(results[i]), each.floors);
-    if (setup == Setup::device) record(verdict, setup, each.workload, {.error = error});
+    if (setup == Setup::device) record(finding, setup, each.workload, {.error = error});
     largest = std::max(largest, error);
   }
   const std::string place = setup == Setup::device ? "on " + device_name_ : "in half precision";
   Difference found = tally.verdict();
   if (!found.agrees()) found.cause = fmt::format("{}, {}", place, found.cause);
-  record(verdict, setup, cases[0]->workload, std::move(found));
-  note(verdict,
+  record(finding, setup, cases[0]->workload, std::move(found));
+  note(finding,
        fmt::format("Against the float32 reference, the largest error {} is {:.2g}, and the original's is {:.2g}.",
                    place, largest, tally.own_error()));
 }

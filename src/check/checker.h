@@ -22,7 +22,7 @@ enum class Setup : std::uint8_t {
 };
 
 /// What a check found.
-struct Verdict {
+struct Finding {
   Difference difference{};
   /// Where it failed. A search for the culprit need only look there.
   Setup setup = Setup::reference;
@@ -53,19 +53,21 @@ class Checker {
   std::string obstacle_to_timing(std::size_t workload) const;
   /// Whether a rewrite must keep every bit of what a quantizer reads.
   bool guards_quantizers() const { return watch_.quantizers; }
+  /// From now on only the outputs judge such a rewrite.
+  void stop_guarding_quantizers() { watch_.quantizers = false; }
   /// What the user should know, since this was last called.
   std::vector<std::string> take_warnings() { return std::exchange(warnings_, {}); }
 
   /// The whole check of `candidate`, which is in `file`. If nothing can be checked, everything agrees.
-  Verdict operator()(const Model& candidate, const fs::path& file);
+  Finding operator()(const Model& candidate, const fs::path& file);
   /// Only the part that `where` failed in.
-  Verdict again(const Model& candidate, const Verdict& where);
+  Finding again(const Model& candidate, const Finding& where);
   /// The cheapest part: the first workload, on the reference. A quantized model is run with the optimizer on too, since
   /// other kernels run it then.
-  Verdict glance(const Model& candidate);
-  /// Whether `failed` did so by chance, as when a kernel leaves part of its result unset. If so, that part of the check
-  /// is given up.
-  bool gives_up(const Model& failed, const Verdict& where);
+  Finding glance(const Model& candidate);
+  /// Whether `failed` did so by chance, as when a kernel leaves part of its result unset, or as a mere copy of the
+  /// original does. If so, that part of the check is given up.
+  bool gives_up(const Model& failed, const Finding& where);
 
  private:
   /// One workload, and what the original makes of it.
@@ -88,10 +90,10 @@ class Checker {
   std::vector<Outputs> run(const fs::path& file, Level level, const std::vector<Feed>& feeds);
   std::vector<Outputs> run_rounded(const Model& model, const Cases& cases);
 
-  /// These add to `verdict`.
-  void check(Setup setup, const Model& candidate, const fs::path& file, const Cases& cases, Verdict& verdict);
-  void check_on_cpu(Setup setup, const Model& candidate, const fs::path& file, const Cases& cases, Verdict& verdict);
-  void check_against_original(Setup setup, const std::vector<Outputs>& results, const Cases& cases, Verdict& verdict);
+  /// These add to `finding`.
+  void check(Setup setup, const Model& candidate, const fs::path& file, const Cases& cases, Finding& finding);
+  void check_on_cpu(Setup setup, const Model& candidate, const fs::path& file, const Cases& cases, Finding& finding);
+  void check_against_original(Setup setup, const std::vector<Outputs>& results, const Cases& cases, Finding& finding);
   std::vector<Difference> probe(const Model& candidate, Level level, const Cases& cases);
 
   Runtime& runtime_;

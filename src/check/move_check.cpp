@@ -121,6 +121,7 @@ class RegionComparison {
   /// Each element then moves up or down by `nudge` units in its last place, or in that of its distance from its centre.
   Probed probed(const Feed& drawn, Probe probe, double nudge = 0) const {
     constexpr double silence = -23.0259;  // The logarithm of 1e-10.
+    constexpr std::size_t levels = 13;
     std::minstd_rand random(drawn.size());
     Probed result{drawn};
     for (auto& [name, tensor] : result.feed) {
@@ -131,8 +132,11 @@ class RegionComparison {
       const double scale = std::array{1.0, 1.0, 0.0, far * far, 1 / (far * far)}.at(static_cast<std::size_t>(probe));
       const double shift = probe == Probe::flat ? silence : probe == Probe::offset && !centre ? far : 0;
       std::vector<double> values = tensor.values<double>();
+      const std::size_t row = tensor.dims().empty() ? 1 : tensor.dims().back();
       for (std::size_t i = 0; i < values.size(); ++i) {
-        const double value = values[i] * scale + shift;
+        // Flat rows lie at several levels, since it takes some luck for their rounding to matter.
+        const double level = probe == Probe::flat ? 1 + static_cast<double>(i / row % levels) / levels : 1;
+        const double value = values[i] * scale + shift * level;
         result.last_place = std::max(result.last_place, std::abs(value) * epsilon);
         values[i] = value * (1 + (random() % 2 == 0 ? nudge : -nudge) * epsilon) + (centre ? (*centre)[i] : 0);
       }

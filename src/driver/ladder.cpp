@@ -27,13 +27,13 @@ Ladder::Rung Ladder::rung_of(const Finalist& finalist) {
 
 void Ladder::secure_clean_ups(Instant deadline) {
   for (Finalist cleaned = parts_.replay({}); !cleaned.log.empty(); cleaned = parts_.replay({})) {
-    const Verdict verdict = parts_.checker.glance(cleaned.model);
-    if (verdict.agrees()) return;
-    if (!parts_.checker.gives_up(cleaned.model, verdict) && !take_out_clean_ups(verdict, deadline)) return;
+    const Finding finding = parts_.checker.glance(cleaned.model);
+    if (finding.agrees()) return;
+    if (!parts_.checker.gives_up(cleaned.model, finding) && !take_out_clean_ups(finding, deadline)) return;
   }
 }
 
-bool Ladder::take_out_clean_ups(const Verdict& failure, Instant deadline) {
+bool Ladder::take_out_clean_ups(const Finding& failure, Instant deadline) {
   const std::set<std::string> culprits =
       failing_clean_ups(parts_.replay, {parts_.checker, failure, deadline, parts_.rejected});
   if (culprits.empty()) return false;
@@ -61,17 +61,17 @@ Outcome Ladder::choose(std::vector<Move> moves, const Limits& limits) {
 Outcome Ladder::passing(Finalist finalist, Instant deadline) {
   for (;;) {
     const fs::path file = parts_.output.write(finalist.model);
-    Verdict verdict = parts_.checker(finalist.model, *repeatable_file(finalist.model, file, parts_.stage));
-    if (verdict.agrees()) return {std::move(finalist), file, std::move(verdict)};
-    if (!parts_.checker.gives_up(finalist.model, verdict)) finalist = without_culprits(finalist, verdict, deadline);
+    Finding finding = parts_.checker(finalist.model, *repeatable_file(finalist.model, file, parts_.stage));
+    if (finding.agrees()) return {std::move(finalist), file, std::move(finding)};
+    if (!parts_.checker.gives_up(finalist.model, finding)) finalist = without_culprits(finalist, finding, deadline);
   }
 }
 
-Finalist Ladder::without_culprits(const Finalist& failed, const Verdict& failure, Instant deadline) {
+Finalist Ladder::without_culprits(const Finalist& failed, const Finding& failure, Instant deadline) {
   const std::string& cause = failure.difference.cause;
   if (rung_of(failed) == Rung::as_it_came)
     fail<DeviceError>("the model fails its check even unchanged ({}); this is a bug in Equigraph", cause);
-  const Verdict cleaned = failed.moves.empty() ? failure : parts_.checker.again(parts_.replay({}).model, failure);
+  const Finding cleaned = failed.moves.empty() ? failure : parts_.checker.again(parts_.replay({}).model, failure);
   if (!cleaned.agrees())
     return take_out_clean_ups(cleaned, deadline) ? parts_.replay(failed.moves) : Finalist{parts_.replay.original()};
   parts_.narrator.warn(fmt::format("the rewritten model failed its check ({}), so fewer rewrites were kept", cause));

@@ -14,7 +14,7 @@ namespace equigraph {
 struct Outcome {
   Finalist finalist;
   fs::path file{};
-  Verdict verdict{};
+  Finding finding{};
   std::optional<Timings> timings{};
 };
 
@@ -51,8 +51,8 @@ class Ladder {
   static Rung rung_of(const Finalist& finalist);
 
   Outcome passing(Finalist finalist, Instant deadline);
-  Finalist without_culprits(const Finalist& failed, const Verdict& failure, Instant deadline);
-  bool take_out_clean_ups(const Verdict& failure, Instant deadline);
+  Finalist without_culprits(const Finalist& failed, const Finding& failure, Instant deadline);
+  bool take_out_clean_ups(const Finding& failure, Instant deadline);
   std::optional<Reason> objection(Outcome& outcome, const Limits& limits);
   Finalist step_down(const Finalist& finalist, Reason reason);
 

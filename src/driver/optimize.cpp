@@ -75,6 +75,7 @@ class Optimization {
     Checker checker(workbench_.runtime, workbench_.stage, original_, workloads, original_file, tolerance(),
                     std::max(budget() / 40, Seconds(1)));
     const Seconds check = now() - start;
+    if (!options_.plan.empty()) checker.stop_guarding_quantizers();  // The user has chosen the plan's moves.
     vet_original(checker);
     const Baseline baseline = measure_baseline(target_, original_file, workloads, checker, narrator_);
 
@@ -126,7 +127,7 @@ class Optimization {
     if (!too_old.empty()) narrator_.warn(too_old);
     if (options_.require_check && !checker.can_check()) require_gates({}, options_);
     if (!reference_.is_converted) return;
-    if (const Verdict found = checker(original_, *workbench_.stage.write(original_)); !found.agrees()) {
+    if (const Finding found = checker(original_, *workbench_.stage.write(original_)); !found.agrees()) {
       fail<InputError>("ONNX's conversion to opset {} fails its check ({}); export the model in that opset",
                        original_.graph.opset(), found.difference.cause);
     }

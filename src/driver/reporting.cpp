@@ -11,8 +11,8 @@ void add_figures(const Outcome& outcome, const Workloads& workloads, const Basel
   const fs::path destination = report.optimized.file;
   report.optimized = summary_of(outcome.file);
   report.optimized.file = destination;
-  report.notes = outcome.verdict.notes;
-  const auto& errors = outcome.verdict.errors;
+  report.notes = outcome.finding.notes;
+  const auto& errors = outcome.finding.errors;
   for (const auto& [workload, error] : errors) report.max_error = std::max(report.max_error.value_or(0), error);
   for (std::size_t i = 0; i < workloads.size() && workloads[i].is_timed; ++i) {
     WorkloadReport& entry = report.workloads.emplace_back(WorkloadReport{workloads[i].name});

@@ -7,7 +7,7 @@
 namespace equigraph {
 namespace {
 
-void bind(const Shape& shape, const Ints& dims, Sizes& sizes) {
+void note_sizes(const Shape& shape, const Ints& dims, Sizes& sizes) {
   for (std::size_t axis = 0; axis < shape.size() && shape.size() == dims.size(); ++axis) {
     if (const auto name = shape[axis].name()) sizes.emplace(*name, dims[axis]);
   }
@@ -70,7 +70,7 @@ void observe(Model model, const std::vector<Feed>& feeds, std::span<SizedWorkloa
   for (std::size_t i = 0; i < feeds.size(); ++i) {
     auto answer = answers[i].end() - std::ssize(questions.shapes) - std::ssize(questions.branchings);
     for (const ValueId value : questions.shapes)
-      bind(graph[value].type.shape, answer++->parts.at(0).values<std::int64_t>(), workloads[i].sizes);
+      note_sizes(graph[value].type.shape, answer++->parts.at(0).values<std::int64_t>(), workloads[i].sizes);
     if (questions.branchings.empty()) continue;
     Model taken = model;
     Rewriter rewriter(taken.graph);
@@ -99,7 +99,7 @@ std::vector<SizedWorkload> sizes_on(const Model& model, const std::vector<Feed>&
       const auto given = feeds[i].find(port.name);
       if (given == feeds[i].end() && !port.fallback) continue;
       const Ints dims = given != feeds[i].end() ? given->second.dims() : sizes(port.fallback->type.shape);
-      bind(model.graph[port.value].type.shape, dims, all[i].sizes);
+      note_sizes(model.graph[port.value].type.shape, dims, all[i].sizes);
     }
   }
   observe(model, feeds, all, runtime, stage);

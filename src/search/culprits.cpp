@@ -64,7 +64,7 @@ class Sieve {
 
 // Rounding can change any value of a whole model by any amount, and through the values its shapes. Only a model that
 // the plain runtime refuses shows a rule to be wrong.
-Reason reason_for(const Verdict& failure) {
+Reason reason_for(const Finding& failure) {
   const bool is_refused = failure.difference.fault == Fault::refused;
   if (failure.setup == Setup::reference) return is_refused ? Reason::mismatch : Reason::precision;
   return is_refused ? Reason::runtime : Reason::precision;

@@ -11,7 +11,7 @@ namespace equigraph {
 /// What both searches need. Past the deadline, the rewrites that were not yet cleared are taken out with the culprits.
 struct Inquiry {
   Checker& checker;
-  Verdict failure;
+  Finding failure;
   Instant deadline;
   Rejections& rejected;
 };

@@ -46,8 +46,13 @@ bool Gatekeeper::is_hopeless(const Move& move) const {
 std::optional<Reason> Gatekeeper::objection(const Move& move) {
   if (!check_) return std::nullopt;
   const bool is_strict = must_be_exact(move);
-  const auto regions = regions_of(rewriter_, simplifier_, move, sizes_);
-  const auto found = regions ? check_(regions->before, regions->after) : std::nullopt;
+  const auto compare = [&](bool with_sources) {
+    const auto regions = regions_of(rewriter_, simplifier_, move, sizes_, with_sources);
+    return regions ? check_(regions->before, regions->after) : std::nullopt;
+  };
+  std::optional<Difference> found = compare(false);
+  // The move may rely on what its inputs can be, as when it drops a Relu after an Abs.
+  if (found && !found->agrees()) found = compare(true).value_or(*found);
   if (!found && is_strict && move.reorders()) return Reason::precision;
   unchecked_ += found ? 0 : 1;
   if (!found) return std::nullopt;

@@ -51,7 +51,7 @@ std::set<NodeId> near_ancestors(const Graph& graph, std::set<ValueId> values) {
 }  // namespace
 
 std::optional<Regions> regions_of(Rewriter& rewriter, const Simplifier& simplifier, const Move& move,
-                                  const Sizes& sizes) {
+                                  const Sizes& sizes, bool with_sources) {
   const Graph& graph = rewriter.graph();
   const Rewriter::Mark start = rewriter.mark();
   if (apply_move(rewriter, simplifier, move) != Rewriter::Outcome::applied) return std::nullopt;
@@ -67,7 +67,7 @@ std::optional<Regions> regions_of(Rewriter& rewriter, const Simplifier& simplifi
   // Where the sides read different values, the move relied on how those are related. Made-up values would not be, so
   // both sides then take in the nodes that relate them.
   std::set<NodeId> shared;
-  if (std::set<ValueId> former = before.inputs(graph); former != inputs) {
+  if (std::set<ValueId> former = before.inputs(graph); with_sources || former != inputs) {
     inputs.merge(former);
     shared = near_ancestors(graph, inputs);
   }

@@ -12,8 +12,8 @@ struct Regions {
 };
 
 /// Their sample sizes are `sizes`. Leaves the graph as it was. Nothing if the move does not apply, or a value on the
-/// cut has no known type.
+/// cut has no known type. `with_sources` adds the nodes a few steps before them to both.
 std::optional<Regions> regions_of(Rewriter& rewriter, const Simplifier& simplifier, const Move& move,
-                                  const Sizes& sizes = {});
+                                  const Sizes& sizes = {}, bool with_sources = false);
 
 }  // namespace equigraph

@@ -353,7 +353,7 @@ class ScopeDrawer {
       parameter = term.is("Gather") ? extents(dice_.between(0, 2)) : Ints(dims.begin() + axis, dims.end());
     } else if (term.is("BatchNormalization")) {
       parameter = {rank < 2 ? 1 : dims[1]};
-    } else if (!term.is("GlobalAveragePool")) {
+    } else if (!term.is("GlobalAveragePool") && !term.is("GlobalMaxPool")) {
       offer(term, "axes", some_axes(term.is("Unsqueeze") ? rank + 1 : rank));
     }
     for (const Operand& each : std::span(term.operands).subspan(1)) {

@@ -26,6 +26,8 @@ std::string elements(const Tensor& tensor) {
 
 std::string literal(const std::string& name, const Attribute& value) {
   if (const auto* list = std::get_if<Ints>(&value)) return fmt::format("{}: ints = [{}]", name, fmt::join(*list, ","));
+  if (const auto* list = std::get_if<std::vector<float>>(&value))
+    return fmt::format("{}: floats = [{:#}]", name, fmt::join(*list, ","));
   if (const auto* real = std::get_if<float>(&value)) return fmt::format("{} = {:#}", name, *real);
   if (const auto* text = std::get_if<std::string>(&value)) return fmt::format("{} = \"{}\"", name, *text);
   return fmt::format("{} = {}", name, std::get<std::int64_t>(value));
@@ -81,9 +83,10 @@ Draft::Operands Draft::multi(const std::string& op_type, Operands inputs, Attrib
     if (spec.slot < 0 || opset_ < spec.input_since || !attributes.contains(spec.name)) continue;
     const Attribute value = attributes.extract(std::string(spec.name)).mapped();
     inputs.resize(std::max<std::size_t>(inputs.size(), spec.slot + 1));
-    inputs[spec.slot] =
-        constant(std::holds_alternative<Ints>(value) ? Tensor::ints(std::get<Ints>(value))
-                                                     : Tensor::scalar(inputs[0].dtype, std::get<float>(value)));
+    const auto* reals = std::get_if<std::vector<float>>(&value);
+    inputs[spec.slot] = constant(std::holds_alternative<Ints>(value) ? Tensor::ints(std::get<Ints>(value))
+                                 : reals ? Tensor::of(DataType::f32, {std::ssize(*reals)}, *reals)
+                                         : Tensor::scalar(inputs[0].dtype, std::get<float>(value)));
   }
   while (inputs.back().name.empty()) inputs.pop_back();
   std::vector<std::string> reads, writes, stated;

@@ -118,6 +118,8 @@ std::string Judge::fault_of(const Model& model, bool is_tuned) const {
     if (may_refuse) return "";
     // The runtime trips over the casts that it puts around float16 nodes, next to a model's own.
     if (std::string_view(failure.what()).find("output arg (InsertedPrecisionFreeCast") != std::string::npos) return "";
+    // It shares a buffer between tensors whose axes have the same names, and then stops if their sizes differ.
+    if (std::string_view(failure.what()).find("attempting to re-use buffer") != std::string::npos) return "";
     return fmt::format("it does not run on {}: {}", sizes, failure.what());
   }
   return "";

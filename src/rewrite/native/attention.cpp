@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ir/precision.h"
 #include "ops/numeric.h"
 #include "ops/op.h"
 #include "rewrite/native/affine.h"
@@ -117,6 +118,14 @@ bool is_causal(const Graph& graph, const Attention& attention) {
   return true;
 }
 
+/// The operators take the type's lowest number for minus infinity. A row that holds nothing else would then give zeros,
+/// where a Softmax gives equal shares.
+ValueId above_lowest(Builder& b, ValueId mask) {
+  const Precision precision = precision_of(b.type(mask).dtype);
+  const ValueId is_lowest = b.op("Equal", {mask, b.filled(-precision.largest, mask)});
+  return b.op("Where", {is_lowest, b.filled(-precision.largest * (1 - precision.epsilon), mask), mask});
+}
+
 /// The operators take and give [batch, length, heads × width]. The clean-ups cancel the changes of layout.
 void fuse(Builder& b, NodeId root, const Attention& attention, const char* op, const Attributes& attributes) {
   const auto as_rows = [&](ValueId x, const Ints& perm) {
@@ -131,6 +140,7 @@ void fuse(Builder& b, NodeId root, const Attention& attention, const char* op, c
   }
   if (mask != no_value && b.type(mask).rank() < 4)
     mask = b.op("Unsqueeze", {mask}, {{"axes", iota(4 - b.type(mask).rank())}});
+  if (mask != no_value) mask = above_lowest(b, mask);
   const ValueId result = b.graph()[root].output(), v = as_rows(attention.mixing.v, swap);
   ValueId y = b.op(op, {q, as_rows(attention.k, {0, 3, 1, 2}), v, mask}, attributes.with("scale", 1.0F));
   if (attention.mixing.is_guarded()) y = b.op("Where", {b.op("IsNaN", {y}), masked_row(b, v), y});

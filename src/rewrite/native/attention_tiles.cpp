@@ -15,7 +15,12 @@ namespace {
 std::vector<NodeId> attention_around(const Graph& graph, NodeId softmax) {
   constexpr std::size_t longest = 6;
   const auto is_step = [&](NodeId id) { return graph[id].op && graph[id].op->kind == OpKind::elementwise; };
-  const Shape& scores = graph[graph[softmax].output()].type.shape;
+  const Type& scores = graph[graph[softmax].output()].type;
+  // A mask may still broadcast their dynamic extents.
+  const auto is_scores = [&](const Type& type) {
+    return std::ranges::equal(type.shape, scores.shape,
+                              [](const Dim& a, const Dim& b) { return a == b || (!a.is_static() && !b.is_static()); });
+  };
   const NodeId last = graph.sole_reader(graph[softmax].output());
   if (last == no_node || !graph[last].is("MatMul") || graph[last].input() != graph[softmax].output()) return {};
   std::vector chain{softmax, last};
@@ -23,7 +28,7 @@ std::vector<NodeId> attention_around(const Graph& graph, NodeId softmax) {
     const std::vector<ValueId>& inputs = graph[chain[0]].inputs;
     const auto before = std::ranges::find_if(inputs, [&](ValueId input) {
       const NodeId id = graph[input].producer;
-      return id != no_node && graph[input].uses.size() == 1 && graph[input].type.shape == scores &&
+      return id != no_node && graph[input].uses.size() == 1 && is_scores(graph[input].type) &&
              (graph[id].is("MatMul") || is_step(id));
     });
     if (before == inputs.end()) return {};

@@ -9,17 +9,24 @@ namespace {
 /// The first minor versions that say where a session wants its outputs, and which provider runs each node.
 constexpr int first_with_placement = 23, first_with_assignment = 24;
 
-/// From 24 on, ONNX numbers float8e8m0, uint2 and int2. The runtime reports the first of them last.
-DataType dtype_of(const Ort::Value& tensor) {
+/// From 24 on, ONNX numbers float8e8m0, uint2 and int2. The runtime has the first of them last.
+int rotated(int type, int places) {
   constexpr int first = 24, count = 3;
-  const int type = tensor.GetTensorTypeAndShapeInfo().GetElementType();
-  return static_cast<DataType>(type >= first && type < first + count ? first + (type - first + 1) % count : type);
+  return type >= first && type < first + count ? first + (type - first + places + count) % count : type;
+}
+
+DataType dtype_of(const Ort::Value& tensor) {
+  return static_cast<DataType>(rotated(tensor.GetTensorTypeAndShapeInfo().GetElementType(), 1));
 }
 
 Ort::Value to_runtime(const Tensor& tensor) {
-  Ort::Value value =
-      Ort::Value::CreateTensor(Ort::AllocatorWithDefaultOptions(), tensor.dims().data(), tensor.dims().size(),
-                               static_cast<ONNXTensorElementDataType>(tensor.dtype()));
+  const auto create = [&](int type) {
+    return Ort::Value::CreateTensor(Ort::AllocatorWithDefaultOptions(), tensor.dims().data(), tensor.dims().size(),
+                                    static_cast<ONNXTensorElementDataType>(type));
+  };
+  // Older runtimes take ONNX's numbers here, and newer ones their own.
+  Ort::Value value = create(static_cast<int>(tensor.dtype()));
+  if (dtype_of(value) != tensor.dtype()) value = create(rotated(static_cast<int>(tensor.dtype()), -1));
   if (dtype_of(value) != tensor.dtype())
     throw std::runtime_error("this runtime cannot be given " + std::string(name_of(tensor.dtype())));
   if (tensor.dtype() == DataType::string) {
