@@ -20,6 +20,16 @@ std::string output_type(const Model& model) { return model.graph[model.graph.out
 
 const Node& last_node(const Model& model) { return model.graph[model.graph.sorted().back()]; }
 
+TEST(Import, TypesTheSpectrumOfASignalOfAnyLength) {
+  const Model model = parse(R"((float[1,n,1] x, float[8] w) => (float[] y) {
+    s = Constant<value_int=4>()  y = STFT<onesided=1>(x, s, w) })");
+  const Type& type = model.graph[model.graph.outputs()[0].value].type;
+  ASSERT_EQ(type.rank(), 4);
+  EXPECT_FALSE(type.dim(1).is_static());
+  EXPECT_EQ(type.dim(2), Dim(5));
+  EXPECT_EQ(type.dim(3), Dim(2));
+}
+
 TEST(Import, SortsNodesCountingWhatBodiesCapture) {
   const Model model = parse(R"((float[2] x, bool c) => (float[2] y) {
     y = If(c) <then_branch = a () => (float[2] p) { p = Neg(t) }, else_branch = b () => (float[2] q) { q = Abs(x) }>

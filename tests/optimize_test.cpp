@@ -166,6 +166,14 @@ TEST(Advice, CallsAMachineBusyWhenTheIntervalIsWide) {
   EXPECT_EQ(busy_machine_warning({.speedup = Interval{1.17, 1.12, 1.22}}), "");
 }
 
+TEST(Advice, SaysWhatWeightsThatAreComputedAtLoadCostInMemory) {
+  const Graph stored = parse("(float[1,512] x, float[512,512] w) => (float[] y) { y = MatMul(x, w) }").graph;
+  const Graph computed = parse(R"((float[1,512] x, float[512,512] w) => (float[] y) {
+    j = Concat<axis=1>(w, w, w, w)  y = MatMul(x, j) })").graph;
+  EXPECT_THAT(load_memory_note(stored, computed), HasSubstr("3 MiB more memory"));
+  EXPECT_EQ(load_memory_note(computed, computed), "");
+}
+
 TEST(Advice, NamesWhatStoppedTheSearchWithItsFlag) {
   const Report report{.rejected = {{"a", "size", 2}, {"b", "precision", 3}}, .stop_reason = "budget"};
   const std::string line = why_no_gain(report, Graph(), {}).at(0);

@@ -138,6 +138,16 @@ TEST(LateCleanUps, RemoveAScatterThatOverwritesEverythingInOrder) {
   EXPECT_EQ(ops_when_finished(model("[2,2,2] {0,0,1,0,0,1,1,1}")), "ScatterND Neg");
 }
 
+TEST(LateCleanUps, AskForEachExtentOnce) {
+  const auto shapes_asked = [](const std::string& second) {
+    const std::string ops = ops_when_finished("(float[n,4] x, float[m,4] z) => (int64[1] p, int64[1] q, float[] r) { r = Relu(" +
+                                              second + ")  p = Shape<end=1>(x)  s = Shape<end=1>(r)  q = Neg(s) }");
+    return ops.find("Shape") == ops.rfind("Shape") ? 1 : 2;
+  };
+  EXPECT_EQ(shapes_asked("x"), 1);
+  EXPECT_EQ(shapes_asked("z"), 2);
+}
+
 TEST(LateCleanUps, MergeTwinsWhoseExtentDependsOnTheData) {
   EXPECT_EQ(ops_when_finished("(float[4] x) => (int64[] y) { a = NonZero(x)  b = NonZero(x)  y = Add(a, b) }"),
             "NonZero Add");

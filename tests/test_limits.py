@@ -80,6 +80,34 @@ def test_long_chains_of_nodes_and_of_constants_do_not_recurse(equigraph, tmp_pat
     assert "20001 nodes became 1" in equigraph("optimize", "m.onnx", *QUICK).stderr
 
 
+def rolls(g):
+    """As torch.roll is exported: the extent is cut in two and summed again each time."""
+    x = g.declare([1, "n"])
+    for _ in range(40):
+        x = g.op("Concat", g.op("Slice", x, [-3], [2**62], [1]), g.op("Slice", x, [0], [-3], [1]), axis=1)
+    return [typed(x, np.float32, [1, "n"])]
+
+
+def siblings(g):
+    x = g.input(2, 4)
+    return [typed(g.op("Concat", *(g.op("MatMul", x, g.weight(4, 2)) for _ in range(3000)), axis=1), np.float32, [2, 6000])]
+
+
+def unrolled_steps(g):
+    h, w = g.input(2, 4), g.weight(4, 4)
+    for _ in range(2000):
+        h = g.op("Tanh", g.op("MatMul", h, w))
+    return [typed(h, np.float32, [2, 4])]
+
+
+@pytest.mark.parametrize("build", [rolls, siblings, unrolled_steps])
+def test_repeats_do_not_blow_up(equigraph, tmp_path, build):
+    g = Graph()
+    onnx.save(g.model(build(g)), tmp_path / "m.onnx")
+    equigraph("optimize", "m.onnx", "out.onnx", "--target", "static", "--no-report", "--time-budget", 5)
+    assert judge.fault(tmp_path / "m.onnx", tmp_path / "out.onnx") == ""
+
+
 def test_equal_constant_expressions_with_shared_operands_are_compared_once(equigraph, tmp_path):
     g = Graph()
     x, sums = g.input(2), []

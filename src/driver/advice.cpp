@@ -52,6 +52,24 @@ int sites_rejected_for(const std::string& reason, const Report& report) {
   return sites;
 }
 
+/// The weights that are in memory once the runtime has folded the constants.
+std::int64_t loaded_bytes(const Graph& graph) {
+  std::set<ValueId> folded, held;
+  const auto is_constant = [&](ValueId id) { return id == no_value || graph[id].constant || folded.contains(id); };
+  for (const NodeId id : graph.sorted()) {
+    const Node& node = graph[id];
+    // The runtime keeps quantized weights packed.
+    if (!node.inputs.empty() && node.op_type != "DequantizeLinear" && std::ranges::all_of(node.inputs, is_constant)) {
+      folded.insert(node.outputs.begin(), node.outputs.end());
+    } else {
+      std::ranges::copy_if(node.inputs, std::inserter(held, held.end()), is_constant);
+    }
+  }
+  std::int64_t bytes = 0;
+  for (const ValueId id : held) bytes += id != no_value && graph[id].type.is_known() && is_static(graph[id].type.shape) ? graph[id].type.bytes() : 0;
+  return bytes;
+}
+
 }  // namespace
 
 bool shows_no_gain(const Report& report) {
@@ -86,6 +104,16 @@ std::vector<std::string> why_no_gain(const Report& report, const Graph& original
     lines.push_back(fmt::format("Most of the time is in {}.", hottest));
   lines.push_back(fmt::format("There is little or no gain, because {}.", fmt::join(causes, "; and ")));
   return lines;
+}
+
+std::string load_memory_note(const Graph& original, const Graph& result) {
+  constexpr double mib = 1 << 20;
+  const std::int64_t growth = loaded_bytes(result) - loaded_bytes(original);
+  if (static_cast<double>(growth - std::max<std::int64_t>(result.weight_bytes() - original.weight_bytes(), 0)) < mib) return "";
+  return fmt::format(
+      "The runtime transforms some weights when it loads this model, which then takes {:.0f} MiB more memory than the "
+      "original. --skip-rules 'winograd-*' avoids that.",
+      static_cast<double>(growth) / mib);
 }
 
 std::string busy_machine_warning(const Report& report) {

@@ -19,4 +19,7 @@ std::vector<std::string> why_no_gain(const Report& report, const Graph& original
 /// A warning if the timings scatter so widely that something else must be using the machine. Else it is empty.
 std::string busy_machine_warning(const Report& report);
 
+/// Empty unless the result leaves far more weights than the original for the runtime to compute when it loads them.
+std::string load_memory_note(const Graph& original, const Graph& result);
+
 }  // namespace equigraph

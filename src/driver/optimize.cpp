@@ -207,6 +207,8 @@ class Optimization {
   void describe(const Outcome& outcome, const Baseline& baseline) {
     report_.platform = platform_of(target_);
     report_.notes.insert(report_.notes.end(), notes_.begin(), notes_.end());
+    if (std::string note = load_memory_note(original_.graph, outcome.finalist.model.graph); !note.empty())
+      report_.notes.push_back(std::move(note));
     report_.rewrites = rewrites_of(original_.graph, outcome.finalist, report_.speedup && options_.plan.empty());
     if (!options_.report.empty()) add_verdicts(report_.rewrites, rules_);
     add_rejections(rejected_, report_);

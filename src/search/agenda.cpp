@@ -9,17 +9,22 @@ constexpr int uphill_tier = 2;
 
 }  // namespace
 
-Agenda::Key Agenda::key_of(const Move& move) {
-  const Step& last = move.steps.back();
-  return {move.steps.size() > 1                 ? uphill_tier
-          : last.rule->phase == Phase::portable ? 0
-                                                : 1,
-          last.rule->name + " " + last.variant};
+Agenda::Key Agenda::key_of(const Candidate& candidate) {
+  const Step& last = candidate.move.steps.back();
+  const bool goes_first = last.rule->phase == Phase::portable && !candidate.is_minor;
+  return {candidate.move.steps.size() > 1 ? uphill_tier : goes_first ? 0 : 1, last.rule->name + " " + last.variant};
+}
+
+Agenda::Kind& Agenda::kind_of(const Candidate& candidate) {
+  const Key key = key_of(candidate);
+  Kind& kind = kinds_[key];
+  kind.of_rule = &by_rule_[{key.first, candidate.move.steps.back().rule}];
+  return kind;
 }
 
 void Agenda::add(Candidate candidate) {
   const double promise = candidate.promise;
-  auto& waiting = kinds_[key_of(candidate.move)].waiting;
+  auto& waiting = kind_of(candidate).waiting;
   waiting.emplace(promise, std::move(candidate));
 }
 
@@ -44,7 +49,7 @@ std::vector<Candidate> Agenda::take_rivals(const Candidate& candidate, std::size
   };
   const auto is_shared = [&](NodeId id) { return std::ranges::binary_search(candidate.nodes, id); };
   // A rule that removes work is not held up by tuned ones, which can still be applied to what it leaves.
-  const int last_tier = std::min(key_of(candidate.move).first, uphill_tier - 1);
+  const int last_tier = std::min(key_of(candidate).first, uphill_tier - 1);
   std::vector<Rival> found;
   for (auto& [key, kind] : kinds_) {
     for (auto place = kind.waiting.begin(); key.first <= last_tier && place != kind.waiting.end(); ++place) {
@@ -59,10 +64,12 @@ std::vector<Candidate> Agenda::take_rivals(const Candidate& candidate, std::size
   return rivals;
 }
 
-void Agenda::record(const Move& move, bool won) {
-  Kind& kind = kinds_[key_of(move)];
-  ++kind.tried;
-  kind.won += won ? 1 : 0;
+void Agenda::record(const Candidate& candidate, bool won) {
+  Kind& kind = kind_of(candidate);
+  for (Record* record : {&kind.record, kind.of_rule}) {
+    ++record->tried;
+    record->won += won ? 1 : 0;
+  }
 }
 
 }  // namespace equigraph

@@ -16,6 +16,7 @@ struct Candidate {
   double promise = 0;         ///< What it might gain, in any unit.
   std::int64_t growth = 0;    ///< Of the weights, in bytes. Set when it is priced.
   int alike = 1;              ///< How many equal sites were found with it, itself included.
+  bool is_minor = false;      ///< It promises too little to go before anything, whatever its rule.
 };
 
 /// Orders candidates, and prunes none. Rules that remove work come first, then tuned ones, then moves that start
@@ -27,19 +28,28 @@ class Agenda {
   std::optional<Candidate> next(bool uphill);
   /// Removes and returns the best single steps that would remove one of the same nodes.
   std::vector<Candidate> take_rivals(const Candidate& candidate, std::size_t most);
-  void record(const Move& move, bool won);
+  void record(const Candidate& candidate, bool won);
 
  private:
-  struct Kind {
-    std::multimap<double, Candidate, std::greater<>> waiting;
+  struct Record {
     int tried = 0, won = 0;
 
-    double odds() const { return (won + 0.5) / (tried + 1); }
+    double odds(double prior) const { return (won + prior) / (tried + 1); }
+  };
+  struct Kind {
+    std::multimap<double, Candidate, std::greater<>> waiting;
+    Record record;
+    Record* of_rule = nullptr;
+
+    /// A variant that has not been tried is expected to fare like its rule.
+    double odds() const { return record.odds(of_rule->odds(0.5)); }
   };
   using Key = std::pair<int, std::string>;
-  static Key key_of(const Move& move);
+  static Key key_of(const Candidate& candidate);
+  Kind& kind_of(const Candidate& candidate);
 
   std::map<Key, Kind> kinds_;
+  std::map<std::pair<int, const Rule*>, Record> by_rule_;
 };
 
 }  // namespace equigraph

@@ -39,7 +39,8 @@ class Search {
         pricer_(pricer),
         options_(options),
         appraiser_(rewriter, simplifier_, pricer, options.workloads),
-        gatekeeper_(rewriter, simplifier_, options.check, options.exactness, appraiser_.first().sizes) {
+        gatekeeper_(rewriter, simplifier_, options.check, options.exactness, appraiser_.first().sizes),
+        expected_(graph_, appraiser_.first().sizes, appraiser_.first().latency) {
     for (const Rule& rule : rules) {
       if (rule.phase == Phase::portable || (rule.phase == Phase::tuned && !options.portable)) index_.add(rule);
     }
@@ -99,7 +100,6 @@ class Search {
   /// Puts the sites that are new on the agenda. The estimate orders them, hottest first.
   void find_candidates() {
     unmatched_moves_ = 0;
-    const Sizes& sizes = appraiser_.first().sizes;
     std::map<std::string, std::vector<Candidate>> alike;
     for (const Match& match : match_at(graph_.sorted())) {
       Hash site;
@@ -110,8 +110,8 @@ class Search {
       const Rewriter::Mark start = rewriter_.mark();
       if (!apply(candidate.move)) continue;
       const Graph::Changes changes = graph_.changes_since(start.checkpoint);
-      const double before = estimate(graph_, changes.removed, sizes).count();
-      const double after = estimate(graph_, changes.added, sizes).count();
+      const double before = expected_(graph_, changes.removed).count();
+      const double after = expected_(graph_, changes.added).count();
       rewriter_.rollback(start);
       candidate.nodes = changes.removed;
       std::ranges::sort(candidate.nodes);
@@ -124,6 +124,7 @@ class Search {
       for (Candidate& candidate : candidates) {
         candidate.alike = static_cast<int>(candidates.size());
         candidate.promise *= candidate.alike;
+        candidate.is_minor = candidate.promise < negligible_share * appraiser_.first().latency.count();
         agenda_.add(std::move(candidate));
       }
     }
@@ -190,7 +191,9 @@ class Search {
       return trial;
     }
     const int pairs = pricer_.pairs();
+    const Instant t0 = now();  // TRACE
     const std::optional<Appraisal> found = appraiser_(move);
+    if (found && getenv("EQ_TRACE")) fmt::print(stderr, "T {:.0f}ms {} [{}] x{} n{} at {} prom {:.0f} {:.0f}->{:.0f} {}\n", Seconds(now() - t0).count() * 1000, move.steps.back().rule->name, move.steps.back().variant, trial.candidate.alike, move.steps.size(), move.steps[0].at, trial.candidate.promise, found->price ? found->price->before.count() : -1, found->price ? found->price->after.count() : -1, found->share() > least_gain ? "WIN" : "");  // TRACE
     if (!found) return fits(move), trial;  // That notes why it does not.
     ++result_.priced;
     trial.candidate.growth = found->growth;
@@ -202,7 +205,7 @@ class Search {
     trial.wins =
         (trial.share > least_gain && matters) || (removes_work && trial.share > -least_gain && !found->is_refused);
     trial.is_near = found->price && trial.share > -uphill_slack;
-    if (pricer_.pairs() > pairs) agenda_.record(move, trial.wins);
+    if (pricer_.pairs() > pairs) agenda_.record(trial.candidate, trial.wins);
     if (!trial.wins) keep_in_mind(trial, *found);
     return trial;
   }
@@ -240,7 +243,9 @@ class Search {
   }
 
   bool accept(const Move& move, const std::vector<double>& gains = {}) {
+    struct Tr { const Move& m; Instant t0 = now(); int why = -1; ~Tr() { if (getenv("EQ_TRACE")) fmt::print(stderr, "C {:.0f}ms {} [{}] at {} why {}\n", Seconds(now() - t0).count() * 1000, m.steps.back().rule->name, m.steps.back().variant, m.steps[0].at, why); } } tr{move};  // TRACE
     if (const std::optional<Reason> reason = gatekeeper_.objection(move)) {
+      tr.why = int(*reason);  // TRACE
       reject(move, *reason);
       return false;
     }
@@ -311,6 +316,7 @@ class Search {
   const SearchOptions& options_;
   Appraiser appraiser_;
   Gatekeeper gatekeeper_;
+  FittedEstimate expected_;
   Agenda agenda_;
   std::vector<Candidate> bulky_, postponed_;
   Sweeps sweeps_;

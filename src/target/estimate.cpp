@@ -9,6 +9,8 @@ namespace {
 
 constexpr double launch_micros = 4, view_micros = 0.25, operations_per_micro = 5e6, bytes_per_micro = 4e5;
 
+Micros launch_in(Micros time) { return std::min(time, Micros(launch_micros)); }
+
 }  // namespace
 
 Micros estimate(const Graph& graph, NodeId id, const Sizes& sizes) {
@@ -34,6 +36,28 @@ Micros estimate(const Graph& graph, NodeId id, const Sizes& sizes) {
 Micros estimate(const Graph& graph, std::span<const NodeId> nodes, const Sizes& sizes) {
   Micros total{};
   for (const NodeId id : nodes) total += estimate(graph, id, sizes);
+  return total;
+}
+
+FittedEstimate::FittedEstimate(const Graph& graph, Sizes sizes, Micros latency) : sizes_(std::move(sizes)) {
+  constexpr double most_in_launches = 0.3;
+  Micros launches{}, work{};
+  for (const NodeId id : graph.sorted()) {
+    const Micros time = estimate(graph, id, sizes_);
+    launches += launch_in(time);
+    work += time - launch_in(time);
+  }
+  if (latency == Micros{} || work == Micros{}) return;
+  launch_factor_ = std::min(1.0, most_in_launches * latency / launches);
+  work_factor_ = (latency - launch_factor_ * launches) / work;
+}
+
+Micros FittedEstimate::operator()(const Graph& graph, std::span<const NodeId> nodes) const {
+  Micros total{};
+  for (const NodeId id : nodes) {
+    const Micros time = estimate(graph, id, sizes_);
+    total += launch_factor_ * launch_in(time) + work_factor_ * (time - launch_in(time));
+  }
   return total;
 }
 

@@ -10,4 +10,16 @@ namespace equigraph {
 Micros estimate(const Graph& graph, NodeId node, const Sizes& sizes = {});
 Micros estimate(const Graph& graph, std::span<const NodeId> nodes, const Sizes& sizes = {});
 
+/// The estimate, bent so that a graph takes its measured time. On a processor a launch then counts for far less beside
+/// arithmetic than on an accelerator. With no latency it is the estimate itself.
+class FittedEstimate {
+ public:
+  FittedEstimate(const Graph& graph, Sizes sizes, Micros latency);
+  Micros operator()(const Graph& graph, std::span<const NodeId> nodes) const;
+
+ private:
+  Sizes sizes_;
+  double launch_factor_ = 1, work_factor_ = 1;
+};
+
 }  // namespace equigraph

@@ -69,6 +69,17 @@ def test_a_float16_bert_is_timed_and_checked(optimize):
     assert report["max_error"] is not None
 
 
+@pytest.mark.parametrize(("flags", "is_kept"), [((), False), (("--no-tf32",), True)])
+def test_winograd_is_judged_in_the_precision_that_is_deployed(optimize, tmp_path, flags, is_kept):
+    g = half.Graph()
+    y = g.op("Conv", g.input(1, 16, 16, 16), g.weight(16, 16, 3, 3), pads=[1] * 4, out="y")
+    plan = {"format_version": 1, "steps": [{"rule": "winograd-4x4-3x3", "at": "y", "variant": ""}]}
+    (tmp_path / "plan.json").write_text(json.dumps(plan))
+    report = optimize(g.model([half.typed(y, "float32", [1, 16, 16, 16])]), *FLAGS, *flags, "--plan", "plan.json")
+    assert [each["rule"] for each in report["rewrites"]].count("winograd-4x4-3x3") == is_kept
+    assert [each["reason"] for each in report["rejected"]] == ([] if is_kept else ["precision"])
+
+
 def test_a_rewrite_to_a_refused_shape_is_not_made(optimize, tmp_path):
     report = optimize(two_convolutions(), EQUIGRAPH_DOUBLE_REFUSE="convolution * filter=24x*")
     assert 24 not in filters(tmp_path / "out.onnx")

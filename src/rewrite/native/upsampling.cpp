@@ -4,7 +4,7 @@
 
 #include "ops/op.h"
 #include "rewrite/native/affine.h"
-#include "rewrite/native/image_rules.h"
+#include "rewrite/native/native.h"
 #include "rewrite/native/layers.h"
 #include "rewrite/native/phases.h"
 #include "rewrite/native/samples.h"

@@ -10,7 +10,7 @@
 
 #include "ops/op.h"
 #include "rewrite/native/computed.h"
-#include "rewrite/native/image_rules.h"
+#include "rewrite/native/native.h"
 #include "rewrite/native/layers.h"
 #include "rewrite/native/samples.h"
 
