@@ -102,9 +102,9 @@ const std::vector<Case> cases{
     {"nan-guard-after-attention", "float[2,3,3] x, float[2,3,2] v", "o = Constant<value_float=0.0>()  p = Softmax<axis=$>(x)  n = IsNaN(p)  g = Where(n, o, p)  y = MatMul(g, v)",
      "-1", "Softmax Gather IsNaN Mul ReduceSum MatMul Where", "1"},
     {"fuse-attention", heads, "o = Constant<value_float=0.0>()  s = MatMul(q, k)  a = Add(s, m)  p = Softmax(a)  i = IsNaN(p)  g = Where(i, o, p)  y = MatMul($, v)",
-     "g", "Transpose Reshape Equal Where Transpose Reshape Transpose Reshape Attention IsNaN Mul ReduceSum Where Reshape Transpose", "p", "", 23},
+     "g", "Transpose Reshape Equal Where Transpose Reshape Transpose Reshape Attention IsNaN Mul ReduceSum Where Reshape Transpose", "a", "", 23},
     {"contrib-attention", heads, "c = Constant<value_float=3.0>()  s = MatMul(q, k)  a = $  p = Softmax(a)  y = MatMul(p, v)",
-     "Div(s, c)", "Transpose Reshape Div Transpose Reshape Transpose Reshape MultiHeadAttention Reshape Transpose", "Add(s, m)"},
+     "Div(s, c)", "Transpose Reshape Div Transpose Reshape Transpose Reshape MultiHeadAttention Reshape Transpose", "Mul(s, m)"},
     {"fuse-gelu", rows, gelu, "1.4142135", "Gelu", "1.414", "", 20},
     {"contrib-gelu", rows, gelu, "1.4142135", "Gelu", "1.414"},
     {"fuse-norm", rows, rms_norm, "-1", "RMSNormalization", "1", "", 23},
@@ -187,6 +187,23 @@ TEST(NanGuard, KeepsItsEffectOnEmptyRowsAndOnValuesThatAreNotFinite) {
     const Outputs outputs = run(moved, feed);
     EXPECT_EQ(difference(run(model, feed), outputs).cause, "");
     EXPECT_EQ(outputs[0].parts[0].values<float>()[0], 0);
+  }
+}
+
+TEST(FusedAttention, TakesAMaskWithoutAGuardAndKeepsItsNans) {
+  constexpr double inf = std::numeric_limits<double>::infinity();
+  const Model model = parse(R"((float[1,2,3,2] q, float[1,2,2,2] k, float[1,2,2,2] v, float[3,2] m) => (float[] y) {
+    s = MatMul(q, k)  a = Add(s, m)  p = Softmax(a)  y = MatMul(p, v) })",
+                            23);
+  for (const auto& [rule, variant] :
+       {std::pair("fuse-attention", ""), {"contrib-attention", ""}, {"contrib-attention", "cached"}}) {
+    const Model fused = rewritten(model, rule, variant).value();
+    EXPECT_EQ(op_types(fused.graph).find("Softmax"), std::string::npos);
+    for (const double masked : {-inf, -1e4, double{std::numeric_limits<float>::lowest()}}) {
+      Feed feed = draw_feed(model.graph);
+      feed["m"] = Tensor::of(DataType::f32, {3, 2}, std::vector{masked, masked, masked, 0.0, 0.0, masked});
+      EXPECT_EQ(difference(run(model, feed), run(fused, feed), {1e-2, 1e-2}).cause, "") << rule << variant << masked;
+    }
   }
 }
 

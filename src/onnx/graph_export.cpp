@@ -187,7 +187,10 @@ class GraphExporter {
     const std::string first_output = node.outputs.empty() ? "" : name_of(node.outputs[0]);
     std::vector<std::string> inputs;
     inputs.reserve(node.inputs.size());
-    for (const ValueId input : node.inputs) inputs.push_back(name_of(input));
+    for (std::size_t i = 0; i < node.inputs.size(); ++i) {
+      if (node.op && !node.op->slots.empty()) inputs.resize(node.op->slots.at(i));
+      inputs.push_back(name_of(node.inputs[i]));
+    }
     std::map<std::string, std::string> captures;
     for (auto name = node.captures.rbegin(); name != node.captures.rend(); ++name, inputs.pop_back())
       captures[*name] = inputs.back();

@@ -61,6 +61,8 @@ struct Op {
   /// Whether the result jumps where a float operand passes a threshold, so that its last bit can decide. Unset means
   /// no.
   std::function<bool(const Call& call)> is_step{};
+  /// Where a file has each operand, if inputs that we never give lie between them.
+  std::vector<std::size_t> slots{};
 };
 
 /// The operator with this name, or null if it is not defined here. Those outside ONNX's own domain are named like

@@ -81,11 +81,12 @@ Tensor causal_mask(DataType dtype, std::int64_t length) {
   return Tensor::of(dtype, {length, length}, std::move(mask));
 }
 
-/// On [batch, length, heads × width], with a stated scale, and perhaps a mask to add to the scores. `causal` names the
-/// attribute that stands for a causal mask.
-Op attention(std::string_view name, int since, int max_inputs, const std::vector<std::string_view>& head_counts,
-             std::string_view causal) {
-  Op op{.name = name, .kind = OpKind::linear, .since = since, .min_inputs = 3, .max_inputs = max_inputs};
+/// The queries and the result are [batch, length, heads × width]. So are the keys and values, or with `takes_a_cache`
+/// they may be [batch, heads, length, width]. It has a stated scale, and perhaps a mask to add to the scores. `causal`
+/// names the attribute that stands for a causal mask.
+Op attention(std::string_view name, int since, const std::vector<std::string_view>& head_counts,
+             std::string_view causal, bool takes_a_cache) {
+  Op op{.name = name, .kind = OpKind::linear, .since = since, .min_inputs = 3, .max_inputs = 4};
   op.attributes = {{"scale"}, {causal, 0}};
   for (const std::string_view count : head_counts) op.attributes.push_back({count});
   op.infer = [=](Call& call, const Setting&) {
@@ -94,13 +95,16 @@ Op attention(std::string_view name, int since, int max_inputs, const std::vector
                 is_float(same_dtype(call.inputs)) && call.inputs[0].dtype != DataType::f64,
             "this attention is not modelled");
     const Type &q = call.inputs[0], &k = call.inputs[1];
-    require(q.rank() == 3 && k.rank() == 3 && k == call.inputs[2] && q.dim(0) == k.dim(0) && q.dim(2) == k.dim(2) &&
-                q.dim(2).size() % heads == 0,
+    require(q.rank() == 3 && q.dim(2).size() % heads == 0 && k.rank() >= 3 && k == call.inputs[2],
             "queries, keys and values do not fit");
-    require(call.attributes.integer(causal) == 0 || (q.dim(1) == k.dim(1) && call.inputs.size() == 3),
+    const Dim keys = k.dim(-2);
+    require(k.shape == Shape{q.dim(0), keys, q.dim(2)} ||
+                (takes_a_cache && k.shape == Shape{q.dim(0), heads, keys, q.dim(2).size() / heads}),
+            "queries and keys do not fit");
+    require(call.attributes.integer(causal) == 0 || (q.dim(1) == keys && call.inputs.size() == 3),
             "only a causal attention of a sequence to itself is modelled");
     if (call.inputs.size() > 3) {
-      const Shape &mask = call.inputs[3].shape, scores{q.dim(0), heads, q.dim(1), k.dim(1)};
+      const Shape &mask = call.inputs[3].shape, scores{q.dim(0), heads, q.dim(1), keys};
       require(
           mask.size() == 4 && broadcast_shapes(mask, scores) == scores && mask[2] == scores[2] && mask[3] == scores[3],
           "this mask is not modelled");
@@ -109,11 +113,12 @@ Op attention(std::string_view name, int since, int max_inputs, const std::vector
   };
   op.meaning = [=](Algebra& a, const Call& call, Arrays x) {
     const std::int64_t heads = call.attributes.integer(head_counts[0]);
-    const auto by_head = [&](const Array& rows, const Ints& perm) {
+    const auto by_head = [&](const Array& rows) {
       const Shape& shape = rows->type.shape;
-      return a.transpose(a.reshape(rows, {shape[0], shape[1], heads, shape[2].size() / heads}), perm);
+      if (shape.size() == 4) return rows;
+      return a.transpose(a.reshape(rows, {shape[0], shape[1], heads, shape[2].size() / heads}), {0, 2, 1, 3});
     };
-    Array scores = a.contract(by_head(x[0], {0, 2, 1, 3}), by_head(x[1], {0, 2, 3, 1}));
+    Array scores = a.contract(by_head(x[0]), a.transpose(by_head(x[1]), {0, 1, 3, 2}));
     scores = a.apply(Fn::mul, {scores, a.number(call.attributes.real("scale"), scores)});
     if (x.size() > 3) scores = a.apply(Fn::add, {scores, x[3]});
     if (call.attributes.integer(causal) != 0)
@@ -121,9 +126,15 @@ Op attention(std::string_view name, int since, int max_inputs, const std::vector
     const Op& softmax = *find_op("Softmax");
     const Array shares = softmax.meaning(a, {&softmax, {{"axis", 3}}}, {&scores, 1})[0];
     return std::vector{
-        a.reshape(a.transpose(a.contract(shares, by_head(x[2], {0, 2, 1, 3})), {0, 2, 1, 3}), call.results[0].shape)};
+        a.reshape(a.transpose(a.contract(shares, by_head(x[2])), {0, 2, 1, 3}), call.results[0].shape)};
   };
-  op.work = [](const Call& call) { return 2 * twice(call.inputs[1].dim(1)); };
+  op.work = [](const Call& call) { return 2 * twice(call.inputs[1].dim(-2)); };
+  return op;
+}
+
+Op multi_head_attention() {
+  Op op = attention("com.microsoft.MultiHeadAttention", 7, {"num_heads"}, "unidirectional", true);
+  op.slots = {0, 1, 2, 5};
   return op;
 }
 
@@ -146,8 +157,8 @@ std::vector<Op> product_ops() {
        .infer = infer_gemm,
        .meaning = gemm,
        .work = [](const Call& call) { return twice(call.inputs[0].dim(gemm_order(call, "transA")[1])); }},
-      attention("Attention", 23, 4, {"q_num_heads", "kv_num_heads"}, "is_causal"),
-      attention("com.microsoft.MultiHeadAttention", 7, 3, {"num_heads"}, "unidirectional"),
+      attention("Attention", 23, {"q_num_heads", "kv_num_heads"}, "is_causal", false),
+      multi_head_attention(),
   };
 }
 

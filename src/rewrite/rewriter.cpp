@@ -36,7 +36,7 @@ bool is_dead(const Graph& graph, NodeId id) {
 Rewriter::Outcome Rewriter::apply(const std::string& name, const Site& site) {
   if (forbidden_.contains(name)) return Outcome::declined;
   const Mark start = mark();
-  const std::int64_t weight_before = graph_.weight_bytes();
+  const std::int64_t weight_before = stored_bytes();
   const auto undo = [&](Outcome outcome) { return rollback(start), outcome; };
   const Node& root = graph_[site.nodes.at(0)];
   const auto named = std::ranges::find_if(root.outputs, [](ValueId output) { return output != no_value; });
@@ -52,7 +52,8 @@ Rewriter::Outcome Rewriter::apply(const std::string& name, const Site& site) {
   suspects.insert(suspects.end(), raw.added.begin(), raw.added.end());
   for (const auto& [from, to] : raw.replaced) suspects.push_back(graph_[from].producer);
   remove_dead(std::move(suspects));
-  if (room() < 0 && graph_.weight_bytes() > weight_before) return undo(Outcome::too_large);
+  note_large_weights(raw.added);
+  if (room() < 0 && stored_bytes() > weight_before) return undo(Outcome::too_large);
   Graph::Changes changes = graph_.changes_since(start.checkpoint);
   if (changes.removed.empty() && changes.replaced.empty()) return undo(Outcome::declined);
   log_.push_back({name, std::move(changes)});
@@ -75,6 +76,31 @@ Rewriter::Outcome Rewriter::apply(const Match& match) {
 void Rewriter::rollback(const Mark& mark) {
   graph_.rollback(mark.checkpoint);
   log_.resize(mark.log_size);
+  while (!derived_.empty() && derived_.back().second >= mark.log_size) derived_.pop_back();
+}
+
+void Rewriter::note_large_weights(const std::vector<NodeId>& added) {
+  constexpr std::int64_t large = 64 << 10;
+  for (const NodeId id : added) {
+    for (const ValueId input : graph_[id].inputs) {
+      if (input == no_value || !graph_[input].constant || graph_[input].producer != no_node) continue;
+      if (graph_[input].constant->depth > 0 && graph_[input].type.bytes() > large &&
+          std::ranges::find(derived_, input, &std::pair<ValueId, std::size_t>::first) == derived_.end())
+        derived_.emplace_back(input, log_.size());
+    }
+  }
+}
+
+std::int64_t Rewriter::stored_bytes() const {
+  std::int64_t bytes = graph_.weight_bytes();
+  std::unordered_map<std::uint64_t, const Constant*> first;
+  for (const auto& [id, edit] : derived_) {
+    if (graph_[id].uses.empty()) continue;
+    const Constant& weight = *graph_[id].constant;
+    const auto [entry, is_first] = first.try_emplace(weight.hash, &weight);
+    if (!is_first && identical(*entry->second, weight)) bytes -= weight.type.bytes();
+  }
+  return bytes;
 }
 
 void Rewriter::remove_dead(std::vector<NodeId> suspects) {

@@ -26,7 +26,7 @@ class Rewriter {
   const Graph& graph() const { return graph_; }
   const std::vector<Applied>& log() const { return log_; }
   /// How many bytes the weights may still grow.
-  std::int64_t room() const { return weight_limit_ - reserved_ - graph_.weight_bytes(); }
+  std::int64_t room() const { return weight_limit_ - reserved_ - stored_bytes(); }
   /// Takes room for weights that the graph does not count: those stored in its bodies.
   void reserve(std::int64_t bytes) { reserved_ += std::max<std::int64_t>(bytes, 0); }
   std::int64_t reserved() const { return reserved_; }
@@ -49,6 +49,9 @@ class Rewriter {
   void rollback(const Mark& mark);
 
  private:
+  /// The graph's weights as a file holds them: equal ones, as the uses of a shared weight derive them, count once.
+  std::int64_t stored_bytes() const;
+  void note_large_weights(const std::vector<NodeId>& added);
   void remove_dead(std::vector<NodeId> suspects);
   bool has_cycle(const Graph::Changes& changes) const;
 
@@ -56,6 +59,8 @@ class Rewriter {
   std::int64_t weight_limit_, reserved_ = 0;
   std::vector<Applied> log_;
   std::set<std::string> forbidden_;
+  /// The large weights that edits have derived, each with its edit's place in the log.
+  std::vector<std::pair<ValueId, std::size_t>> derived_;
 };
 
 /// Whether the node can go: nothing reads it, and it is not a custom operator, which may have effects of its own.

@@ -177,10 +177,26 @@ class Search {
   }
 
   void settle_bulky() {
-    const std::vector<Candidate> winners = std::exchange(bulky_, {});
-    for (const Candidate& candidate : best_that_fit(winners, rewriter_.room())) accept_winner(candidate);
+    std::vector<Candidate> winners = std::exchange(bulky_, {});
+    for (std::size_t accepted = SIZE_MAX; std::exchange(accepted, result_.moves.size()) != result_.moves.size();) {
+      for (const Candidate& candidate : best_that_fit(winners, rewriter_.room())) {
+        accept_winner(candidate);
+        std::erase_if(winners, [&](const Candidate& each) { return each.move.steps == candidate.move.steps; });
+      }
+      // Once one use of a shared weight is rewritten, the others take no room, and the last of them frees some.
+      for (Candidate& candidate : winners) candidate.growth = growth_of(candidate.move).value_or(INT64_MAX);
+    }
     // What is left either overlaps a better move, or is noted as too large.
     for (const Candidate& candidate : winners) fits(candidate.move);
+  }
+
+  std::optional<std::int64_t> growth_of(const Move& move) {
+    const Rewriter::Mark start = rewriter_.mark();
+    const std::int64_t room = rewriter_.room();
+    if (apply_move(rewriter_, simplifier_, move) != Rewriter::Outcome::applied) return std::nullopt;
+    const std::int64_t growth = std::max<std::int64_t>(room - rewriter_.room(), 1);
+    rewriter_.rollback(start);
+    return growth;
   }
 
   Trial price(Candidate candidate) {

@@ -8,6 +8,7 @@
 #include "simplify/foreign.h"
 #include "simplify/late_steps.h"
 #include "simplify/steps.h"
+#include "simplify/tied_weights.h"
 #include "support/interrupt.h"
 
 namespace equigraph {
@@ -94,6 +95,7 @@ void Simplifier::finish(Rewriter& rewriter) const {
   for (const NodeId id : rewriter.graph().sorted()) {
     if (rewriter.graph()[id].alive) apply_first(rewriter, finish_, id);
   }
+  keep_weights_tied(rewriter);
 }
 
 void Simplifier::run(Rewriter& rewriter, const std::vector<NodeId>& start, bool is_late) const {

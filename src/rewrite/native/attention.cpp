@@ -8,6 +8,7 @@
 #include "ops/numeric.h"
 #include "ops/op.h"
 #include "rewrite/native/affine.h"
+#include "rewrite/native/computed.h"
 #include "rewrite/native/extents.h"
 #include "rewrite/native/layers.h"
 #include "rewrite/native/native.h"
@@ -126,25 +127,54 @@ ValueId above_lowest(Builder& b, ValueId mask) {
   return b.op("Where", {is_lowest, b.filled(-precision.largest * (1 - precision.epsilon), mask), mask});
 }
 
+/// The mask with all four axes, and with a row for each query, as the operators want it.
+ValueId full_mask(Builder& b, const Attention& attention) {
+  ValueId mask = attention.mask;
+  if (b.type(mask).rank() < 4) mask = b.op("Unsqueeze", {mask}, {{"axes", iota(4 - b.type(mask).rank())}});
+  mask = above_lowest(b, mask);
+  if (b.type(mask).dim(2) != 1 || b.type(attention.q).dim(2) == 1) return mask;
+  return b.add(mask, expanded(b, b.filled(0, mask), {extent_of(b, attention.q, 2), fixed_extent(b, 1)}));
+}
+
+/// A Softmax gives NaN for a row that is masked out whole with minus infinity, and the operators give zeros or NaN by
+/// the runtime's version. This adds NaN to such rows of `y`, which is [batch, length, heads, width], and 0 to the rest.
+ValueId with_nan_where_masked_whole(Builder& b, ValueId y, ValueId mask) {
+  const ValueId highest = b.op("ReduceMax", {mask}, {{"axes", Ints{3}}});
+  return b.add(y, b.transpose(b.mul(highest, b.filled(0, highest)), {0, 2, 1, 3}));
+}
+
+/// How an attention is written as one operator.
+struct Fusion {
+  const char* op;
+  Attributes attributes;
+  bool keeps_heads_apart = false;  ///< For keys and values that lie so already, as those in a cache do.
+};
+
 /// The operators take and give [batch, length, heads × width]. The clean-ups cancel the changes of layout.
-void fuse(Builder& b, NodeId root, const Attention& attention, const char* op, const Attributes& attributes) {
+void fuse(Builder& b, NodeId root, const Attention& attention, const Fusion& fusion) {
   const auto as_rows = [&](ValueId x, const Ints& perm) {
     const Shape shape = permuted(b.shape(x), perm);
     return b.reshape(b.transpose(x, perm), {shape[0], shape[1], shape[2] * shape[3]});
   };
   const Ints swap{0, 2, 1, 3};
-  ValueId q = as_rows(attention.q, swap), mask = attention.mask;
+  ValueId q = as_rows(attention.q, swap);
   for (const NodeId id : attention.factors) {
     const Node& node = b.graph()[id];
     q = b.like(node, {q, b.reshape(with_constant(b.graph(), node).value().constant, {})});
   }
-  if (mask != no_value && b.type(mask).rank() < 4)
-    mask = b.op("Unsqueeze", {mask}, {{"axes", iota(4 - b.type(mask).rank())}});
-  if (mask != no_value) mask = above_lowest(b, mask);
-  const ValueId result = b.graph()[root].output(), v = as_rows(attention.mixing.v, swap);
-  ValueId y = b.op(op, {q, as_rows(attention.k, {0, 3, 1, 2}), v, mask}, attributes.with("scale", 1.0F));
-  if (attention.mixing.is_guarded()) y = b.op("Where", {b.op("IsNaN", {y}), masked_row(b, v), y});
-  b.replace(result, b.transpose(b.reshape(y, permuted(b.shape(result), swap)), swap));
+  const ValueId mask = attention.mask == no_value ? no_value : full_mask(b, attention);
+  const ValueId v = fusion.keeps_heads_apart ? attention.mixing.v : as_rows(attention.mixing.v, swap);
+  const ValueId k =
+      fusion.keeps_heads_apart ? b.transpose(attention.k, {0, 1, 3, 2}) : as_rows(attention.k, {0, 3, 1, 2});
+  const ValueId result = b.graph()[root].output();
+  ValueId y = b.op(fusion.op, {q, k, v, mask}, fusion.attributes.with("scale", 1.0F));
+  if (attention.mixing.is_guarded()) {
+    const ValueId is_masked = b.op("IsNaN", {y}), row = masked_row(b, v);
+    y = b.op("Where", {is_masked, fusion.keeps_heads_apart ? as_rows(row, swap) : row, y});
+  }
+  y = b.reshape(y, permuted(b.shape(result), swap));
+  if (mask != no_value && !attention.mixing.is_guarded()) y = with_nan_where_masked_whole(b, y, mask);
+  b.replace(result, b.transpose(y, swap));
 }
 
 void sample_attention(Sketch& s) {
@@ -171,15 +201,16 @@ Rule fusing(const char* name, const char* op, const std::vector<std::string>& he
   const auto match = [=](const Graph& graph, NodeId root, Sites& sites) {
     auto attention = attention_at(graph, root);
     if (!attention) return;
-    Attributes attributes;
-    for (const std::string& count : head_counts) attributes[count] = graph[attention->q].type.dim(1).size();
-    // For a row that is masked out whole, the operator gives zeros or NaN by the runtime's version.
-    if (attention->mask == no_value || attention->mixing.is_guarded())
-      sites.push_back({attention->nodes, [=](Builder& b) { fuse(b, root, *attention, op, attributes); }});
+    Fusion fusion{op, {}};
+    for (const std::string& count : head_counts) fusion.attributes[count] = graph[attention->q].type.dim(1).size();
+    const auto offer = [&](const Fusion& how, const char* variant) {
+      sites.push_back({attention->nodes, [=, found = *attention](Builder& b) { fuse(b, root, found, how); }, variant});
+    };
+    offer(fusion, "");
+    if (!graph.producer(attention->mixing.v, "Transpose")) offer({op, fusion.attributes, true}, "cached");
     if (!is_causal(graph, *attention)) return;
     attention->mask = no_value;
-    attributes[causal] = 1;
-    sites.push_back({attention->nodes, [=](Builder& b) { fuse(b, root, *attention, op, attributes); }, "causal"});
+    offer({op, fusion.attributes.with(causal, 1)}, "causal");
   };
   return {name, Phase::tuned, Domain::reals, {"MatMul"}, match, sample_attention};
 }
