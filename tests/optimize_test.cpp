@@ -169,7 +169,8 @@ TEST(Advice, CallsAMachineBusyWhenTheIntervalIsWide) {
 TEST(Advice, SaysWhatWeightsThatAreComputedAtLoadCostInMemory) {
   const Graph stored = parse("(float[1,512] x, float[512,512] w) => (float[] y) { y = MatMul(x, w) }").graph;
   const Graph computed = parse(R"((float[1,512] x, float[512,512] w) => (float[] y) {
-    j = Concat<axis=1>(w, w, w, w)  y = MatMul(x, j) })").graph;
+    j = Concat<axis=1>(w, w, w, w)  y = MatMul(x, j) })")
+                             .graph;
   EXPECT_THAT(load_memory_note(stored, computed), HasSubstr("3 MiB more memory"));
   EXPECT_EQ(load_memory_note(computed, computed), "");
 }

@@ -102,7 +102,7 @@ const std::vector<Case> cases{
     {"nan-guard-after-attention", "float[2,3,3] x, float[2,3,2] v", "o = Constant<value_float=0.0>()  p = Softmax<axis=$>(x)  n = IsNaN(p)  g = Where(n, o, p)  y = MatMul(g, v)",
      "-1", "Softmax Gather IsNaN Mul ReduceSum MatMul Where", "1"},
     {"fuse-attention", heads, "o = Constant<value_float=0.0>()  s = MatMul(q, k)  a = Add(s, m)  p = Softmax(a)  i = IsNaN(p)  g = Where(i, o, p)  y = MatMul($, v)",
-     "g", "Transpose Reshape Equal Where Transpose Reshape Transpose Reshape Attention IsNaN Mul ReduceSum Where Reshape Transpose", "a", "", 23},
+     "g", "Transpose Reshape Equal Where Shape Gather Reshape Concat Expand Add Transpose Reshape Transpose Reshape Attention IsNaN Mul ReduceSum Where Reshape Transpose", "a", "", 23},
     {"contrib-attention", heads, "c = Constant<value_float=3.0>()  s = MatMul(q, k)  a = $  p = Softmax(a)  y = MatMul(p, v)",
      "Div(s, c)", "Transpose Reshape Div Transpose Reshape Transpose Reshape MultiHeadAttention Reshape Transpose", "Mul(s, m)"},
     {"fuse-gelu", rows, gelu, "1.4142135", "Gelu", "1.414", "", 20},

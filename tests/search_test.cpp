@@ -124,9 +124,8 @@ TEST(Search, LeavesTunedRulesOutWhenPortable) {
 TEST(Search, TakesBackAMoveWhoseRegionFailsItsCheck) {
   Model model = siblings();
   TableTarget target = where_split_takes(1);
-  const auto result = search_on(model, target, {.check = [](const Model&, const Model&) {
-                                  return Difference{1, 1, 3, "off"};
-                                }});
+  const auto result =
+      search_on(model, target, {.check = [](const Model&, const Model&) { return Difference{1, 1, 3, "off"}; }});
   EXPECT_THAT(result.rejected, ElementsAre(Pair(Pair("merge-parallel-products", Reason::precision), 1)));
   EXPECT_EQ(to_text(model.graph), to_text(siblings().graph));
 }

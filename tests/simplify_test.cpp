@@ -140,8 +140,9 @@ TEST(LateCleanUps, RemoveAScatterThatOverwritesEverythingInOrder) {
 
 TEST(LateCleanUps, AskForEachExtentOnce) {
   const auto shapes_asked = [](const std::string& second) {
-    const std::string ops = ops_when_finished("(float[n,4] x, float[m,4] z) => (int64[1] p, int64[1] q, float[] r) { r = Relu(" +
-                                              second + ")  p = Shape<end=1>(x)  s = Shape<end=1>(r)  q = Neg(s) }");
+    const std::string ops =
+        ops_when_finished("(float[n,4] x, float[m,4] z) => (int64[1] p, int64[1] q, float[] r) { r = Relu(" + second +
+                          ")  p = Shape<end=1>(x)  s = Shape<end=1>(r)  q = Neg(s) }");
     return ops.find("Shape") == ops.rfind("Shape") ? 1 : 2;
   };
   EXPECT_EQ(shapes_asked("x"), 1);

@@ -85,7 +85,7 @@ def test_a_saturated_output_is_judged_before_its_sigmoid(optimize, tmp_path):
 def test_near_ties_are_judged_at_the_values_that_are_compared(optimize, tmp_path):
     """Thousands of scores lie within a few units in the last place of each other, so any rounding reorders them."""
     graph = """(float[1,4,32,32] x) => (float[1,500] best, int64[1,500] places) {
-        c = Conv(x, w)  n = BatchNormalization(c, s, b, m, s)  flat = Flatten(n)  best, places = TopK(flat, k) }"""
+        c = Conv(x, w, b)  n = BatchNormalization(c, s, b, m, s)  flat = Flatten(n)  best, places = TopK(flat, k) }"""
     weights = {"w": normal(4, 4, 1, 1, scale=1e-5), "s": np.full(4, 0.7, np.float32), "k": np.array([500])}
     weights |= {"b": np.full(4, 3.3, np.float32), "m": np.full(4, 1.1, np.float32)}
     report = optimize(save(tmp_path / "m.onnx", graph, **weights))

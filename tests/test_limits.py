@@ -90,7 +90,9 @@ def rolls(g):
 
 def siblings(g):
     x = g.input(2, 4)
-    return [typed(g.op("Concat", *(g.op("MatMul", x, g.weight(4, 2)) for _ in range(3000)), axis=1), np.float32, [2, 6000])]
+    return [
+        typed(g.op("Concat", *(g.op("MatMul", x, g.weight(4, 2)) for _ in range(3000)), axis=1), np.float32, [2, 6000])
+    ]
 
 
 def unrolled_steps(g):

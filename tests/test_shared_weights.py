@@ -25,6 +25,6 @@ def test_layers_that_share_a_weight_are_all_rewritten_and_still_share_it(equigra
     layers = "  ".join(f"p{i} = MatMul(x{i}, w)  q{i} = Mul(p{i}, s)  x{i + 1} = Tanh(q{i})" for i in range(6))
     text = f"(float[4,512] x0) => (float[4,512] x6) {{ {layers} }}"
     model = save(tmp_path / "shared.onnx", text, w=normal(512, 512, scale=0.04), s=normal(512, seed=1))
-    operators, growth = optimized(equigraph, model)
+    operators, growth = optimized(equigraph, model, "--portable")
     assert operators == {"MatMul": 6, "Tanh": 6}
     assert growth < 1.01

@@ -95,11 +95,8 @@ TEST(Workloads, KeepEverySizeThatTheUserGives) {
                           "ids:2x1: ids[2,1] mask[2,129] past[2,128,4] position_ids[2,1]",
                           "past_len=2,seq=4: ids[1,4] mask[1,6] past[1,2,4] position_ids[1,4]",
                           "batch=2,seq=3: ids[2,3] mask[2,3] past[2,0,4] position_ids[2,3]"));
-  EXPECT_THAT(
-      [] {
-        timed(decoder(), {.axes = {{{"sequence", 4}}}});
-      },
-      ThrowsMessage<InputError>(HasSubstr("'batch', 'past_len', 'seq'")));
+  EXPECT_THAT([] { timed(decoder(), {.axes = {{{"sequence", 4}}}}); },
+              ThrowsMessage<InputError>(HasSubstr("'batch', 'past_len', 'seq'")));
 }
 
 TEST(Workloads, GiveAShapeToAnInputWithNoRank) {

@@ -111,6 +111,7 @@ void Checker::take_optimized_outputs() {
           .agrees();
     };
     if (found.agrees() || is_by_steps) {
+      each.moves_with_optimizer = !found.agrees();
       each.deployed[Setup::optimizer] = found.agrees() && !is_quantized_ ? each.reference : std::move(results[i]);
     } else if (fault.agrees() && !repeats()) {
       unrepeatable.push_back(each.workload);
@@ -193,19 +194,21 @@ bool Checker::gives_up(const Model& failed, const Finding& where) {
   constexpr Seconds longest{1};
   if (where.setup > Setup::optimizer || where.difference.fault == Fault::refused) return false;
   const Instant end = now() + longest;
+  const auto doubted = std::ranges::find(cases_, where.workload, &Case::workload);
+  // Where the runtime's optimizer changes the original's answers, the order of its nodes may decide how.
+  const StagedModel original = doubted->moves_with_optimizer ? stage_.write(original_) : file_;
   bool is_chance = false;
   for (int load = 0; load < most_loads && now() < end && !is_chance; ++load) {
-    is_chance = !again(original_, where).agrees() || (now() < end && again(failed, where).agrees());
+    Finding own;
+    check(where.setup, original_, *original, {&*doubted}, own);
+    is_chance = !own.agrees() || (now() < end && again(failed, where).agrees());
   }
   if (!is_chance) return false;
-  const auto unrepeatable = std::ranges::find(cases_, where.workload, &Case::workload);
-  where.setup == Setup::reference ? void(cases_.erase(unrepeatable)) : void(unrepeatable->deployed.erase(where.setup));
-  if (where.setup == Setup::optimizer) {
-    warnings_.push_back(fmt::format(
-        "with ONNX Runtime's optimizer on, a mere copy of the original gives other outputs on the workload '{}', so "
-        "there the result was checked with it off",
-        workloads_[where.workload].name));
-  }
+  where.setup == Setup::reference ? void(cases_.erase(doubted)) : void(doubted->deployed.erase(where.setup));
+  const std::string warning =
+      "with ONNX Runtime's optimizer on, a mere copy of the original gives other outputs on some inputs, so there the "
+      "result was checked with it off";
+  if (where.setup == Setup::optimizer && !std::exchange(has_doubted_optimizer_, true)) warnings_.push_back(warning);
   if (!can_check())
     warnings_.emplace_back(
         "the outputs were not checked, because the original's outputs differ from one load to the next");

@@ -79,6 +79,7 @@ class Checker {
     Outputs exact{};                  ///< The reference in float32.
     /// In the other setups. One in which the original fails is missing, and is not checked.
     std::map<Setup, Outputs> deployed{};
+    bool moves_with_optimizer = false;  ///< As a quantized model does, whose integer kernels run only then.
   };
   using Cases = std::vector<Case*>;
 
@@ -102,7 +103,7 @@ class Checker {
   const Workloads& workloads_;
   StagedModel file_;
   Tolerance tolerance_;
-  bool is_random_, is_quantized_;
+  bool is_random_, is_quantized_, has_doubted_optimizer_ = false;
   Watch watch_;
   std::vector<Case> cases_;
   std::map<std::size_t, std::string> obstacles_;

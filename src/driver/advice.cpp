@@ -66,7 +66,9 @@ std::int64_t loaded_bytes(const Graph& graph) {
     }
   }
   std::int64_t bytes = 0;
-  for (const ValueId id : held) bytes += id != no_value && graph[id].type.is_known() && is_static(graph[id].type.shape) ? graph[id].type.bytes() : 0;
+  for (const ValueId id : held)
+    bytes +=
+        id != no_value && graph[id].type.is_known() && is_static(graph[id].type.shape) ? graph[id].type.bytes() : 0;
   return bytes;
 }
 
@@ -109,7 +111,8 @@ std::vector<std::string> why_no_gain(const Report& report, const Graph& original
 std::string load_memory_note(const Graph& original, const Graph& result) {
   constexpr double mib = 1 << 20;
   const std::int64_t growth = loaded_bytes(result) - loaded_bytes(original);
-  if (static_cast<double>(growth - std::max<std::int64_t>(result.weight_bytes() - original.weight_bytes(), 0)) < mib) return "";
+  if (static_cast<double>(growth - std::max<std::int64_t>(result.weight_bytes() - original.weight_bytes(), 0)) < mib)
+    return "";
   return fmt::format(
       "The runtime transforms some weights when it loads this model, which then takes {:.0f} MiB more memory than the "
       "original. --skip-rules 'winograd-*' avoids that.",

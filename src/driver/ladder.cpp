@@ -18,6 +18,12 @@ constexpr double beside_a_gain = 0.97;
 bool is_surely_faster(const Timing& timing) { return timing.speedup.low > 1; }
 bool is_surely_slower(const Timing& timing) { return timing.speedup.high < 1 && timing.speedup.median <= within_noise; }
 
+/// By more than rounding explains, unless the model amplifies it.
+bool is_far_off(const Finding& failure) {
+  constexpr double far_beyond = 100;
+  return failure.setup == Setup::reference && failure.difference.excess > far_beyond;
+}
+
 }  // namespace
 
 Ladder::Rung Ladder::rung_of(const Finalist& finalist) {
@@ -26,11 +32,32 @@ Ladder::Rung Ladder::rung_of(const Finalist& finalist) {
 }
 
 void Ladder::secure_clean_ups(Instant deadline) {
+  constexpr int checks_to_find_a_culprit = 4;
   for (Finalist cleaned = parts_.replay({}); !cleaned.log.empty(); cleaned = parts_.replay({})) {
+    const Instant start = now();
     const Finding finding = parts_.checker.glance(cleaned.model);
     if (finding.agrees()) return;
-    if (!parts_.checker.gives_up(cleaned.model, finding) && !take_out_clean_ups(finding, deadline)) return;
+    const bool is_hurried = now() + checks_to_find_a_culprit * (now() - start) > deadline;
+    if (parts_.checker.gives_up(cleaned.model, finding)) continue;
+    if (is_hurried && is_far_off(finding) && keep_exact_clean_ups(cleaned, finding)) continue;
+    if (!take_out_clean_ups(finding, deadline)) return;
   }
+}
+
+bool Ladder::keep_exact_clean_ups(const Finalist& cleaned, const Finding& failure) {
+  std::set<std::string> rounding;
+  for (const Applied& edit : cleaned.log) {
+    if (!parts_.replay.may_change_rounding(edit.name)) continue;
+    rounding.insert(edit.name);
+    ++parts_.rejected[{edit.name, Reason::precision}];
+  }
+  if (rounding.empty()) return false;
+  parts_.narrator.warn(
+      fmt::format("the cleaned model failed its check ({}), so only rewrites that keep every bit were used",
+                  failure.difference.cause));
+  amplifies_rounding_ = true;
+  parts_.replay = parts_.replay.without(rounding);
+  return true;
 }
 
 bool Ladder::take_out_clean_ups(const Finding& failure, Instant deadline) {
@@ -39,11 +66,8 @@ bool Ladder::take_out_clean_ups(const Finding& failure, Instant deadline) {
   if (culprits.empty()) return false;
   parts_.narrator.warn(fmt::format("the cleaned model failed its check ({}), so these clean-ups were left out: {}",
                                    failure.difference.cause, fmt::join(culprits, ", ")));
-  constexpr double far_beyond = 100;
-  amplifies_rounding_ |= failure.difference.excess > far_beyond && failure.setup == Setup::reference &&
-                         std::ranges::count_if(culprits, [&](const std::string& name) {
-                           return parts_.replay.may_change_rounding(name);
-                         }) > 1;
+  const auto rounds = [&](const std::string& name) { return parts_.replay.may_change_rounding(name); };
+  amplifies_rounding_ |= is_far_off(failure) && std::ranges::count_if(culprits, rounds) > 1;
   parts_.replay = parts_.replay.without(culprits);
   return true;
 }
@@ -62,6 +86,10 @@ Outcome Ladder::passing(Finalist finalist, Instant deadline) {
   for (;;) {
     const fs::path file = parts_.output.write(finalist.model);
     Finding finding = parts_.checker(finalist.model, *repeatable_file(finalist.model, file, parts_.stage));
+    // Even another spelling of the same nodes can steer the runtime's optimizer to a kernel of lower precision.
+    if (!finding.agrees() && rung_of(finalist) == Rung::as_it_came && !finalist.model.external_data)
+      finding =
+          parts_.checker(finalist.model, *repeatable_file(finalist.model, parts_.output.copy_input(), parts_.stage));
     if (finding.agrees()) return {std::move(finalist), file, std::move(finding)};
     if (!parts_.checker.gives_up(finalist.model, finding)) finalist = without_culprits(finalist, finding, deadline);
   }

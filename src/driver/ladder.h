@@ -52,6 +52,8 @@ class Ladder {
 
   Outcome passing(Finalist finalist, Instant deadline);
   Finalist without_culprits(const Finalist& failed, const Finding& failure, Instant deadline);
+  /// Takes out every clean-up that may change the rounding, and returns whether there was one.
+  bool keep_exact_clean_ups(const Finalist& cleaned, const Finding& failure);
   bool take_out_clean_ups(const Finding& failure, Instant deadline);
   std::optional<Reason> objection(Outcome& outcome, const Limits& limits);
   Finalist step_down(const Finalist& finalist, Reason reason);

@@ -68,6 +68,13 @@ const fs::path& PendingOutput::write(const Model& model) {
   return staged_.path();
 }
 
+const fs::path& PendingOutput::copy_input() {
+  const fs::perms mode = fs::status(staged_.path()).permissions();
+  fs::copy_file(input_, staged_.path(), fs::copy_options::overwrite_existing);
+  fs::permissions(staged_.path(), mode);
+  return staged_.path();
+}
+
 /// Two files cannot be replaced in one step. So the data gets a name that nothing uses, and the model's rename
 /// switches.
 void PendingOutput::reserve_data_file() {

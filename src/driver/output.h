@@ -18,6 +18,8 @@ class PendingOutput {
 
   /// Writes the model under a temporary name, from which it can be loaded. It replaces what an earlier call wrote.
   const fs::path& write(const Model& model);
+  /// The same with the input's own bytes, which must not name external data.
+  const fs::path& copy_input();
   /// Puts the model in place. A file that it replaces is kept under another name, unless that is the input or an
   /// earlier result. Returns what the user must be told.
   std::vector<std::string> commit();

@@ -189,9 +189,7 @@ std::vector<Op> elementwise_ops() {
              [](Algebra& a, At at, Arrays x) { return hard_sigmoid(a, x[0], at.real("alpha"), at.real("beta")); },
              {{"alpha", 0.2F}, {"beta", 0.5F}}),
       define("HardSwish", {.since = 14},
-             [](Algebra& a, At, Arrays x) {
-               return a.apply(Fn::mul, {x[0], hard_sigmoid(a, x[0], 1.0 / 6, 0.5)});
-             }),
+             [](Algebra& a, At, Arrays x) { return a.apply(Fn::mul, {x[0], hard_sigmoid(a, x[0], 1.0 / 6, 0.5)}); }),
       define("Gelu", {.since = 20, .work = 16},
              [](Algebra& a, At at, Arrays x) { return gelu(a, x[0], at.text("approximate") == "tanh"); },
              {{"approximate", "none"}}),

@@ -125,8 +125,7 @@ Op attention(std::string_view name, int since, const std::vector<std::string_vie
       scores = a.apply(Fn::add, {scores, a.constant(causal_mask(scores->type.dtype, scores->type.dim(3).size()))});
     const Op& softmax = *find_op("Softmax");
     const Array shares = softmax.meaning(a, {&softmax, {{"axis", 3}}}, {&scores, 1})[0];
-    return std::vector{
-        a.reshape(a.transpose(a.contract(shares, by_head(x[2])), {0, 2, 1, 3}), call.results[0].shape)};
+    return std::vector{a.reshape(a.transpose(a.contract(shares, by_head(x[2])), {0, 2, 1, 3}), call.results[0].shape)};
   };
   op.work = [](const Call& call) { return 2 * twice(call.inputs[1].dim(-2)); };
   return op;

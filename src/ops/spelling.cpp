@@ -59,12 +59,19 @@ Call normalize(const Graph& graph, Node& node) {
   return call;
 }
 
+/// With its `perm` spelled out, ONNX Runtime would fuse it into a product that quantizes the other operand too.
+bool is_bare_transpose_of_quantized(const Graph& graph, const Node& node) {
+  if (node.op_type != "Transpose" || !node.attributes.empty() || node.input() == no_value) return false;
+  const NodeId source = graph[node.input()].producer;
+  return source != no_node && graph[source].op_type == "DequantizeLinear";
+}
+
 }  // namespace
 
 std::optional<Call> adopt(const Graph& graph, Node& node) {
   if (graph.opset() > newest_known_opset) return std::nullopt;
   const Op* op = node.domain.empty() ? find_op(node.op_type) : nullptr;
-  if (!op) return std::nullopt;
+  if (!op || is_bare_transpose_of_quantized(graph, node)) return std::nullopt;
   try {
     Node known = node;
     known.op = op;

@@ -28,8 +28,14 @@ std::optional<Appraisal> Appraiser::operator()(const Move& move, std::size_t wor
   const auto [before, after, estimated] =
       windows_since(rewriter_, start, {workloads_[workload].sizes, target.keeps_layout_between_convolutions()});
   appraisal.estimated = estimated;
-  if (before && after && !target.loads_slowly()) {
+  const Precedents::Likeness likeness = Precedents::likeness_of(move, estimated, workload);
+  appraisal.price = precedents_.find(likeness);
+  if (!appraisal.price && before && after && !target.loads_slowly()) {
+    const Instant asked = now();
+    const int pairs = pricer_.pairs();
     appraisal.price = pricer_(*before, *after);
+    if (appraisal.price && target.measures() && pricer_.pairs() > pairs)
+      precedents_.add(likeness, *appraisal.price, now() - asked);
     appraisal.is_refused = !appraisal.price && pricer_.can_time(*before);
   }
   if (!target.measures()) appraisal.price = appraisal.price.value_or(estimated);

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "search/move.h"
+#include "search/precedents.h"
 #include "search/pricer.h"
 
 namespace equigraph {
@@ -51,6 +52,7 @@ class Appraiser {
   Rewriter& rewriter_;
   const Simplifier& simplifier_;
   Pricer& pricer_;
+  Precedents precedents_;
   std::vector<SizedWorkload> workloads_;
   std::vector<Micros> totals_;     ///< The model's time on each workload, measured or else estimated.
   std::vector<double> spendable_;  ///< The share of that which later moves may lose.

@@ -14,28 +14,32 @@ struct Task {
   BodyPath scope;
   std::vector<SizedWorkload> workloads;
   bool is_reached = true;  ///< Whether some workload is known to run it.
-  double weight = 0;       ///< Its claim on the time.
+  bool is_first = true;    ///< Whether the first workload is.
+  double weight = 0;       ///< Its claim on the time: its share of a workload's.
 };
 
 bool is_branch(const BodyName& name) { return name.attribute != "body"; }
 
 Task task_for(const BodyPath& scope, const Graph& graph, const std::vector<SizedWorkload>& workloads) {
   Task task{scope, workloads};
-  std::erase_if(task.workloads, [&](const SizedWorkload& workload) {
+  const auto misses = [&](const SizedWorkload& workload) {
     return std::ranges::any_of(scope, [&](const BodyName& name) {
       const auto condition = workload.conditions.find(name.at);
       return is_branch(name) &&
              (condition == workload.conditions.end() || condition->second != (name.attribute == "then_branch"));
     });
-  });
+  };
+  std::erase_if(task.workloads, misses);
   task.is_reached = !task.workloads.empty() || scope.empty();
+  task.is_first = workloads.empty() || !misses(workloads[0]);
   if (!task.is_reached) task.workloads.assign(workloads.begin(), workloads.begin() + (workloads.empty() ? 0 : 1));
+  const SizedWorkload first = task.workloads.empty() ? SizedWorkload{} : task.workloads[0];
+  task.weight = (estimate(graph, graph.sorted(), first.sizes) + Micros(1)) / (first.latency + Micros(1)) *
+                (task.is_reached ? 1 : thresholds::unreached_weight);
   // One pass through a loop is an unknown share of the model's time.
   if (!std::ranges::all_of(scope, is_branch)) {
     for (SizedWorkload& workload : task.workloads) workload.latency = {};
   }
-  const Micros cost = estimate(graph, graph.sorted(), task.workloads.empty() ? Sizes{} : task.workloads[0].sizes);
-  task.weight = (cost.count() + 1) * (task.is_reached ? 1 : thresholds::unreached_weight);
   return task;
 }
 
@@ -51,6 +55,7 @@ SearchResult search_model(Rewriter& rewriter, const Rules& rules, Pricer& pricer
   std::vector<Task> tasks;
   for (const auto& [scope, body] : bodies_in(rewriter.graph()))
     tasks.push_back(task_for(scope, *body, options.workloads));
+  std::ranges::stable_partition(tasks, &Task::is_first);  // They have the first claim on the room under the size cap.
   tasks.push_back(task_for({}, rewriter.graph(), options.workloads));
   double weight_left = 0;
   for (const Task& task : tasks) weight_left += task.weight;

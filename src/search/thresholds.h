@@ -2,6 +2,7 @@
 
 // The numbers that steer the search, each with its reason.
 
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 
@@ -22,6 +23,11 @@ inline constexpr double uphill_slack = 0.3;
 /// A move has at most this many steps, and a winner is compared with at most this many moves that overlap it. Each
 /// further one costs a timing, and seldom changes the choice.
 inline constexpr std::size_t most_steps = 3, most_rivals = 5;
+
+/// A move that takes this long to price stands for those that are like it, once their shares of gain or of loss add up
+/// to this much, all one way. The surroundings of a site seldom change its price by more.
+inline constexpr std::chrono::milliseconds slow_pricing{100};
+inline constexpr double clear_gain = 0.2, clear_loss = 0.5;
 
 /// Bounds the backtracking by count, so that a search on estimates ends, and ends the same way every time.
 inline constexpr int most_uphill_moves = 1500;

@@ -21,6 +21,9 @@ bool is_linear(const Node& node) { return node.op && node.op->kind == OpKind::li
 bool can_be_context(const Graph& graph, const Node& node) {
   if (node.op_type == "Reshape" && !node.op && node.inputs.size() == 2)
     return graph[node.inputs[1]].contents.has_value();
+  constexpr std::int64_t slow_to_load = 32 << 20;  // As an output layer is. It would take longer than all the rest.
+  if (is_linear(node) && graph[node.input(1)].constant && graph[node.input(1)].type.bytes() > slow_to_load)
+    return false;
   return node.op && (!node.is("Gather") || graph[node.inputs[1]].constant);
 }
 

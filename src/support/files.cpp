@@ -71,7 +71,7 @@ fs::path through_links(fs::path file) {
 }
 
 void take_permissions(const fs::path& file, const fs::path& former, fs::perms added) {
-  struct stat old {};
+  struct stat old{};
   if (stat(former.c_str(), &old) != 0) return;
   // Only root can give a file away, and some file systems have no modes. The file is written all the same.
   [[maybe_unused]] const bool has_owner =

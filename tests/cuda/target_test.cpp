@@ -33,8 +33,7 @@ class WatchedDevice : public HostDevice {
   Watcher watcher_;
 };
 
-std::unique_ptr<Target> target(
-    WatchedDevice::Watcher watcher = [](auto&&...) {}, const RunOptions& options = {}) {
+std::unique_ptr<Target> target(WatchedDevice::Watcher watcher = [](auto&&...) {}, const RunOptions& options = {}) {
   return make_cuda_target(runtime(), stage(), options, std::make_unique<WatchedDevice>(std::move(watcher)));
 }
 

@@ -4,8 +4,8 @@
 
 #include "ops/op.h"
 #include "rewrite/native/axes.h"
-#include "rewrite/native/native.h"
 #include "rewrite/native/layers.h"
+#include "rewrite/native/native.h"
 #include "rewrite/native/samples.h"
 
 namespace equigraph {

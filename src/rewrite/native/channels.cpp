@@ -56,12 +56,12 @@ void match_column_padding(const Graph& graph, NodeId root, Sites& sites) {
   if (!layer || !is_cheap_to_change(graph, layer->weight)) return;
   const std::int64_t columns = graph[layer->weight].type.dim(1).size(), padding = multiple - columns % multiple;
   if (padding == multiple || columns < multiple) return;
-  sites.push_back(
-      {layer->nodes, [=](Builder& b) {
-         const ValueId bias = layer->bias == no_value ? no_value : b.pad(bias_vector(b, *layer), {0, padding});
-         const ValueId wide = rebuild(b, *layer, layer->x, b.pad(layer->weight, {0, 0, 0, padding}), bias);
-         b.replace(layer->output, b.slice(wide, -1, 0, columns));
-       }});
+  sites.push_back({layer->nodes, [=](Builder& b) {
+                     const ValueId bias =
+                         layer->bias == no_value ? no_value : b.pad(bias_vector(b, *layer), {0, padding});
+                     const ValueId wide = rebuild(b, *layer, layer->x, b.pad(layer->weight, {0, 0, 0, padding}), bias);
+                     b.replace(layer->output, b.slice(wide, -1, 0, columns));
+                   }});
 }
 
 /// Only where a cheap layer, which waits on memory, stands between the convolutions.
@@ -193,9 +193,7 @@ Rules channel_rules() {
        Domain::reals,
        {"Conv"},
        match_padding,
-       [](Sketch& s) {
-         sample_bundle(s, s.pick({5, 7, 9}));
-       }},
+       [](Sketch& s) { sample_bundle(s, s.pick({5, 7, 9})); }},
       {"pad-columns",
        Phase::tuned,
        Domain::reals,
@@ -207,9 +205,7 @@ Rules channel_rules() {
        Domain::reals,
        {"Conv"},
        match_tiling,
-       [](Sketch& s) {
-         sample_bundle(s, s.pick({17, 18}));
-       }},
+       [](Sketch& s) { sample_bundle(s, s.pick({17, 18})); }},
       {"pad-groups", Phase::tuned, Domain::reals, {"Conv"}, match_group_padding, sample_groups_bundle},
       {"keep-channels-apart", Phase::tuned, Domain::reals, {"Concat", "Split"}, match_seams, sample_seams},
   };

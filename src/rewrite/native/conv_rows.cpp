@@ -8,8 +8,8 @@
 #include "ops/numeric.h"
 #include "ops/op.h"
 #include "rewrite/native/computed.h"
-#include "rewrite/native/native.h"
 #include "rewrite/native/layers.h"
+#include "rewrite/native/native.h"
 #include "rewrite/native/samples.h"
 
 namespace equigraph {
@@ -120,17 +120,17 @@ ValueId product_of_bytes(Builder& b, ValueId x, ValueId x_zero, const Bytes& byt
 
 void match_integer_conv_as_rows(const Graph& graph, NodeId root, Sites& sites) {
   if (!is_plain_conv1d(graph, graph[root]) || graph[graph[root].input()].type.dtype != DataType::u8) return;
-  sites.push_back(
-      {{root}, [=](Builder& b) {
-         const Node& conv = b.graph()[root];
-         const auto [windows, matrix] = windows_and_matrix(b, conv);
-         const Bytes given{matrix, conv.input(3)};
-         const auto narrow = in_seven_bits(b, given);
-         require(narrow || b.type(matrix).dtype == DataType::u8, "the products may saturate");
-         const ValueId zero = conv.input(2) == no_value ? b.filled(0, conv.input()) : conv.input(2);
-         const ValueId rows = windows_as_rows(b, conv.input(), windows, zero);
-         b.replace(conv.output(), b.transpose(product_of_bytes(b, rows, zero, narrow.value_or(given)), {0, 2, 1}));
-       }});
+  sites.push_back({{root}, [=](Builder& b) {
+                     const Node& conv = b.graph()[root];
+                     const auto [windows, matrix] = windows_and_matrix(b, conv);
+                     const Bytes given{matrix, conv.input(3)};
+                     const auto narrow = in_seven_bits(b, given);
+                     require(narrow || b.type(matrix).dtype == DataType::u8, "the products may saturate");
+                     const ValueId zero = conv.input(2) == no_value ? b.filled(0, conv.input()) : conv.input(2);
+                     const ValueId rows = windows_as_rows(b, conv.input(), windows, zero);
+                     b.replace(conv.output(),
+                               b.transpose(product_of_bytes(b, rows, zero, narrow.value_or(given)), {0, 2, 1}));
+                   }});
 }
 
 /// Mostly of seven bits.

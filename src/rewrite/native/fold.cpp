@@ -157,11 +157,11 @@ void match_fold_pad(const Graph& graph, NodeId root, Sites& sites) {
   const Node* pad = graph[root].op ? graph.producer(graph[root].input(), "Pad") : nullptr;
   const auto pads = pad ? pads_with(*pad, graph[root]) : std::nullopt;
   if (!pads) return;
-  sites.push_back(
-      {{root, graph[graph[root].input()].producer}, [=, x = pad->input()](Builder& b) {
-         const Node& conv = b.graph()[root];
-         b.replace(conv.output(), b.op("Conv", {x, conv.input(1), conv.input(2)}, conv.attributes.with("pads", *pads)));
-       }});
+  sites.push_back({{root, graph[graph[root].input()].producer}, [=, x = pad->input()](Builder& b) {
+                     const Node& conv = b.graph()[root];
+                     b.replace(conv.output(),
+                               b.op("Conv", {x, conv.input(1), conv.input(2)}, conv.attributes.with("pads", *pads)));
+                   }});
 }
 
 void sample_fold_pad(Sketch& s) {

@@ -7,8 +7,8 @@
 #include "ops/numeric.h"
 #include "ops/op.h"
 #include "rewrite/native/affine.h"
-#include "rewrite/native/native.h"
 #include "rewrite/native/layers.h"
+#include "rewrite/native/native.h"
 #include "rewrite/native/samples.h"
 
 namespace equigraph {

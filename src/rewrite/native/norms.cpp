@@ -121,16 +121,17 @@ void match_instance_norm(const Graph& graph, NodeId root, Sites& sites) {
   const auto takers = takers_of(graph, norm->output, graph[norm->x].type.rank() - 1, norm->shift != no_value);
   std::vector<NodeId> nodes = norm->nodes;
   if (takers) nodes.insert(nodes.end(), takers->nodes.begin(), takers->nodes.end());
-  sites.push_back(
-      {rooted(root, nodes), [=](Builder& b) {
-         const Shape& shape = b.shape(norm->x);
-         const ValueId rows = b.reshape(norm->x, {product(std::span(shape).first(shape.size() - 1)), 1, shape.back()});
-         const ValueId normal = b.op("InstanceNormalization", {rows, b.filled(1, rows, {1}), b.filled(0, rows, {1})},
-                                     {{"epsilon", norm->epsilon}});
-         const Affine affine = affine_of(b, *norm);
-         if (takers) return fold_into(b, *takers, b.reshape(normal, shape), affine);
-         b.replace(norm->output, affine.of(b, b.reshape(normal, shape)));
-       }});
+  sites.push_back({rooted(root, nodes), [=](Builder& b) {
+                     const Shape& shape = b.shape(norm->x);
+                     const ValueId rows =
+                         b.reshape(norm->x, {product(std::span(shape).first(shape.size() - 1)), 1, shape.back()});
+                     const ValueId normal =
+                         b.op("InstanceNormalization", {rows, b.filled(1, rows, {1}), b.filled(0, rows, {1})},
+                              {{"epsilon", norm->epsilon}});
+                     const Affine affine = affine_of(b, *norm);
+                     if (takers) return fold_into(b, *takers, b.reshape(normal, shape), affine);
+                     b.replace(norm->output, affine.of(b, b.reshape(normal, shape)));
+                   }});
 }
 
 void match_fusion(const Graph& graph, NodeId root, Sites& sites) {

@@ -5,8 +5,8 @@
 
 #include "ops/numeric.h"
 #include "ops/op.h"
-#include "rewrite/native/native.h"
 #include "rewrite/native/layers.h"
+#include "rewrite/native/native.h"
 #include "rewrite/native/samples.h"
 
 namespace equigraph {

@@ -4,8 +4,8 @@
 
 #include "ops/op.h"
 #include "rewrite/native/affine.h"
-#include "rewrite/native/native.h"
 #include "rewrite/native/layers.h"
+#include "rewrite/native/native.h"
 #include "rewrite/native/phases.h"
 #include "rewrite/native/samples.h"
 

@@ -10,8 +10,8 @@
 
 #include "ops/op.h"
 #include "rewrite/native/computed.h"
-#include "rewrite/native/native.h"
 #include "rewrite/native/layers.h"
+#include "rewrite/native/native.h"
 #include "rewrite/native/samples.h"
 
 namespace equigraph {
@@ -105,9 +105,8 @@ class WinogradProducts {
     ValueId y = b_.op("Gather", {rows_of(padded), tile_indices(padded)});
     y = along_axes(y, &Axis::points, [&](const Axis& axis) { return lagrange(b_, axis.points()).rows; });
     y = b_.op("MatMul", {b_.op("Reshape", {y}, {{"shape", Ints{matrices[0].size(), -1, matrices[1].size()}}}), weight});
-    y = along_axes(y, &Axis::tile, [&](const Axis& axis) {
-      return b_.transpose(powers(b_, axis.points(), axis.tile - 1), {1, 0});
-    });
+    y = along_axes(y, &Axis::tile,
+                   [&](const Axis& axis) { return b_.transpose(powers(b_, axis.points(), axis.tile - 1), {1, 0}); });
     y = b_.op("Gather", {b_.op("Reshape", {y}, {{"shape", Ints{-1, matrices[2].size()}}}), result_indices()});
     return b_.transpose(b_.add(y, conv_.bias), inverse(to_last));
   }
