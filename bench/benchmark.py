@@ -9,14 +9,18 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from typing import Any
 
 import judge
 import numpy as np
+from peers import PEERS
 from results import Result, Results, chart, tables
 
 SETS = {
     "deployed": """batched_vad detr kokoro_int8 magika minilm minilm_int8 ocr_classifier ocr_detector ocr_recognizer
         piper resnet18_qdq silero_vad smollm2 smollm2_int4 whisper_decoder whisper_encoder""",
+    "more_deployed": """aecmos basic_pitch dnsmos ocr6_detector ocr6_recognizer page_layout page_orientation smart_turn
+        table_structure wake_word""",
     "zoo": """bert bert_cls bert_dynamic bert_lora convnext_tiny densenet121 efficientnet_b0 googlenet gpt2 inception_v3
         llama mobilenet_v2 mobileone_s0 nasrnn nasrnn_unshared repvgg_a0 resnet18 resnet50 resnext50 shufflenet_v2
         squeezenet1_1 swin_t vgg16_features vit_tiny""",
@@ -26,11 +30,7 @@ SETS = {
     "unseen": "albert deit_small mnasnet opt pvt_v2 qwen2 regnet_x res2net roberta_cls xcit",
     "pretrained": "pretrained_distilgpt2 pretrained_minilm pretrained_resnet50 pretrained_whisper_encoder",
 }
-PEERS = {
-    "onnxslim": "import onnxslim, sys; onnxslim.slim(*sys.argv[1:])",
-    "onnxscript": "import onnx, onnxscript.optimizer, sys\n"
-    "onnx.save(onnxscript.optimizer.optimize(onnx.load(sys.argv[1])), sys.argv[2])",
-}
+OPT_INS = {"--opset", "--allow-contrib"}
 GENERATORS = Path(__file__).parent / "models"
 ROOT = Path(__file__).parent.parent
 
@@ -73,6 +73,17 @@ def exporter() -> Path:
     return python_of(".env-bench", ROOT / "bench" / "environment.yml")
 
 
+def peer_command(tool: str, original: Path, optimized: Path) -> list[str | Path]:
+    python = python_of(".env-peers", ROOT / "bench" / "peers-environment.yml")
+    return [python, ROOT / "bench" / "peers.py", tool, original, optimized]
+
+
+def savings(report: dict[str, Any]) -> dict[str, float]:
+    """What each rule saved, as a share of the original's time."""
+    whole = report["original"]["latency_ms"]
+    return {each["rule"]: each["saved_ms"] / whole for each in report["rewrites"] if each["saved_ms"] and whole}
+
+
 def generated(name: str, args: argparse.Namespace) -> Path:
     path: Path = args.folder / f"{name}.onnx"
     if path.exists():
@@ -80,9 +91,9 @@ def generated(name: str, args: argparse.Namespace) -> Path:
     command: list[str | Path]
     if name.startswith("classic_"):
         command = [sys.executable, GENERATORS / "classics.py", args.folder]
-    elif name in SETS["deployed"].split():
+    elif shipped := [group for group in ("deployed", "more_deployed") if name in SETS[group].split()]:
         python = python_of(".env-deployed", GENERATORS / "deployed-environment.yml")
-        command = [python, GENERATORS / "deployed.py", args.folder, name]
+        command = [python, GENERATORS / f"{shipped[0]}.py", args.folder, name]
     else:
         is_zoo = name in [*SETS["zoo"].split(), "nasnetalarge"]
         command = [exporter(), GENERATORS / ("zoo.py" if is_zoo else "others.py"), args.folder, name]
@@ -98,12 +109,13 @@ def trial(original: Path, tool: str, args: argparse.Namespace) -> Result:
         flags = f"--target cpu --threads {args.threads} --time-budget {args.time_budget}".split()
         flags += [*inputs, *args.flags, "--json", str(report), "--cache", f"{empty}/cache"]
         own = [args.program, "optimize", original, optimized, *flags]
-        usage = measured([exporter(), "-c", PEERS[tool], original, optimized] if tool in PEERS else own)
+        usage = measured(peer_command(tool, original, optimized) if tool in PEERS else own)
     if not usage:
         return Result(fault="the tool failed")
-    if fault := judge.fault(original, optimized):
+    if fault := judge.fault(original, optimized, opt_in=tool == "transformers" or bool(OPT_INS & set(args.flags))):
         return Result(fault=fault)
-    timed = None if tool in PEERS else json.loads(report.read_text())["speedup"]
+    told = None if tool in PEERS else json.loads(report.read_text())
+    timed = told and told["speedup"]
     if "--provider" in args.flags:  # The judge runs on the CPU provider alone.
         if not timed:
             return Result(fault="the provider does not run the original")
@@ -112,13 +124,14 @@ def trial(original: Path, tool: str, args: argparse.Namespace) -> Result:
         ratios, printed = judge.speedups(original, optimized, args.threads), timed and timed["median"]
         second = judge.speedups(original, optimized, args.threads, pairs=3, which=1) if len(feeds) > 1 else None
     size = optimized.stat().st_size / original.stat().st_size
-    return Result(ratios, *usage, size, relative_error(original, optimized), printed, second_feed=second)
+    error, saved = relative_error(original, optimized), savings(told) if told else {}
+    return Result(ratios, *usage, size, error, printed, second_feed=second, saved=saved)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="*", default=["deployed"], help=f"names, or the sets {', '.join(SETS)}")
-    parser.add_argument("--tools", type=lambda text: text.split(","), default=["equigraph", *PEERS])
+    parser.add_argument("--tools", type=lambda text: text.split(","), default="equigraph,onnxslim,onnxsim,onnxscript")
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--time-budget", type=float, default=60)
     parser.add_argument("--no-inputs", action="store_true", help="do not give Equigraph the models' real inputs")

@@ -1,10 +1,9 @@
-# The exporter of the benchmark models, and the tools that Equigraph is compared with. bench/run installs it in .env-bench/.
+# The exporter of the benchmark models. bench/run installs it in .env-bench/.
 channels: [conda-forge]
 dependencies:
   - python=3.12
   - onnx=1.21
   - onnxscript
-  - onnxslim
   - pytorch-cpu=2.10
   - torchvision=0.25=*cpu*
   - transformers=5.17

@@ -16,6 +16,7 @@ class Result:
     printed: float | None = None
     fault: str = ""
     second_feed: list[float] | None = None
+    saved: dict[str, float] = field(default_factory=dict)  # By rule, as a share of the original's time.
 
     @property
     def speedup(self) -> float:
@@ -44,12 +45,13 @@ def mean(by_model: dict[str, Result]) -> float:
     return statistics.geometric_mean(result.speedup for result in by_model.values())
 
 
-def table(results: Results) -> str:
-    """The tools side by side."""
+def table(results: Results, only: tuple[str, ...] = ()) -> str:
+    """The tools side by side, with all columns or only those named."""
     columns = [
         (tool, column)
         for tool, by_model in results.items()
         for column in max((result.cells() for result in by_model.values()), key=len)
+        if not only or column in only
     ]
     rows = [["Model", *(tool if column == "Speed-up" else column for tool, column in columns)]]
     rows.append(["---", *["--:"] * len(columns)])
@@ -61,16 +63,32 @@ def table(results: Results) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in rows)
 
 
+def savings_table(by_model: dict[str, Result], least: float = 0.003) -> str:
+    """The rules that saved at least this share of the time, on average over all the models."""
+    shares: dict[str, dict[str, float]] = {}
+    for model, result in by_model.items():
+        for rule, share in result.saved.items():
+            shares.setdefault(rule, {})[model] = share
+    rows = ["| Rule | Saved | Models | Most on |", "| --- | --: | --: | --- |"]
+    for rule, saved in sorted(shares.items(), key=lambda item: -sum(item[1].values())):
+        average, best = sum(saved.values()) / len(by_model), max(saved, key=saved.__getitem__)
+        if average >= least:
+            rows.append(f"| `{rule}` | {average:.1%} | {len(saved)} | {best}, {saved[best]:.0%} |")
+    return "\n".join(rows)
+
+
 def tables(results: Results) -> str:
-    """Equigraph's, then its peers'."""
-    groups = [{tool: results[tool] for tool in results if (tool == "equigraph") == own} for own in (True, False)]
-    return "\n\n".join(table(group) for group in groups if group)
+    """Equigraph's figures and what its rules saved, then the speed-ups of its peers."""
+    peers = {tool: by_model for tool, by_model in results.items() if tool != "equigraph"}
+    own = results.get("equigraph")
+    parts = [table({"equigraph": own}), savings_table(own)] if own else []
+    return "\n\n".join([*parts, table(peers, only=("Speed-up", "Seconds"))] if peers else parts)
 
 
 def chart(results: Results) -> str:
     """A bar a model for the first tool, and a dot for each of the others. A bar that runs off the axis is cut."""
     (own, bars), *peers = results.items()
-    colours, step, left, low, high, scale = ["#d97706", "#6b7280"], 19, 135, 0.9, 2.0, 460
+    colours, step, left, low, high, scale = ["#d97706", "#6b7280", "#059669", "#be185d"], 19, 135, 0.9, 2.0, 460
     models = sorted(bars, key=lambda model: -bars[model].speedup)
     top, bottom = 44, 44 + step * len(models)
 
@@ -96,6 +114,6 @@ def chart(results: Results) -> str:
             parts.append(f'<circle cx="{x(dots[model].speedup)}" cy="{y + 6.5}" r="3" fill="{colour}" stroke="#fff"/>')
     parts.append(text(left, 22, f"■ {own} {mean(bars):.2f}x", colour="#2563eb"))
     for place, ((tool, dots), colour) in enumerate(zip(peers, colours, strict=False), 1):
-        parts.append(text(left + 150 * place, 22, f"● {tool} {mean(dots):.2f}x", colour=colour))
+        parts.append(text(left + 130 * place, 22, f"● {tool} {mean(dots):.2f}x", colour=colour))
     size = f'width="{x(high) + 70:.0f}" height="{bottom + 28}" font-family="sans-serif" font-size="12"'
     return "\n".join([f'<svg xmlns="http://www.w3.org/2000/svg" {size}>', *parts, "</svg>\n"])

@@ -89,7 +89,7 @@ class RegionComparison {
 
   /// The first disagreement, or else the difference on ordinary values. Throws if the first region fails on those.
   Difference operator()(const Feed& drawn) {
-    const Difference ordinary = compare(drawn, Probe::ordinary, before_.run(drawn));
+    Difference ordinary = compare(drawn, Probe::ordinary, before_.run(drawn));
     const bool has_floats =
         std::ranges::any_of(drawn, [](const auto& input) { return is_float(input.second.dtype()); });
     if (!ordinary.agrees() || !has_floats) return ordinary;
@@ -200,7 +200,7 @@ std::optional<Difference> compare_regions(Runtime& runtime, Stage& stage, const 
   // Short axes are quicker. They may break a relation between extents, so only their agreement counts.
   if (const Feed short_feed = shortened(drawn, before.graph, after.graph); short_feed != drawn) {
     try {
-      if (const Difference found = compare(short_feed); found.agrees()) return found;
+      if (Difference found = compare(short_feed); found.agrees()) return found;
     } catch (const RuntimeFailure&) {
       return compare(drawn);
     }

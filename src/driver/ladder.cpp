@@ -72,7 +72,7 @@ bool Ladder::take_out_clean_ups(const Finding& failure, Instant deadline) {
   return true;
 }
 
-Outcome Ladder::choose(std::vector<Move> moves, const Limits& limits) {
+Outcome Ladder::choose(const std::vector<Move>& moves, const Limits& limits) {
   for (Finalist finalist = parts_.replay(moves);;) {
     Outcome outcome = passing(std::move(finalist), limits.deadline);
     const std::optional<Reason> reason = objection(outcome, limits);

@@ -44,7 +44,7 @@ class Ladder {
     bool may_be_slower = false;  ///< For a plan, whose moves the user has chosen.
   };
   /// Steps down from these moves. Throws `DeviceError` if not even the model as it came passes.
-  Outcome choose(std::vector<Move> moves, const Limits& limits);
+  Outcome choose(const std::vector<Move>& moves, const Limits& limits);
 
  private:
   enum class Rung : std::uint8_t { searched, portable, cleaned, as_it_came };

@@ -53,7 +53,7 @@ Model with_answers_as_outputs(Model model, const Questions& questions) {
 
 /// Runs the model on each feed, and then the model with the branches that it took in place of their Ifs, and so on. So
 /// what lies inside a branch is seen too.
-void observe(Model model, const std::vector<Feed>& feeds, std::span<SizedWorkload> workloads, Runtime& runtime,
+void observe(const Model& model, const std::vector<Feed>& feeds, std::span<SizedWorkload> workloads, Runtime& runtime,
              Stage& stage) try {
   const Graph& graph = model.graph;
   Questions questions{values_with_new_names(graph)};
@@ -83,7 +83,7 @@ void observe(Model model, const std::vector<Feed>& feeds, std::span<SizedWorkloa
       const std::optional<Site> site = inline_branch(taken.graph, id);
       is_inlined &= site && rewriter.apply("inline-branch", *site) == Rewriter::Outcome::applied;
     }
-    if (is_inlined) observe(std::move(taken), {feeds[i]}, workloads.subspan(i, 1), runtime, stage);
+    if (is_inlined) observe(taken, {feeds[i]}, workloads.subspan(i, 1), runtime, stage);
   }
 } catch (const RuntimeFailure&) {
   return;

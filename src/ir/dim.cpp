@@ -69,8 +69,9 @@ struct Dim::Dynamic {
   Atoms atoms;  ///< One for each name in the terms.
   Sample sample{};
 
-  static Dynamic of(const std::string& name, Atom atom) {
-    return {{{{name}, 1}}, {{name, std::make_shared<const Atom>(std::move(atom))}}};
+  static Dynamic of(std::string name, Atom atom) {
+    Terms terms{{{name}, 1}};
+    return {std::move(terms), {{std::move(name), std::make_shared<const Atom>(std::move(atom))}}};
   }
   /// A polynomial over the names of two extents.
   static Dynamic over(Terms terms, const Dim& a, const Dim& b) {
@@ -118,7 +119,7 @@ Dim::Dim(Dynamic dynamic) {
   }
 }
 
-Dim Dim::symbol(std::string name, Sample sample) { return Dim(Dynamic::of(name, {sample, next_serial()})); }
+Dim Dim::symbol(std::string name, Sample sample) { return Dim(Dynamic::of(std::move(name), {sample, next_serial()})); }
 
 Dim Dim::unknown(Sample sample) { return symbol(fresh_name(), sample); }
 

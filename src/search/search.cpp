@@ -207,9 +207,7 @@ class Search {
       return trial;
     }
     const int pairs = pricer_.pairs();
-    const Instant t0 = now();  // TRACE
     const std::optional<Appraisal> found = appraiser_(move);
-    if (found && getenv("EQ_TRACE")) fmt::print(stderr, "T {:.0f}ms {} [{}] x{} n{} at {} prom {:.0f} {:.0f}->{:.0f} {}\n", Seconds(now() - t0).count() * 1000, move.steps.back().rule->name, move.steps.back().variant, trial.candidate.alike, move.steps.size(), move.steps[0].at, trial.candidate.promise, found->price ? found->price->before.count() : -1, found->price ? found->price->after.count() : -1, found->share() > least_gain ? "WIN" : "");  // TRACE
     if (!found) return fits(move), trial;  // That notes why it does not.
     ++result_.priced;
     trial.candidate.growth = found->growth;
@@ -259,9 +257,7 @@ class Search {
   }
 
   bool accept(const Move& move, const std::vector<double>& gains = {}) {
-    struct Tr { const Move& m; Instant t0 = now(); int why = -1; ~Tr() { if (getenv("EQ_TRACE")) fmt::print(stderr, "C {:.0f}ms {} [{}] at {} why {}\n", Seconds(now() - t0).count() * 1000, m.steps.back().rule->name, m.steps.back().variant, m.steps[0].at, why); } } tr{move};  // TRACE
     if (const std::optional<Reason> reason = gatekeeper_.objection(move)) {
-      tr.why = int(*reason);  // TRACE
       reject(move, *reason);
       return false;
     }

@@ -109,6 +109,10 @@ ValueId cropped(Builder& b, ValueId x, const Ints& before, const Ints& after, co
   return add_typed(b, {"Slice", slice, {x}, call.attributes}, type);
 }
 
+ValueId sum_of_type(Builder& b, ValueId x, ValueId y, const Type& type) {
+  return add_typed(b, {"Add", find_op("Add"), {x, y}}, type);
+}
+
 ValueId at_load(Builder& b, std::string_view op_type, std::vector<ValueId> inputs) {
   const Op* op = find_op(op_type);
   std::vector<Type> types;

@@ -41,6 +41,9 @@ ValueId expanded(Builder& b, ValueId x, const std::vector<Extent>& extents);
 /// `x` without `before` and `after` places along each axis. The caller vouches that it then has this `shape`.
 ValueId cropped(Builder& b, ValueId x, const Ints& before, const Ints& after, const Shape& shape);
 
+/// `x + y`. The caller vouches that both have this type, although their extents may be spelled otherwise.
+ValueId sum_of_type(Builder& b, ValueId x, ValueId y, const Type& type);
+
 /// Like `Builder::op`, but a result that is much larger than its constant operands stays a node. The file then holds
 /// the operands alone, and the runtime computes the result once, when it loads the model.
 ValueId at_load(Builder& b, std::string_view op_type, std::vector<ValueId> inputs);

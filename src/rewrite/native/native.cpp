@@ -12,7 +12,7 @@ Rules native_rules() {
         slice_rules,      gather_rules,         attention_rules,  norm_rules,         gelu_rules,
         unmerging_rules,  shuffle_rules,        activation_rules, conv_row_rules,     winograd_product_rules,
         upsampling_rules, relayout_rules,       table_rules,      maximum_rules,      attention_tile_rules,
-        pair_rules,       transpose_pair_rules, decoder_rules})
+        pair_rules,       transpose_pair_rules, decoder_rules,    resize_rules})
     std::ranges::move(family(), std::back_inserter(all));
   return all;
 }

@@ -23,6 +23,7 @@ Rules norm_rules();
 Rules pair_rules();
 Rules product_chain_rules();
 Rules relayout_rules();
+Rules resize_rules();
 Rules shuffle_rules();
 Rules sibling_rules();
 Rules slice_rules();

@@ -93,6 +93,15 @@ ValueId shuffled(Builder& b, ValueId x, std::int64_t block, const Ints& crop, co
 
 ValueId activated(Builder& b, const Node* activation, ValueId x) { return activation ? b.like(*activation, {x}) : x; }
 
+Site with_activation(const Graph& graph, std::vector<NodeId> nodes,
+                     const std::function<ValueId(Builder&, const Node*)>& build) {
+  const NodeId next = graph.sole_reader(graph[nodes[0]].output());
+  const bool is_activated = next != no_node && is_activation(graph, graph[next]);
+  if (is_activated) nodes.push_back(next);
+  const ValueId output = graph[is_activated ? next : nodes[0]].output();
+  return {nodes, [=](Builder& b) { b.replace(output, build(b, is_activated ? &b.graph()[next] : nullptr)); }};
+}
+
 ValueId conv_by_phase(Builder& b, ValueId x, const Phases& phases, ValueId bias) {
   const ValueId weight =
       b.reshape(phases.weight, {phases.filters, b.type(phases.weight).dim(1), phases.taps[0], phases.taps[1]});

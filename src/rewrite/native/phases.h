@@ -2,7 +2,7 @@
 
 // Building a transposed convolution as a plain one and a shuffle.
 
-#include "ops/builder.h"
+#include "rewrite/rule.h"
 
 namespace equigraph {
 
@@ -35,5 +35,9 @@ ValueId shuffled(Builder& b, ValueId x, std::int64_t block, const Ints& crop, co
 
 /// `x` itself if `activation` is null.
 ValueId activated(Builder& b, const Node* activation, ValueId x);
+
+/// A site that also takes in the activation after its root, if there is one. `build` is given that, or null.
+Site with_activation(const Graph& graph, std::vector<NodeId> nodes,
+                     const std::function<ValueId(Builder&, const Node*)>& build);
 
 }  // namespace equigraph

@@ -1,4 +1,4 @@
-// Work at the low resolution: transposed convolutions as plain ones, and what can be done before an upsampling.
+// Transposed convolutions and pixel shuffles, as plain convolutions at the low resolution.
 
 #include <algorithm>
 
@@ -63,16 +63,6 @@ void sample_fold_into_transposed(Sketch& s) {
   s.output(s.one_in(3) ? sample_batch_norm(s, y) : sample_arithmetic(s, s.pick({"Mul", "Div", "Add", "Sub"}), y, 1));
 }
 
-/// A site that also takes in the activation after its root, if there is one.
-template <class Build>
-Site with_activation(const Graph& graph, std::vector<NodeId> nodes, Build build) {
-  const NodeId next = graph.sole_reader(graph[nodes[0]].output());
-  const bool is_activated = next != no_node && is_activation(graph, graph[next]);
-  if (is_activated) nodes.push_back(next);
-  const ValueId output = graph[is_activated ? next : nodes[0]].output();
-  return {nodes, [=](Builder& b) { b.replace(output, build(b, is_activated ? &b.graph()[next] : nullptr)); }};
-}
-
 Phases phases_of(Builder& b, const Node& node) {
   return {b, node.input(1), node.attributes.ints("strides")[0], node.attributes.ints("pads"),
           node.attributes.ints("output_padding")};
@@ -105,108 +95,6 @@ void match_transposed(const Graph& graph, NodeId root, Sites& sites) {
 void sample_transposed_as_conv(Sketch& s) {
   const ValueId y = sample_transposed(s);
   s.output(s.one_in(2) ? y : s.op(sample_activation(s), {y}));
-}
-
-/// How often a known Resize repeats along each axis.
-Ints repeats_of(const Node& resize) {
-  const auto& scales = *resize.attributes.get_if<std::vector<float>>("scales");
-  return {scales.begin(), scales.end()};
-}
-
-/// Taps that read copies of one element are summed beforehand. That makes a transposed convolution of the small image.
-void match_conv_of_resized(const Graph& graph, NodeId root, Sites& sites) {
-  const auto conv = layer_at(graph, root);
-  const Node* resize = conv ? graph.producer(conv->x, "Resize") : nullptr;
-  if (!resize || graph[conv->x].type.rank() != 4 || !is_plain(graph[root]) || is_pointwise(graph, *conv)) return;
-  const std::int64_t stride = repeats_of(*resize)[2];
-  if (stride == 1 || repeats_of(*resize) != Ints{1, 1, stride, stride} ||
-      product(graph[root].attributes.ints("strides")) != 1)
-    return;
-  const Ints kernel = kernel_of(graph, conv->weight);
-  Ints pads = graph[root].attributes.ints("pads");
-  for (std::size_t i = 0; i < pads.size(); ++i) pads[i] = kernel[i % 2] - 1 - pads[i];
-  if (std::ranges::min(pads) < 0) return;
-  const auto build = [=, layer = *conv, x = resize->input()](Builder& b, const Node* activation) {
-    const auto summing = [&](std::int64_t taps) {
-      std::vector<float> table;
-      for (std::int64_t i = 0; i < taps + stride - 1; ++i) {
-        for (std::int64_t place = i - taps + 1; place <= i; ++place)
-          table.push_back(0 <= place && place < stride ? 1 : 0);
-      }
-      return b.constant(Tensor::of(DataType::f32, {taps + stride - 1, taps}, table));
-    };
-    const ValueId rows = b.op("MatMul", {summing(kernel[0]), b.transpose(layer.weight, {1, 0, 2, 3})});
-    const ValueId weight = b.op("MatMul", {rows, b.transpose(summing(kernel[1]), {1, 0})});
-    return as_sub_pixels(b, x, {b, weight, stride, pads, {0, 0}}, layer.bias, stride, b.shape(layer.output),
-                         activation);
-  };
-  sites.push_back(with_activation(graph, {root, graph[conv->x].producer}, build));
-}
-
-ValueId sample_resize(Sketch& s, ValueId x) {
-  const auto stride = static_cast<float>(s.between(2, 3));
-  std::vector scales{1.0F, 1.0F, stride, stride};
-  if (s.one_in(6)) scales[s.between(0, 3)] = 2;
-  if (s.one_in(3)) return s.op("Resize", {x}, {{"scales", scales}});
-  return s.op("Resize", {x},
-              {{"scales", scales}, {"coordinate_transformation_mode", "asymmetric"}, {"nearest_mode", "floor"}});
-}
-
-void sample_conv_of_resized(Sketch& s) {
-  const ValueId x = sample_resize(s, s.data({s.between(1, 2), s.between(1, 2), s.between(1, 3), s.between(1, 3)}));
-  const ValueId y = s.one_in(6) ? sample_conv(s, x, 2)
-                                : sample_conv(s, x, s.between(1, 2), s.between(1, 4, 2),
-                                              {{"pads", s.between(0, s.between(0, 2), 4)}});
-  s.output(s.one_in(2) ? y : s.op("Relu", {y}));
-}
-
-/// Whether the node computes each place of its result from that place of one image, in the same way at all places.
-/// Gives that image.
-std::optional<ValueId> pointwise_input(const Graph& graph, NodeId id) {
-  if (id == no_node || !graph[id].op) return std::nullopt;
-  const auto layer = layer_at(graph, id);
-  if (is_activation(graph, graph[id]) || (layer && is_pointwise(graph, *layer))) return graph[id].input();
-  return affine_input(graph, graph[id], 1);
-}
-
-/// The pointwise nodes that follow `value`, each the sole reader of the one before.
-std::vector<NodeId> pointwise_after(const Graph& graph, ValueId value) {
-  constexpr std::size_t longest = 8;
-  std::vector<NodeId> chain;
-  for (; chain.size() < longest && pointwise_input(graph, graph.sole_reader(value)) == value;
-       value = graph[chain.back()].output())
-    chain.push_back(graph.sole_reader(value));
-  return chain;
-}
-
-void match_before_resize(const Graph& graph, NodeId root, Sites& sites) {
-  if (!graph[root].op || graph[graph[root].input()].type.rank() < 3 || repeats_of(graph[root])[1] != 1) return;
-  const std::vector<NodeId> chain = pointwise_after(graph, graph[root].output());
-  if (chain.empty()) return;
-  sites.push_back({rooted(root, chain), [=](Builder& b) {
-                     const Node& resize = b.graph()[root];
-                     ValueId large = resize.output(), small = resize.input();
-                     for (const NodeId id : chain) {
-                       std::vector<ValueId> inputs = b.graph()[id].inputs;
-                       std::ranges::replace(inputs, large, small);
-                       small = b.like(b.graph()[id], inputs);
-                       large = b.graph()[id].output();
-                     }
-                     b.replace(large, b.like(resize, {small}));
-                   }});
-}
-
-void sample_before_resize(Sketch& s) {
-  ValueId x = sample_resize(s, s.data({s.between(1, 2), s.between(1, 2), s.between(1, 2), s.between(1, 2)}));
-  for (std::int64_t steps = s.between(1, 3); steps > 0; --steps) {
-    switch (s.between(0, 4)) {
-      case 0: x = s.op(sample_activation(s), {x}); break;
-      case 1: x = sample_arithmetic(s, s.pick({"Mul", "Add"}), x, 1); break;
-      case 2: x = s.one_in(2) ? sample_conv(s, x, 2) : sample_batch_norm(s, x); break;
-      default: x = sample_conv(s, x, 2, {1, 1}, {});
-    }
-  }
-  s.output(x);
 }
 
 /// The activation that computes `value` for one reader, if any, and what it reads; otherwise `value` itself.
@@ -313,8 +201,6 @@ Rules upsampling_rules() {
        {"ConvTranspose"},
        match_transposed,
        sample_transposed_as_conv},
-      {"sub-pixel-conv", Phase::tuned, Domain::reals, {"Conv"}, match_conv_of_resized, sample_conv_of_resized},
-      {"pointwise-before-resize", Phase::tuned, Domain::reals, {"Resize"}, match_before_resize, sample_before_resize},
       {"merge-transposed-convs",
        Phase::tuned,
        Domain::reals,

@@ -8,6 +8,7 @@
 
 #include "check/feed.h"
 #include "onnx/import.h"
+#include "ops/builder.h"
 #include "target/session_executable.h"
 #include "target/statistics.h"
 
@@ -74,7 +75,15 @@ class Probe {
   std::map<std::string, Kernel> kernels_;
 };
 
-Profile profile_of(std::vector<Probe>& probes) {
+/// What the profiler adds to the time of each node, and what a node that does next to nothing takes without it. Left
+/// in, the first would make ten small nodes seem to cost as much as a small layer.
+struct NodeCost {
+  Micros profiling{}, least{};
+
+  Micros corrected(Micros profiled) const { return std::max(profiled - profiling, least); }
+};
+
+Profile profile_of(std::vector<Probe>& probes, const NodeCost& node_cost) {
   const Instant start = now();
   std::vector<Micros> fastest(probes.size(), Micros::max());
   std::size_t rounds = 0;
@@ -91,8 +100,27 @@ Profile profile_of(std::vector<Probe>& probes) {
       if (kernels.size() < runs.size() / rounds) kernels.push_back(kernel);
     }
   }
-  for (auto& [signature, values] : samples) profile.times[signature] = Micros(mean_of_faster_half(std::move(values)));
+  for (auto& [signature, values] : samples)
+    profile.times[signature] = node_cost.corrected(Micros(mean_of_faster_half(std::move(values))));
   return profile;
+}
+
+NodeCost measure_node_cost(Runtime& runtime, Stage& stage, int threads) {
+  constexpr int nodes = 100, runs = 20;
+  Model chain;
+  Builder b(chain.graph);
+  ValueId x = b.input("x", {DataType::f32, {1}});
+  for (int node = 0; node < nodes; ++node) x = b.op("Abs", {x});
+  b.output(x);
+  const Feed feed = draw_feed(chain.graph);
+  Session plain = runtime.open(*stage.write(chain), {.level = Level::all, .threads = threads});
+  plain.bind(feed);
+  Micros least = Micros::max();
+  for (int run = 0; run < runs; ++run) least = std::min(least, plain.time(1) / nodes);
+  std::vector<Probe> probes;
+  probes.emplace_back(runtime, stage, chain, feed, threads);
+  const Micros profiled = profile_of(probes, {}).times.begin()->second;
+  return {std::max(profiled - least, Micros{}), least};
 }
 
 class CpuTarget : public Target {
@@ -122,14 +150,14 @@ class CpuTarget : public Target {
   std::optional<Profile> profile(std::span<const Model* const> models) override {
     std::vector<Probe> probes;
     for (const Model* model : models) probes.emplace_back(runtime_, stage_, *model, feed_for(model->graph), threads_);
-    return profile_of(probes);
+    return profile_of(probes, node_cost());
   }
 
   // The sizes inside a whole model can depend on its weights.
   std::optional<Profile> profile_on(std::span<const Model* const> models, const Feed& feed) override {
     std::vector<Probe> probes;
     for (const Model* model : models) probes.emplace_back(runtime_, stage_, *model, feed, threads_, Weights::real);
-    return profile_of(probes);
+    return profile_of(probes, node_cost());
   }
 
   std::unique_ptr<Executable> load(const fs::path& model, const Feed& feed) override {
@@ -142,6 +170,11 @@ class CpuTarget : public Target {
   }
 
  private:
+  const NodeCost& node_cost() {
+    if (!node_cost_) node_cost_ = measure_node_cost(runtime_, stage_, threads_);
+    return *node_cost_;
+  }
+
   /// Drawing an image takes longer than convolving it, so inputs of floats are kept, by their type.
   Feed feed_for(const Graph& graph) {
     constexpr std::size_t most_kept = 32;
@@ -169,6 +202,7 @@ class CpuTarget : public Target {
   int threads_;
   TargetIdentity identity_;
   std::map<std::string, Tensor> floats_;
+  std::optional<NodeCost> node_cost_;
 };
 
 }  // namespace
