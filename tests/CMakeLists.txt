@@ -14,3 +14,6 @@ set_source_files_properties(cuda/host_device.cpp cuda/library_calls.cpp PROPERTI
 if(TARGET equigraph_cuda)
   add_subdirectory(cuda_double)
 endif()
+
+# The one test that reads ONNX's own schemas.
+set_source_files_properties(operand_types_test.cpp PROPERTIES COMPILE_DEFINITIONS "ONNX_ML=1;ONNX_NAMESPACE=onnx")

@@ -113,6 +113,7 @@ const std::vector<Case> cases{
     {"layer-norm-as-instance-norm", "float[n,3,4] x, float[$] wb, float[4,4] w", "l = LayerNormalization<axis=-1>(x, wb, wb)  y = MatMul(l, w)", "4", "Reshape InstanceNormalization Reshape MatMul Add", "3,4"},
     {"fold-through-layout", rows, "a = MatMul(x, w)  t = Transpose<perm=[0,2,1]>(a)  y = Mul(t, $)", "wa", "MatMul Transpose", "t"},
     {"fold-into-next-layers", rows, "a = Add(x, $)  t = Transpose<perm=[0,2,1]>(a)  y = MatMul(w, t)", "wb", "Transpose MatMul Add", "wr"},
+    {"fold-into-shared-weight", "float[n,256] x, float[256,256] w, float[256] wb, float[256] wp", "a = MatMul(x, w)  b = Mul(a, wb)  c = MatMul(b, w)  y = Mul(c, $)", "wb", "MatMul MatMul", "wp"},
     {"split-merged-product", rows, "s = Constant<value_ints=[0,3,2,2]>()  p = Constant<value_ints=[1,$]>()  a = MatMul(x, w)  r = Reshape(a, s)  b, c = Split<axis=-$>(r, p)  y = Mul(b, c)", "1", "MatMul Reshape MatMul Reshape Mul", "3"},
     {"fold-shuffle", "float[n,2,2,2] x, float[6,2,1,1] w, float[2,6,1,1] w2", shuffle, "[0,2,1,3,4]", "Conv Relu Conv", "[0,2,1,4,3]", "after"},
     {"fold-shuffle", "float[n,2,2,2] x, float[6,2,1,1] w, float[2,6,1,1] w2", shuffle, "[0,2,1,3,4]", "Conv Relu Conv", "[0,2,1,4,3]", "before"},

@@ -14,7 +14,7 @@ TEST(SizesOn, ObservesAnExtentThatTheDataDecides) {
   const auto sized =
       sizes_on(model, {{{"x", vector_of({1, 0, 2, 3})}}, {{"x", vector_of({0, 5})}}}, runtime(), stage());
   const auto size_of = [&](const char* name, std::size_t workload) {
-    return model.graph[model.graph.find(name).value()].type.sampled_at(sized.at(workload).sizes).dim(-1).size();
+    return model.graph[model.graph.find(name).value()].type.sampled_at(sized.at(workload).sizes).dim(-1).sample();
   };
   EXPECT_EQ(size_of("x", 0), 4);
   EXPECT_EQ(size_of("y", 0), 3);

@@ -19,7 +19,8 @@ double default_share(DataType dtype) {
 
 // A mask fills in a number like -1e4 or -1e9, far from everything else. So the largest values are left out for as long
 // as they are that large and a wide gap lies below them.
-double magnitude_of(const std::vector<double>& values) {
+template <class Values>
+double magnitude_among(const Values& values) {
   constexpr double least_fill = 9e3, gap = 32;
   std::vector<double> large;
   double ordinary = 0;
@@ -37,26 +38,35 @@ double magnitude_of(const std::vector<double>& values) {
   return magnitude;
 }
 
-Difference difference(const Tensor& want, const Tensor& got, const Tolerance& tolerance, double floor) {
-  if (want.type() != got.type()) return unlike(fmt::format("{} became {}", want.type().text(), got.type().text()));
-  if (want == got) return {};
-  if (!is_float(want.dtype())) return unlike("its elements differ", Fault::values);
-  const auto wanted = want.values<double>(), found = got.values<double>();
-  Difference result{.magnitude = magnitude_of(wanted)};
-  const double share = default_share(want.dtype());
+template <class Values>
+Difference float_difference(const Values& wanted, const Values& found, double share, const Tolerance& tolerance,
+                            double floor) {
+  Difference result{.magnitude = magnitude_among(wanted)};
   const double rtol = tolerance.rtol.value_or(share);
   const double atol = tolerance.atol.value_or(std::max(share * result.magnitude, floor));
   for (std::size_t i = 0; i < wanted.size(); ++i) {
-    if (wanted[i] == found[i] || (std::isnan(wanted[i]) && std::isnan(found[i]))) continue;
-    if (!std::isfinite(wanted[i]) || !std::isfinite(found[i]))
-      return unlike(fmt::format("{:g} became {:g}", wanted[i], found[i]), Fault::values);
-    const double error = std::abs(wanted[i] - found[i]);
+    const double want = wanted[i], got = found[i];
+    if (want == got || (std::isnan(want) && std::isnan(got))) continue;
+    if (!std::isfinite(want) || !std::isfinite(got))
+      return unlike(fmt::format("{:g} became {:g}", want, got), Fault::values);
+    const double error = std::abs(want - got);
     result.error = std::max(result.error, error);
-    result.excess = std::max(result.excess, error / (atol + rtol * std::abs(wanted[i])));
+    result.excess = std::max(result.excess, error / (atol + rtol * std::abs(want)));
   }
   if (result.excess > 1)
     result.cause = fmt::format("an error of {:.3g} on values up to {:.3g}", result.error, result.magnitude);
   return result;
+}
+
+Difference difference(const Tensor& want, const Tensor& got, const Tolerance& tolerance, double floor) {
+  if (want.type() != got.type()) return unlike(fmt::format("{} became {}", want.type().text(), got.type().text()));
+  if (want == got) return {};
+  if (!is_float(want.dtype())) return unlike("its elements differ", Fault::values);
+  const double share = default_share(want.dtype());
+  // The commonest type is read in place: a wider copy of a large image takes longer than the layer that made it.
+  if (want.dtype() == DataType::f32)
+    return float_difference(want.view<float>(), got.view<float>(), share, tolerance, floor);
+  return float_difference(want.values<double>(), got.values<double>(), share, tolerance, floor);
 }
 
 }  // namespace
@@ -71,7 +81,7 @@ void Difference::merge(Difference other) {
   error = largest;
 }
 
-double magnitude_of(const Tensor& tensor) { return magnitude_of(tensor.values<double>()); }
+double magnitude_of(const Tensor& tensor) { return magnitude_among(tensor.values<double>()); }
 
 Difference difference(const Tensor& want, const Tensor& got, const Tolerance& tolerance) {
   return difference(want, got, tolerance, 0);

@@ -13,9 +13,33 @@
 namespace equigraph {
 namespace {
 
-enum class Probe : std::uint8_t { ordinary, offset, flat, large, small };
-constexpr std::array probes{Probe::ordinary, Probe::offset, Probe::flat, Probe::large, Probe::small};
-constexpr std::array probe_names{"ordinary", "offset", "flat", "large", "small"};
+enum class Kind : std::uint8_t { ordinary, offset, flat, large, small };
+constexpr std::array kind_names{"ordinary", "offset", "flat", "large", "small"};
+
+/// Flat rows lie at this many levels, since it takes some luck for their rounding to matter.
+constexpr std::size_t levels = 13;
+
+/// A kind of values to try a region on.
+struct Probe {
+  Kind kind = Kind::ordinary;
+  std::size_t first_level = 0;  ///< Of flat rows.
+};
+
+std::size_t row_length(const Tensor& tensor) { return tensor.dims().empty() ? 1 : tensor.dims().back(); }
+
+/// What is tried after the ordinary values. Inputs with few rows take several runs to lie at every level.
+std::vector<Probe> hard_probes(const Feed& drawn) {
+  std::size_t rows = 0;
+  for (const auto& [name, tensor] : drawn) {
+    if (is_float(tensor.dtype()) && row_length(tensor) > 0)
+      rows = std::max(rows, static_cast<std::size_t>(product(tensor.dims())) / row_length(tensor));
+  }
+  if (rows == 0) return {};
+  std::vector<Probe> probes{{Kind::offset}};
+  for (std::size_t level = 0; level < levels; level += rows) probes.push_back({Kind::flat, level});
+  probes.insert(probes.end(), {{Kind::large}, {Kind::small}});
+  return probes;
+}
 
 /// The values at which the input's first offset cancels, if a node adds or subtracts one.
 std::optional<std::vector<double>> centre_of(const Graph& graph, ValueId input, const Ints& dims) try {
@@ -89,24 +113,22 @@ class RegionComparison {
 
   /// The first disagreement, or else the difference on ordinary values. Throws if the first region fails on those.
   Difference operator()(const Feed& drawn) {
-    Difference ordinary = compare(drawn, Probe::ordinary, before_.run(drawn));
-    const bool has_floats =
-        std::ranges::any_of(drawn, [](const auto& input) { return is_float(input.second.dtype()); });
-    if (!ordinary.agrees() || !has_floats) return ordinary;
-    for (const Probe probe : std::span(probes).subspan(1)) {
+    Difference ordinary = compare(drawn, {}, {drawn}, before_.run(drawn));
+    if (!ordinary.agrees()) return ordinary;
+    for (const Probe& probe : hard_probes(drawn)) {
+      const Probed input = probed(drawn, probe);
       Outputs wanted;
       try {
-        wanted = before_.run(probed(drawn, probe).feed);
+        wanted = before_.run(input.feed);
       } catch (const RuntimeFailure&) {
         continue;  // The floats may be sizes or scales, which cannot take any value.
       }
-      if (!is_finite(wanted)) continue;
-      Difference found = compare(drawn, probe, wanted);
-      if (found.agrees()) continue;
+      Difference found = compare(drawn, probe, input, wanted);
+      if (found.agrees() || !is_finite(wanted)) continue;
       // The sides agree on ordinary values, so the rule is inexact and not wrong, however large the error.
       constexpr double inexact = 2;
       found.excess = inexact;
-      found.cause += std::string(", on ") + probe_names.at(static_cast<std::size_t>(probe)) + " values";
+      found.cause += std::string(", on ") + kind_names.at(static_cast<std::size_t>(probe.kind)) + " values";
       return found;
     }
     return ordinary;
@@ -121,38 +143,38 @@ class RegionComparison {
   /// Each element then moves up or down by `nudge` units in its last place, or in that of its distance from its centre.
   Probed probed(const Feed& drawn, Probe probe, double nudge = 0) const {
     constexpr double silence = -23.0259;  // The logarithm of 1e-10.
-    constexpr std::size_t levels = 13;
     std::minstd_rand random(drawn.size());
     Probed result{drawn};
     for (auto& [name, tensor] : result.feed) {
       if (!is_float(tensor.dtype())) continue;
       const double far = is_half(tensor.dtype()) ? 4 : 32, epsilon = precision_of(tensor.dtype()).epsilon;
-      const auto input = probe == Probe::offset ? before_.graph.find(name) : std::nullopt;
+      const auto input = probe.kind == Kind::offset ? before_.graph.find(name) : std::nullopt;
       const auto centre = input ? centre_of(before_.graph, *input, tensor.dims()) : std::nullopt;
-      const double scale = std::array{1.0, 1.0, 0.0, far * far, 1 / (far * far)}.at(static_cast<std::size_t>(probe));
-      const double shift = probe == Probe::flat ? silence : probe == Probe::offset && !centre ? far : 0;
+      const double scale =
+          std::array{1.0, 1.0, 0.0, far * far, 1 / (far * far)}.at(static_cast<std::size_t>(probe.kind));
+      const double shift = probe.kind == Kind::flat ? silence : probe.kind == Kind::offset && !centre ? far : 0;
       std::vector<double> values = tensor.values<double>();
-      const std::size_t row = tensor.dims().empty() ? 1 : tensor.dims().back();
+      const std::size_t row = row_length(tensor);
       for (std::size_t i = 0; i < values.size(); ++i) {
-        // Flat rows lie at several levels, since it takes some luck for their rounding to matter.
-        const double level = probe == Probe::flat ? 1 + static_cast<double>(i / row % levels) / levels : 1;
+        const double level =
+            probe.kind == Kind::flat ? 1 + static_cast<double>((probe.first_level + i / row) % levels) / levels : 1;
         const double value = values[i] * scale + shift * level;
         result.last_place = std::max(result.last_place, std::abs(value) * epsilon);
-        values[i] = value * (1 + (random() % 2 == 0 ? nudge : -nudge) * epsilon) + (centre ? (*centre)[i] : 0);
+        values[i] =
+            value * (1 + (nudge == 0 || random() % 2 == 0 ? nudge : -nudge) * epsilon) + (centre ? (*centre)[i] : 0);
       }
       tensor = Tensor::of(tensor.dtype(), tensor.dims(), std::move(values));
     }
     return result;
   }
 
-  Difference compare(const Feed& drawn, Probe probe, const Outputs& wanted) try {
-    const Probed input = probed(drawn, probe);
+  Difference compare(const Feed& drawn, Probe probe, const Probed& input, const Outputs& wanted) try {
     const Outputs found = after_.run(input.feed);
     // A user's tolerance is meant for the model's own values.
-    const Tolerance tolerance = probe == Probe::ordinary ? tolerance_ : Tolerance{};
+    const Tolerance tolerance = probe.kind == Kind::ordinary ? tolerance_ : Tolerance{};
     Difference result = difference(wanted, found, tolerance);
     if (result.agrees() || result.fault != Fault::values) return result;
-    if (probe != Probe::ordinary && difference(wanted, found, tolerance_).agrees()) return {};
+    if (probe.kind != Kind::ordinary && difference(wanted, found, tolerance_).agrees()) return {};
     return difference(wanted, found, tolerance, rounding_errors(drawn, probe, wanted, input.last_place));
   } catch (const RuntimeFailure& failure) {
     return Difference::of_failure(failure);
@@ -170,7 +192,7 @@ class RegionComparison {
     const Outputs nudged = before_.run(probed(drawn, probe, quantizes ? 4096 : 1).feed);
     std::vector<double> errors;
     for (std::size_t i = 0; i < wanted.size(); ++i) {
-      const double least = probe == Probe::ordinary ? 0 : last_place / 4;
+      const double least = probe.kind == Kind::ordinary ? 0 : last_place / 4;
       errors.push_back(allowance * std::max(difference({wanted[i]}, {nudged.at(i)}).error, least));
     }
     return errors;
@@ -185,7 +207,8 @@ class RegionComparison {
 std::optional<Difference> compare_regions(Runtime& runtime, Stage& stage, const Model& before, const Model& after,
                                           const Tolerance& tolerance) try {
   Feed drawn = draw_feed(before.graph);
-  drawn.merge(draw_feed(after.graph));
+  if (!std::ranges::all_of(after.graph.inputs(), [&](const Port& port) { return drawn.contains(port.name); }))
+    drawn.merge(draw_feed(after.graph));
   const auto load = [&](const Model& region) {
     return Loaded{region.graph, runtime.open(*stage.write(region), {.threads = 1})};
   };

@@ -37,6 +37,8 @@ std::vector<ValueId> Builder::multi(std::string_view op_type, std::vector<ValueI
   }
   require(call.results[0].dtype != DataType::bf16 || graph_.opset() >= first_opset_with_bfloat16(*op),
           "this opset has no such operator for bfloat16");
+  require(graph_.opset() >= first_opset_with_operand(*op, call.inputs[0].dtype),
+          "this opset has no such operator for this type");
   std::vector<std::string> names(call.results.size());
   std::ranges::generate(names, [&] { return name_for(op_type); });
   const std::size_t dot = op_type.rfind('.');

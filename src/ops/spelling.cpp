@@ -83,6 +83,24 @@ std::optional<Call> adopt(const Graph& graph, Node& node) {
   }
 }
 
+int first_opset_with_operand(const Op& op, DataType dtype) {
+  static const std::map<std::string_view, int> of_integers{
+      {"Less", 9}, {"Greater", 9}, {"MatMul", 9}, {"Gemm", 9}, {"Flatten", 9},  {"Pad", 11},
+      {"Max", 12}, {"Min", 12},    {"Clip", 12},  {"Pow", 12}, {"MaxPool", 12}, {"Relu", 14}};
+  static const std::map<std::string_view, int> of_narrow_integers{{"ReduceMax", 12}, {"ReduceMin", 12}, {"Add", 14},
+                                                                  {"Sub", 14},       {"Mul", 14},       {"Div", 14}};
+  static const std::map<std::string_view, int> of_booleans{
+      {"Flatten", 9}, {"Pad", 13}, {"ReduceMax", 20}, {"ReduceMin", 20}};
+  const auto listed = [&](const std::map<std::string_view, int>& opsets) {
+    return opsets.contains(op.name) ? opsets.at(op.name) : 1;
+  };
+  if (dtype == DataType::boolean) return listed(of_booleans);
+  if (op.name == "Equal")
+    return dtype == DataType::i32 || dtype == DataType::i64 ? 1 : dtype == DataType::bf16 ? 13 : 11;
+  if (is_float(dtype)) return dtype == DataType::bf16 ? first_opset_with_bfloat16(op) : 1;
+  return std::max(listed(of_integers), bit_width(dtype) < 32 ? listed(of_narrow_integers) : 1);
+}
+
 int first_opset_with_bfloat16(const Op& op) {
   static const std::map<std::string_view, int> later{{"BatchNormalization", 14},
                                                      {"Where", 16},

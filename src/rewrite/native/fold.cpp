@@ -121,6 +121,64 @@ void sample_fold_through_layout(Sketch& s) {
   s.output(s.one_in(3) ? sample_batch_norm(s, x) : sample_arithmetic(s, s.pick({"Mul", "Div", "Add", "Sub"}), x, axis));
 }
 
+/// The scale and shift that alone reads the layer of this product or convolution, if there is one.
+NodeId affine_after(const Graph& graph, NodeId id) {
+  const auto layer = layer_at(graph, id);
+  const NodeId next = layer ? graph.sole_reader(layer->output) : no_node;
+  if (next == no_node || !graph[next].op) return no_node;
+  const int axis = layer->is_conv ? 1 : graph[layer->output].type.rank() - 1;
+  return affine_input(graph, graph[next], axis) == layer->output ? next : no_node;
+}
+
+bool has_same_constants(const Graph& graph, const Node& a, const Node& b) {
+  return a.op == b.op && a.attributes == b.attributes &&
+         std::ranges::equal(a.inputs, b.inputs,
+                            [&](ValueId x, ValueId y) { return x == y || (!graph[x].constant && !graph[y].constant); });
+}
+
+/// Layers that share a weight and are all scaled alike take the scale in together, and so share the new weight.
+void match_fold_into_shared(const Graph& graph, NodeId root, Sites& sites) {
+  const auto first = layer_at(graph, root);
+  if (!first || graph[first->weight].uses.size() < 2 || graph[first->weight].uses[0].node != root) return;
+  const NodeId scale = affine_after(graph, root);
+  if (scale == no_node || graph[scale].is("Add") || graph[scale].is("Sub")) return;
+  const std::vector<NodeId> readers = graph.readers(first->weight);
+  std::vector<NodeId> nodes;
+  for (const NodeId reader : readers) {
+    const NodeId own = affine_after(graph, reader);
+    if (own == no_node || graph[reader].op != graph[root].op || !has_same_constants(graph, graph[own], graph[scale]))
+      return;
+    const Layer layer = layer_at(graph, reader).value();
+    if (layer.weight != first->weight) return;
+    nodes.insert(nodes.end(), layer.nodes.begin(), layer.nodes.end());
+    nodes.push_back(own);
+  }
+  sites.push_back({rooted(root, nodes), [=](Builder& b) {
+                     for (const NodeId reader : readers) {
+                       const Layer layer =
+                           layer_at(b.graph(), reader).value();  // Its input may just have been replaced.
+                       const Node& own = b.graph()[affine_after(b.graph(), reader)];
+                       const int axis = layer.is_conv ? 1 : b.type(layer.output).rank() - 1;
+                       b.replace(own.output(), followed_by(b, layer, affine_of(b, own, axis)));
+                     }
+                   }});
+}
+
+void sample_fold_into_shared(Sketch& s) {
+  const bool is_conv = s.one_in(2);
+  const std::int64_t width = s.between(1, 3);
+  const ValueId weight = is_conv ? s.weight({width, width, 1, 1}) : s.weight({width, width});
+  const ValueId scale = is_conv ? s.weight({width, 1, 1}) : s.weight({width});
+  ValueId x = is_conv ? sample_image(s, width, 2) : sample_rows(s, width);
+  for (std::int64_t layers = s.between(2, 3); layers > 0; --layers) {
+    x = s.op(is_conv ? "Conv" : "MatMul", {x, weight});
+    if (!is_conv && s.one_in(2)) x = s.op("Add", {x, s.weight({width})});
+    x = s.op("Mul", {x, scale});
+    if (s.one_in(2)) x = s.op("Relu", {x});
+  }
+  s.output(x);
+}
+
 /// A scale and shift before layers, all of which take it in.
 void match_fold_forward(const Graph& graph, NodeId root, Sites& sites) {
   const Node& node = graph[root];
@@ -186,6 +244,12 @@ Rules folding_rules() {
        {"BatchNormalization", "Mul", "Div", "Add", "Sub"},
        match_fold_forward,
        sample_fold_forward},
+      {"fold-into-shared-weight",
+       Phase::portable,
+       Domain::reals,
+       {"Conv", "MatMul"},
+       match_fold_into_shared,
+       sample_fold_into_shared},
       {"fold-through-layout",
        Phase::portable,
        Domain::reals,
