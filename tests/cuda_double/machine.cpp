@@ -102,7 +102,8 @@ std::function<void()> in_tf32(std::function<void(const cuda::Addresses&)> comput
 }  // namespace equigraph::testing
 
 /// The linker sends the plugin's calls of `std::chrono::steady_clock::now()` here.
-extern "C" std::chrono::steady_clock::time_point __wrap__ZNSt6chrono3_V212steady_clock3nowEv() {
+std::chrono::steady_clock::time_point simulated_now() asm("__wrap__ZNSt6chrono3_V212steady_clock3nowEv");
+std::chrono::steady_clock::time_point simulated_now() {
   const std::scoped_lock lock(equigraph::testing::machine().lock);
   return std::chrono::steady_clock::time_point(equigraph::testing::machine().host_time);
 }

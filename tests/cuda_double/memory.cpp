@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <iterator>
 #include <ranges>
 #include <span>
 #include <utility>
@@ -37,9 +38,10 @@ class Ranges {
 
  private:
   void split_at(std::uintptr_t address) {
-    auto around = ends_.lower_bound(address);
-    if (around != ends_.begin() && (--around)->second > address)
-      ends_[address] = std::exchange(around->second, address);
+    const auto after = ends_.lower_bound(address);
+    if (after == ends_.begin()) return;
+    std::uintptr_t& end = std::prev(after)->second;
+    if (end > address) ends_[address] = std::exchange(end, address);
   }
 
   std::map<std::uintptr_t, std::uintptr_t> ends_;  ///< By start.
@@ -95,10 +97,10 @@ void Memory::release(void* start) {
 
 Memory::Allocation& Memory::owner(const Region& region) {
   insist(region.first() % region.alignment == 0, "an operand is aligned");
-  auto around = allocations_.upper_bound(region.first());
-  insist(around != allocations_.begin() && region.end() <= (--around)->second.whole.end(),
+  const auto after = allocations_.upper_bound(region.first());
+  insist(after != allocations_.begin() && region.end() <= std::prev(after)->second.whole.end(),
          "an operand lies inside allocated device memory");
-  return around->second;
+  return std::prev(after)->second;
 }
 
 void Memory::check(const Task& task) {
