@@ -113,7 +113,7 @@ SLOW = (EXAMPLE, "out", "--target", "cpu", "--cache", "cache/times", "--no-repor
 
 
 def test_a_hang_up_leaves_no_file(tmp_path):
-    with start(tmp_path, *SLOW) as process:
+    with start(tmp_path, *SLOW, preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_DFL)) as process:
         process.stderr.readline()
         process.send_signal(signal.SIGHUP)
         assert process.wait() == 130
