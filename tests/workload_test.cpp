@@ -72,6 +72,16 @@ TEST(Workloads, TakeSizesFromTheWeights) {
               ElementsAre("default: x[1,1,3000]"));
 }
 
+TEST(Workloads, GiveAStreamingModelOneChunkOfAWaveform) {
+  const auto listener = [](const std::string& second_input) {
+    return parse(fmt::format(R"((float[1,1,t] x, float[1,1,1] {0}, float[1,1,3] w) => (float[1,1,?] y) {{
+      c = Conv(x, w)  y = Add(c, {0}) }})",
+                             second_input));
+  };
+  EXPECT_THAT(timed(listener("state")), ElementsAre("default: state[1,1,1] x[1,1,512]"));
+  EXPECT_THAT(timed(listener("offset")), ElementsAre("default: offset[1,1,1] x[1,1,48000]"));
+}
+
 TEST(Workloads, ComputeANameThatIsAFormula) {
   const Model model = parse(R"((float[1,n] x, float[1,"2*n + 1"] z, float[1,1] w) => (float[1,?] y) {
     c = Concat<axis=1>(x, x, w)  y = Add(c, z) })");

@@ -52,15 +52,6 @@ bool grows(const Graph& graph, const Port& port, int index) {
   });
 }
 
-bool is_recurrent_state(const Graph& graph, const Port& port) {
-  constexpr std::uint32_t first_state = 5;
-  if (graph[port.value].type.dim(0).is_static() && mentions(port.name, {"state"})) return true;
-  return std::ranges::any_of(readings_of(graph, port.value), [](const Reading& reading) {
-    const std::string& type = reading.node->op_type;
-    return (type == "LSTM" || type == "GRU" || type == "RNN") && reading.slot >= first_state;
-  });
-}
-
 /// The role of an axis, from itself and its input alone.
 AxisRole role_of(const Graph& graph, const Port& port, int index, const std::string& name, bool convolves) {
   const Type& type = graph[port.value].type;

@@ -54,6 +54,16 @@ std::vector<Reading> readings_of(const Graph& graph, ValueId value) {
   return readings;
 }
 
+bool is_recurrent_state(const Graph& graph, const Port& port) {
+  constexpr std::uint32_t first_state = 5;
+  const Shape& shape = graph[port.value].type.shape;
+  if (!shape.empty() && shape.front().is_static() && mentions(port.name, {"state"})) return true;
+  return std::ranges::any_of(readings_of(graph, port.value), [](const Reading& reading) {
+    const std::string& type = reading.node->op_type;
+    return (type == "LSTM" || type == "GRU" || type == "RNN") && reading.slot >= first_state;
+  });
+}
+
 void for_each_nested_node(const Graph& graph, const std::function<void(const Graph&, const Node&)>& visit) {
   for (const NodeId id : graph.sorted()) {
     visit(graph, graph[id]);

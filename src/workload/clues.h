@@ -25,6 +25,9 @@ struct Reading {
 /// as Cast and Reshape, are looked through.
 std::vector<Reading> readings_of(const Graph& graph, ValueId value);
 
+/// Whether an input is a state that the caller carries from one run to the next, by its name or by what reads it.
+bool is_recurrent_state(const Graph& graph, const Port& port);
+
 /// Visits every node of a graph and of its bodies, in the order in which they run.
 void for_each_nested_node(const Graph& graph, const std::function<void(const Graph&, const Node&)>& visit);
 

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "workload/clues.h"
+
 namespace equigraph {
 namespace {
 
@@ -17,10 +19,20 @@ bool gives_rows(const Graph& graph) {
   return std::ranges::all_of(graph.outputs(), [&](const Port& port) { return graph[port.value].type.rank() <= 2; });
 }
 
+/// A model that is handed its state is run on a stream, one short chunk at a time.
+bool is_streaming(const Graph& graph) {
+  return std::ranges::any_of(graph.inputs(),
+                             [&](const Port& port) { return !port.fallback && is_recurrent_state(graph, port); });
+}
+
 std::vector<Rungs> rungs_for(const Graph& graph, const InputAxes& axes) {
   Rungs usual{{8, 256, 64, 64}, {16, 512, 64, 64}, {32, 4000, 128, 128}, {64, 16000, 224, 224}, {128, 48000, 448, 448}};
   if (gives_rows(graph)) usual.back().height = usual.back().width = 224;
   if (!axes.has(AxisRole::height)) usual.back().width = 320;  // A line of text.
+  if (is_streaming(graph)) {
+    constexpr std::int64_t chunk = 512;  // 32 ms at 16 kHz.
+    for (Rung& rung : usual) rung.samples = std::min(rung.samples, chunk);
+  }
   const Rungs lines{{1, 128, 32, 320}, {2, 160, 48, 320}, {4, 1024, 48, 320}};
   const Rungs large{{256, 1536, 256, 256}, {512, 2048, 384, 384}, {1024, 80000, 512, 512}, {3000, 160000, 640, 640}};
   return {usual, lines, large};
