@@ -161,6 +161,25 @@ TEST_F(Ladder, WhereLoadsAreSlowTriesWholeRulesAndSaysWhatTheBudgetBought) {
   EXPECT_THAT(report.notes, Contains(HasSubstr("trials of a tuned rule at all its sites")));
 }
 
+TEST_F(Ladder, WhereLoadsAreSlowStartsNoNewRoundOfThemAfterTheDeadline) {
+  options.time_budget = 0;
+  options.require_check = true;
+  script.loads_slowly = true;
+  script.latency = [](int nodes, std::int64_t) { return nodes < 4 ? 200 : 100; };
+  EXPECT_EQ(optimize(joined_products), 4);
+  EXPECT_EQ(report.max_error, 0);
+  EXPECT_FALSE(report.speedup);
+  EXPECT_THAT(report.rewrites, ::testing::IsEmpty());
+  EXPECT_THAT(report.warnings, Contains(HasSubstr("copied as it came; raise --time-budget")));
+}
+
+TEST_F(Ladder, WhereLoadsAreSlowStepsDownWhileThereIsTime) {
+  options.time_budget = 6;
+  options.skip_rules = {"gen-*"};
+  script.loads_slowly = true;
+  EXPECT_EQ(nodes_written(joined_products, {200, 0, 90, 100}), 3);
+}
+
 TEST(Advice, CallsAMachineBusyWhenTheIntervalIsWide) {
   EXPECT_THAT(busy_machine_warning({.speedup = Interval{1.17, 0.88, 1.72}}), HasSubstr("too busy"));
   EXPECT_EQ(busy_machine_warning({.speedup = Interval{1.17, 1.12, 1.22}}), "");

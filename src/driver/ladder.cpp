@@ -74,9 +74,11 @@ bool Ladder::take_out_clean_ups(const Finding& failure, Instant deadline) {
 
 Outcome Ladder::choose(const std::vector<Move>& moves, const Limits& limits) {
   for (Finalist finalist = parts_.replay(moves);;) {
+    const Instant start = now();
     Outcome outcome = passing(std::move(finalist), limits.deadline);
     const std::optional<Reason> reason = objection(outcome, limits);
     if (!reason) return outcome;
+    if (limits.may_give_up && now() + (now() - start) > limits.deadline) return give_up(outcome, *reason);
     finalist = step_down(outcome.finalist, *reason);
   }
 }
@@ -161,6 +163,18 @@ Finalist Ladder::step_down(const Finalist& finalist, Reason reason) {
                                     rung == Rung::searched ? "tuned" : "portable"));
   }
   return parts_.replay(kept);
+}
+
+// A copy of the input has no error, and needs no timing.
+Outcome Ladder::give_up(const Outcome& refused, Reason reason) {
+  for (const Move& move : refused.finalist.moves) ++parts_.rejected[{move.rule()->name, reason}];
+  parts_.narrator.warn(
+      fmt::format("{}, and no time was left to load and time a result with fewer rewrites, so the model is copied as "
+                  "it came; raise --time-budget",
+                  reason == Reason::slower ? "the whole model did not confirm a gain" : "the result did not run"));
+  Outcome copy{{parts_.replay.original()}, parts_.output.copy_input()};
+  for (const auto& [workload, error] : refused.finding.errors) copy.finding.errors[workload] = 0;
+  return copy;
 }
 
 }  // namespace equigraph

@@ -42,6 +42,7 @@ class Ladder {
     Seconds timing;
     Instant deadline;
     bool may_be_slower = false;  ///< For a plan, whose moves the user has chosen.
+    bool may_give_up = false;    ///< A copy of the input is written if the next rung would end after the deadline.
   };
   /// Steps down from these moves. Throws `DeviceError` if not even the model as it came passes.
   Outcome choose(const std::vector<Move>& moves, const Limits& limits);
@@ -57,6 +58,7 @@ class Ladder {
   bool take_out_clean_ups(const Finding& failure, Instant deadline);
   std::optional<Reason> objection(Outcome& outcome, const Limits& limits);
   Finalist step_down(const Finalist& finalist, Reason reason);
+  Outcome give_up(const Outcome& refused, Reason reason);
 
   Parts parts_;
   bool amplifies_rounding_ = false;

@@ -94,7 +94,11 @@ class Optimization {
 
     narrator_.say(baseline.is_timed() ? "Checking and timing the result" : "Checking the result");
     narrator_.begin(baseline.is_timed() ? "checking and timing the result" : "checking the result");
-    const Outcome outcome = ladder.choose(moves, {schedule.measurement, deadline(), !options_.plan.empty()});
+    const bool copy_will_do = !reference_.is_converted && !original_.external_data;
+    const Outcome outcome = ladder.choose(moves, {.timing = schedule.measurement,
+                                                  .deadline = deadline(),
+                                                  .may_be_slower = !options_.plan.empty(),
+                                                  .may_give_up = target_.loads_slowly() && copy_will_do});
     narrator_.warn(checker.take_warnings());
     add_figures(outcome, workloads, baseline, report_);
     require_gates(report_, options_);
