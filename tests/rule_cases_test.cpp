@@ -169,6 +169,21 @@ TEST(Winograd, TilesTheHeightOrBothAxes) {
   }
 }
 
+// The heads are split by the length of another input, which nothing says is that of `x`.
+TEST(ComputedReshapes, AreCrossedAsConstantOnesAre) {
+  const auto model = [](const std::string& rest) {
+    return parse(R"((float[b,n,4] x, float[b,m] z, float[4,4] w) => (float[] y) {
+      i = Constant<value_ints=[-1]>()  d = Constant<value_ints=[2]>()  c = Constant<value_float=0.5>()
+      lead = Shape(z)  split = Concat<axis=0>(lead, i, d)  p = MatMul(x, w)  v = Reshape<allowzero=1>(p, split)
+      t = Transpose<perm=[0,2,1,3]>(v) )" + rest + "}");
+  };
+  EXPECT_EQ(ops_after("fold-through-layout", model("y = Mul(t, c)")), "Shape Concat MatMul Reshape Transpose");
+  const std::string keys = R"(length = Shape<start=1>(z)  rows = Concat<axis=0>(i, length, d)  r = Reshape(t, rows)
+    u = Transpose<perm=[0,2,1]>(r)  heads = Shape<end=2>(t)  back = Concat<axis=0>(heads, d, length)
+    y = Reshape(u, back))";
+  EXPECT_EQ(ops_after("collapse-layout-chain", model(keys)), "Shape Concat MatMul Reshape Transpose");
+}
+
 TEST(RowsThatTheDataCounts, AreNotGivenToKernelsThatRefuseNone) {
   const Model model = parse(R"((float[5,3] x, float[1,4] w) => (float[] y) {
     o = Constant<value_float=9.0>()  g = Greater(x, o)  i = NonZero(g)  f = Cast<to=1>(i)  a = Constant<value_ints=[2]>()

@@ -28,12 +28,18 @@ def plans(folder):
 
 
 def with_drawn_weights(skeleton):
-    """The zoo's graphs are stored without their weights. Each has its mean, its spread and its least value instead."""
+    """The zoo's graphs are stored without their weights. Each has its mean, its spread and its least value instead.
+
+    Drawn filters are not matched to each other as trained ones are. If they enlarge their input, a deep network turns
+    a change in the last bit into more than the tolerance, and no rewrite of it passes the check. So they do not.
+    """
     model = onnx.load_from_string(lzma.decompress(skeleton.read_bytes()))
     rng = np.random.default_rng(0)
     for tensor in model.graph.initializer:
         if tensor.doc_string == "drawn":
             mean, spread, least = tensor.float_data
+            if len(tensor.dims) == 4:
+                spread = min(spread, float(np.sqrt(2 / np.prod(tensor.dims[1:]))))
             values = np.maximum(mean + spread * rng.standard_normal(tuple(tensor.dims), np.float32), least)
             tensor.CopyFrom(numpy_helper.from_array(values, tensor.name))
     return model

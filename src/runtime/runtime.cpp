@@ -138,9 +138,9 @@ Micros Session::time(int runs, int slot) {
                     .get<double>());
 }
 
-std::optional<int> Session::nodes_on_cpu() {
-  const int nodes = worker_->ask({{{"do", "count"}, {"session", id_}}}).header["nodes"];
-  return nodes < 0 ? std::nullopt : std::optional(nodes);
+std::optional<Placement> Session::placement() {
+  const auto counts = worker_->ask({{{"do", "count"}, {"session", id_}}}).header;
+  return counts.contains("taken") ? std::optional(Placement{counts["taken"], counts["left"]}) : std::nullopt;
 }
 
 std::vector<KernelRun> Session::profile() {

@@ -58,6 +58,11 @@ struct KernelRun {
   Micros time;
 };
 
+/// How many nodes of a model its provider runs, and how many it leaves to the CPU.
+struct Placement {
+  int taken = 0, left_to_cpu = 0;
+};
+
 class Worker;
 
 /// A loaded model. Every method throws `RuntimeFailure`.
@@ -75,8 +80,8 @@ class Session {
   Outputs run(const Feed& feed) { return bind(feed), run(); }
   /// The mean time of `runs` runs in a row. On a provider, the outputs stay on the device.
   Micros time(int runs, int slot = 0);
-  /// How many nodes the provider left to the CPU. Nothing without a provider, or if the runtime is too old to say.
-  std::optional<int> nodes_on_cpu();
+  /// Nothing without a provider, or if the runtime is too old to say.
+  std::optional<Placement> placement();
   /// Every kernel run so far, in order. Ends profiling.
   std::vector<KernelRun> profile();
 

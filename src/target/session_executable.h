@@ -23,7 +23,10 @@ class SessionExecutable : public Executable {
 
   Outputs run() override { return session_->run(slot_); }
   Micros time(int runs) override { return session_->time(runs, slot_); }
-  std::optional<int> nodes_on_cpu() override { return session_->nodes_on_cpu(); }
+  std::optional<int> nodes_on_cpu() override {
+    const auto placement = session_->placement();
+    return placement ? std::optional(placement->left_to_cpu) : std::nullopt;
+  }
 
  private:
   std::shared_ptr<Session> session_;

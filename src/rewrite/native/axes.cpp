@@ -5,6 +5,8 @@
 
 #include "ops/numeric.h"
 #include "ops/op.h"
+#include "ops/shape_arithmetic.h"
+#include "rewrite/native/computed.h"
 #include "rewrite/native/layers.h"
 
 namespace equigraph {
@@ -84,7 +86,9 @@ std::optional<int> axis_after(const Graph& graph, NodeId id, int axis) {
 
 ValueId relaid(Builder& b, NodeId id, ValueId x) {
   const Node& node = b.graph()[id];
-  return node.op ? b.like(node, {x}) : b.reshape(x, b.shape(node.output()));
+  if (node.op) return b.like(node, {x});
+  const Shape& to = b.shape(node.output());
+  return b.shape(x) == to || reshape_target(b.shape(x), to) ? b.reshape(x, to) : on_other_operand(b, id, x);
 }
 
 }  // namespace equigraph

@@ -86,6 +86,13 @@ ValueId reshape_middle(Builder& b, ValueId x, const std::vector<Extent>& middle)
   return add_typed(b, {.op_type = "Reshape", .inputs = {x, target}}, {b.type(x).dtype, shape});
 }
 
+ValueId on_other_operand(Builder& b, NodeId id, ValueId x) {
+  const Node& old = b.graph()[id];
+  Node node{.op_type = old.op_type, .inputs = old.inputs, .attributes = old.attributes};
+  node.inputs[0] = x;
+  return add_typed(b, std::move(node), Type(b.type(old.output())));
+}
+
 ValueId expanded(Builder& b, ValueId x, const std::vector<Extent>& extents) {
   const Shape shape = dims_of(extents);
   if (is_static(shape)) return b.op("Expand", {x}, {{"shape", sizes(shape)}});

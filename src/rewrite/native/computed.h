@@ -35,6 +35,9 @@ ValueId reshape_batch(Builder& b, ValueId x, const std::vector<Extent>& rest);
 /// that it replaces is.
 ValueId reshape_middle(Builder& b, ValueId x, const std::vector<Extent>& middle);
 
+/// A foreign node again, with `x` in place of its first operand, which has the same type.
+ValueId on_other_operand(Builder& b, NodeId id, ValueId x);
+
 /// The scalar `x`, repeated to fill these extents.
 ValueId expanded(Builder& b, ValueId x, const std::vector<Extent>& extents);
 

@@ -136,6 +136,22 @@ class Digits {
   std::vector<Digit> digits_;
 };
 
+/// `shape`, as it is wherever its tensor has elements, of which there are `count`. An empty tensor has no order to
+/// keep. A computed extent of a Reshape means "copy" where it is zero, which a factor of `count` then never is.
+Shape unless_empty(Shape shape, const Dim& count) {
+  if (product(shape) == count) return shape;
+  for (Dim& extent : shape) {
+    const std::vector<Dim> choices = extent.arguments_of("nonzero");
+    if (!choices.empty() && count.divide_exactly(choices[0])) extent = choices[0];
+  }
+  const auto is_no_factor = [&](const Dim& extent) { return !count.divide_exactly(extent); };
+  if (std::ranges::count_if(shape, is_no_factor) != 1) return shape;
+  Dim& inferred = *std::ranges::find_if(shape, is_no_factor);
+  const Dim stated = std::exchange(inferred, 1);
+  inferred = count.divide_exactly(product(shape)).value_or(stated);
+  return shape;
+}
+
 void match_chain(const Graph& graph, NodeId root, Sites& sites) {
   constexpr std::size_t longest = 16;
   if (!is_layout(graph, root) || is_layout(graph, graph.sole_reader(graph[root].output()))) return;
@@ -154,7 +170,8 @@ void match_chain(const Graph& graph, NodeId root, Sites& sites) {
   try {
     for (auto id = chain.rbegin(); id != chain.rend(); ++id) {
       if (!graph[*id].is("Transpose")) continue;
-      digits.transpose(graph[graph[*id].input()].type.shape, graph[*id].attributes.ints("perm"));
+      digits.transpose(unless_empty(graph[graph[*id].input()].type.shape, product(from)),
+                       graph[*id].attributes.ints("perm"));
       ++transposes;
     }
   } catch (const IllFormed&) {

@@ -160,14 +160,14 @@ void LoadedModel::wait_for(Ort::IoBinding& binding) const {
   Ort::ThrowOnError(environment_.CopyTensors(results, copy, nullptr));
 }
 
-std::optional<int> LoadedModel::nodes_on_cpu() const {
+std::optional<Placement> LoadedModel::placement() const {
   if (!provider_ || release_ < first_with_assignment) return std::nullopt;
-  int count = 0;
+  Placement placement;
   for (const Ort::ConstEpAssignedSubgraph& part : session_.GetEpGraphAssignmentInfo()) {
-    if (part.GetEpName() == "CPUExecutionProvider" && part.GetEpName() != provider_->full_name())
-      count += static_cast<int>(part.GetNodes().size());
+    const bool is_left = part.GetEpName() == "CPUExecutionProvider" && part.GetEpName() != provider_->full_name();
+    (is_left ? placement.left_to_cpu : placement.taken) += static_cast<int>(part.GetNodes().size());
   }
-  return count;
+  return placement;
 }
 
 std::string LoadedModel::end_profiling() {

@@ -14,7 +14,7 @@ class LoadedModel {
   void bind(int slot, std::vector<std::string> names, const std::vector<Tensor>& tensors);
   Outputs run(int slot);
   Micros time(int slot, int runs);
-  std::optional<int> nodes_on_cpu() const;
+  std::optional<Placement> placement() const;
   /// Returns the file that the profile is in.
   std::string end_profiling();
 

@@ -50,7 +50,10 @@ class Server {
     if (action == "run") return to_message(model.run(header["slot"]));
     if (action == "time") return {{{"micros", model.time(header["slot"], header["runs"]).count()}}};
     if (action == "profile") return {{{"file", model.end_profiling()}}};
-    if (action == "count") return {{{"nodes", model.nodes_on_cpu().value_or(-1)}}};
+    if (action == "count") {
+      const auto placement = model.placement();
+      return {placement ? json{{"taken", placement->taken}, {"left", placement->left_to_cpu}} : json::object()};
+    }
     model.bind(header["slot"], header["names"], request.tensors);
     return {json::object()};
   }

@@ -23,6 +23,9 @@ constexpr Seconds slow_small_load{1};
 /// A whole model that took this long to load is kept for the next time that it is asked for.
 constexpr Seconds slow_load{4};
 
+constexpr const char* advice_on_setup =
+    "check its options, and that its device, driver and libraries are there and on LD_LIBRARY_PATH";
+
 /// Our own flags, in the words of the providers that have options for them. The user's options come first.
 Provider provider_for(const RunOptions& options) {
   Provider provider{options.provider, options.provider_options, options.provider_library};
@@ -53,6 +56,11 @@ Model one_convolution() {
   const ValueId image = b.input("x", {DataType::f32, {1, 8, 4, 4}});
   b.output(b.op("Conv", {image, b.filled(0.5, image, {8, 8, 1, 1})}));
   return model;
+}
+
+bool takes_nothing(Session& session) {
+  const auto placement = session.placement();
+  return placement && placement->taken == 0 && placement->left_to_cpu > 0;
 }
 
 /// Takes turns between the sessions, until their times are good enough to compare.
@@ -90,6 +98,7 @@ class ProviderTarget : public Target {
     std::vector<Session> probe;
     probe.push_back(open_small(one_convolution()));
     round_trip_ = time_in_turns(probe)[0];
+    has_taken_a_node_ = !takes_nothing(probe[0]);
     small_loads_.clear();  // The first load also started the device.
   }
 
@@ -137,6 +146,11 @@ class ProviderTarget : public Target {
     }
     const Instant start = now();
     const auto session = std::make_shared<Session>(open(model));
+    // One that cannot find its device may say nothing and take no node. So may one that runs only quantized models.
+    if (!std::exchange(has_taken_a_node_, true) && takes_nothing(*session)) {
+      fail<DeviceError>("{} ({}) leaves every node to the CPU, even a plain convolution; {}", identity_.executor,
+                        identity_.settings, advice_on_setup);
+    }
     auto loaded = SessionExecutable::for_each(session, feeds);
     const Instant opened = now();
     const Micros first = loaded[0]->time(1);  // A provider may compile only once it has seen the sizes.
@@ -167,7 +181,7 @@ class ProviderTarget : public Target {
 
   static std::vector<Kernel> kernels_of(const Model& model, Session& session) {
     std::vector<Kernel> kernels{{fmt::format("graph {:016x}", fingerprint(model.graph)), "The provider's graph"}};
-    kernels.resize(1 + session.nodes_on_cpu().value_or(0), fallback);
+    kernels.resize(1 + session.placement().value_or(Placement{}).left_to_cpu, fallback);
     return kernels;
   }
 
@@ -176,6 +190,7 @@ class ProviderTarget : public Target {
   int threads_;
   TargetIdentity identity_;
   Micros round_trip_{};
+  bool has_taken_a_node_ = false;
   std::vector<double> small_loads_;  ///< In seconds.
   std::deque<Kept> kept_;            ///< The one that was last used comes first.
 };
@@ -190,8 +205,7 @@ std::unique_ptr<Target> make_provider_target(Runtime& runtime, Stage& stage, con
   const bool is_there = runtime.has_provider(options.provider) || !options.provider_library.empty();
   fail<DeviceError>("the provider '{}' does not load on ONNX Runtime {}: {}; {}", options.provider, runtime.version(),
                     error.what(),
-                    is_there ? "check its options, and that its device, driver and libraries are there and on "
-                               "LD_LIBRARY_PATH"
+                    is_there ? advice_on_setup
                              : "name a libonnxruntime.so that has it with --ort-library, or its plug-in with "
                                "--provider-library");
 }
