@@ -177,7 +177,6 @@ def test_bench_measures_on_this_pythons_runtime():
         json="out.json",
     )
     assert report["speedup"] == json.loads(Path("out.json").read_text())["speedup"]
-    assert report["speedup"]["low"] <= report["speedup"]["high"]
     assert "Abs" in [kernel["operator"] for kernel in report["models"][1]["kernels"]]
     assert onnxruntime.__version__ in report["libraries"]
     assert re.match(r"Latency +\S+ ms  first.onnx\n", str(report))

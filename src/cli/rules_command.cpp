@@ -37,7 +37,7 @@ std::string_view tag_of(Phase phase) {
 
 std::string summary(const Rule& rule, const Verification&) {
   return fmt::format("{:8}  {:8}  {}", tag_of(rule.phase), rule.domain == Domain::any ? "any-type" : "reals",
-                     rule.pattern ? rule.pattern->source : "(C++)");
+                     rule.is_text() ? rule.forms[0]->source : "(C++)");
 }
 
 /// Prints a line a rule, and returns whether all hold.

@@ -14,7 +14,7 @@ namespace equigraph {
 
 Rules choose_rules(const OptimizeOptions& options) {
   Rules rules = builtin_rules();
-  if (!options.allow_contrib) std::erase_if(rules, [](const Rule& rule) { return rule.name.starts_with("contrib-"); });
+  if (!options.allow_contrib) std::erase_if(rules, std::mem_fn(&Rule::writes_contrib));
   for (const fs::path& file : options.rules) {
     Rules own = load_rules(file);
     const std::vector<Verification> results = verify(own);
@@ -25,6 +25,9 @@ Rules choose_rules(const OptimizeOptions& options) {
                          results[i].detail);
       if (std::ranges::count(rules, name, &Rule::name) > 0)
         fail<InputError>("the name of the rule {} in '{}' is taken; choose another", name, file.string());
+      if (own[i].writes_contrib && !options.allow_contrib)
+        fail<InputError>("the rule {} in '{}' writes an operator of com.microsoft; add --allow-contrib", name,
+                         file.string());
       if (!results[i].caveat.empty()) tell(options, fmt::format("warning: {}: {}", name, results[i].caveat));
       rules.push_back(std::move(own[i]));
     }

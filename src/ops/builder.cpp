@@ -17,7 +17,11 @@ ValueId Builder::op(std::string_view op_type, std::vector<ValueId> inputs, Attri
 std::vector<ValueId> Builder::multi(std::string_view op_type, std::vector<ValueId> inputs, Attributes attributes,
                                     std::size_t output_count) {
   const Op* op = find_op(op_type);
-  if (!op) fail<IllFormed>("there is no operator {}", op_type);
+  if (!op) fail<std::logic_error>("there is no operator {}", op_type);
+  for (const auto& [name, value] : attributes) {
+    if (std::ranges::count(op->attributes, name, &AttributeSpec::name) == 0)
+      fail<std::logic_error>("{} has no attribute '{}'", op_type, name);
+  }
   while (!inputs.empty() && inputs.back() == no_value) inputs.pop_back();
   std::vector<Type> types;
   std::vector<ConstantPtr> constants;
@@ -41,9 +45,8 @@ std::vector<ValueId> Builder::multi(std::string_view op_type, std::vector<ValueI
           "this opset has no such operator for this type");
   std::vector<std::string> names(call.results.size());
   std::ranges::generate(names, [&] { return name_for(op_type); });
-  const std::size_t dot = op_type.rfind('.');
-  Node node{std::string(op_type.substr(dot + 1)), op, std::move(inputs), std::move(call.attributes)};
-  if (dot != std::string_view::npos) node.domain = op_type.substr(0, dot);
+  Node node{std::string(op->type()), op, std::move(inputs), std::move(call.attributes)};
+  node.domain = op->domain();
   node.outputs = add_outputs(graph_, node, names, call.results);
   const NodeId id = graph_.add_node(std::move(node));
   first_node_ = std::min(first_node_, id);

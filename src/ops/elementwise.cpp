@@ -1,8 +1,6 @@
 // Operators that work element by element, with broadcasting.
 
-#include <numbers>
-
-#include "ops/op.h"
+#include "ops/axis_flow.h"
 
 namespace equigraph {
 namespace {
@@ -27,9 +25,8 @@ Shape common_shape(const std::vector<Type>& types) {
 }
 
 Op define(std::string_view name, Signature signature, Formula formula, std::vector<AttributeSpec> attributes = {}) {
-  return {
+  return pointwise({
       .name = name,
-      .kind = OpKind::elementwise,
       .since = signature.since,
       .min_inputs = signature.inputs == Op::variadic ? 1 : signature.inputs,
       .max_inputs = signature.inputs,
@@ -53,7 +50,7 @@ Op define(std::string_view name, Signature signature, Formula formula, std::vect
       .meaning = [formula = std::move(formula)](Algebra& a, const Call& call,
                                                 Arrays x) { return std::vector{formula(a, call.attributes, x)}; },
       .work = [signature](const Call&) { return signature.work; },
-  };
+  });
 }
 
 Formula directly(Fn fn) {
@@ -83,17 +80,6 @@ Array hard_sigmoid(Algebra& a, const Array& x, double alpha, double beta) {
   return with(a, Fn::max, with(a, Fn::min, with(a, Fn::add, with(a, Fn::mul, x, alpha), beta), 1), 0);
 }
 
-Array gelu(Algebra& a, const Array& x, bool is_approximate) {
-  Array gate;
-  if (is_approximate) {
-    const Array cubic = a.apply(Fn::add, {x, with(a, Fn::mul, with(a, Fn::pow, x, 3), 0.044715)});
-    gate = a.apply(Fn::tanh, {with(a, Fn::mul, cubic, std::numbers::sqrt2 * std::numbers::inv_sqrtpi)});
-  } else {
-    gate = a.apply(Fn::erf, {with(a, Fn::div, x, std::numbers::sqrt2)});
-  }
-  return with(a, Fn::mul, a.apply(Fn::mul, {x, with(a, Fn::add, gate, 1)}), 0.5);
-}
-
 Array clip(Algebra& a, const Attributes& attributes, Arrays operands) {
   Array x = operands[0];
   if (attributes.contains("min")) x = with(a, Fn::max, x, attributes.real("min"));
@@ -104,6 +90,17 @@ Array clip(Algebra& a, const Attributes& attributes, Arrays operands) {
 /// Marks an operator as a step function, where it reads floats.
 Op step(Op op) {
   op.is_step = [](const Call& call) { return is_float(call.inputs[0].dtype); };
+  return op;
+}
+
+Op commuting(Op op) {
+  op.commutes = true;
+  return op;
+}
+
+/// Marks an operator that has no finite value on some finite operands, or that soon overflows.
+Op partial(Op op) {
+  op.makes_non_finite = true;
   return op;
 }
 
@@ -168,10 +165,10 @@ std::vector<Op> elementwise_ops() {
       step(
           define("Ceil", {},
                  [](Algebra& a, At, Arrays x) { return a.apply(Fn::neg, {a.apply(Fn::floor, {a.map(Fn::neg, x)})}); })),
-      define("Reciprocal", {}, [](Algebra& a, At, Arrays x) { return reciprocal(a, x[0]); }),
-      define("Sqrt", {.work = 4}, directly(Fn::sqrt)),
-      define("Exp", transcendental, directly(Fn::exp)),
-      define("Log", transcendental, directly(Fn::log)),
+      partial(define("Reciprocal", {}, [](Algebra& a, At, Arrays x) { return reciprocal(a, x[0]); })),
+      partial(define("Sqrt", {.work = 4}, directly(Fn::sqrt))),
+      partial(define("Exp", transcendental, directly(Fn::exp))),
+      partial(define("Log", transcendental, directly(Fn::log))),
       define("Tanh", transcendental, directly(Fn::tanh)),
       define("Sin", transcendental, directly(Fn::sin)),
       define("Cos", transcendental, directly(Fn::cos)),
@@ -190,33 +187,28 @@ std::vector<Op> elementwise_ops() {
              {{"alpha", 0.2F}, {"beta", 0.5F}}),
       define("HardSwish", {.since = 14},
              [](Algebra& a, At, Arrays x) { return a.apply(Fn::mul, {x[0], hard_sigmoid(a, x[0], 1.0 / 6, 0.5)}); }),
-      define("Gelu", {.since = 20, .work = 16},
-             [](Algebra& a, At at, Arrays x) { return gelu(a, x[0], at.text("approximate") == "tanh"); },
-             {{"approximate", "none"}}),
-      define("com.microsoft.Gelu", {.work = 16}, [](Algebra& a, At, Arrays x) { return gelu(a, x[0], false); }),
-      define("com.microsoft.FastGelu", {.work = 16}, [](Algebra& a, At, Arrays x) { return gelu(a, x[0], true); }),
       define("Clip", {}, clip,
              {{.name = "min", .slot = 1, .input_since = 11}, {.name = "max", .slot = 2, .input_since = 11}}),
       define("IsNaN", {.gives_boolean = true, .since = 9}, directly(Fn::is_nan)),
       define("Not", {1, Takes::booleans}, [](Algebra& a, At, Arrays x) { return with(a, Fn::equal, x[0], 0); }),
-      define("Add", arithmetic, directly(Fn::add)),
+      commuting(define("Add", arithmetic, directly(Fn::add))),
       define("Sub", arithmetic, directly(Fn::sub)),
-      define("Mul", arithmetic, directly(Fn::mul)),
-      define("Div", arithmetic, directly(Fn::div)),
-      define("Pow", {.inputs = 2, .work = 12}, directly(Fn::pow)),
+      commuting(define("Mul", arithmetic, directly(Fn::mul))),
+      partial(define("Div", arithmetic, directly(Fn::div))),
+      partial(define("Pow", {.inputs = 2, .work = 12}, directly(Fn::pow))),
       define("Sum", {Op::variadic, Takes::numbers}, folded_with(Fn::add)),
       define("Max", any_count, folded_with(Fn::max)),
       define("Min", any_count, folded_with(Fn::min)),
-      define("And", logic, directly(Fn::min)),
-      define("Or", logic, directly(Fn::max)),
+      commuting(define("And", logic, directly(Fn::min))),
+      commuting(define("Or", logic, directly(Fn::max))),
       step(define("Equal", {2, Takes::anything, true}, directly(Fn::equal))),
       step(define("Less", comparison, ordering(false, false))),
       step(define("Greater", comparison, ordering(true, false))),
       step(define("LessOrEqual", weak_comparison, ordering(false, true))),
       step(define("GreaterOrEqual", weak_comparison, ordering(true, true))),
-      modulo(),
+      partial(modulo()),
       where(),
-      cast(),
+      partial(cast()),
   };
 }
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ops/axis_flow.h"
 #include "ops/extent_formulas.h"
-#include "ops/op.h"
 
 namespace equigraph {
 namespace {
@@ -129,6 +129,13 @@ void infer_gather(Call& call, const Setting&) {
   call.results = {take_type(call.inputs[0], indices, axis)};
 }
 
+/// The axes of the indices stand in the place of the axis that they pick from.
+OperandAxes gather_carries(const Call& call, int axis) {
+  const int first = axis_of(call), end = first + call.inputs[1].rank();
+  if (first <= axis && axis < end) return OperandAxes({whole, axis - first});
+  return from_first_operand(call, true, axis < first ? axis : axis - end + first + 1);
+}
+
 /// How many times each element is repeated along each axis.
 Ints repeats_of(const Call& call) {
   const auto* scales = call.attributes.get_if<std::vector<float>>("scales");
@@ -190,37 +197,45 @@ void infer_pad(Call& call, const Setting&) {
   call.results = {result};
 }
 
+Attributes transposed_pad(const Call& call, const Ints& perm) {
+  const Ints& pads = call.attributes.ints("pads");
+  Ints moved = permuted(pads, perm);
+  for (const std::int64_t axis : perm) moved.push_back(pads[perm.size() + axis]);
+  return call.attributes.with("pads", moved);
+}
+
 }  // namespace
 
 std::vector<Op> indexing_ops() {
   return {
-      {.name = "Concat",
-       .kind = OpKind::movement,
-       .max_inputs = Op::variadic,
-       .attributes = {{"axis"}},
-       .infer = infer_concat,
-       .meaning = [](Algebra& a, const Call& call, Arrays x) { return std::vector{a.concat(x, axis_of(call))}; }},
+      along("axis", {.name = "Concat",
+                     .kind = OpKind::movement,
+                     .max_inputs = Op::variadic,
+                     .attributes = {{"axis"}},
+                     .infer = infer_concat,
+                     .meaning = [](Algebra& a, const Call& call,
+                                   Arrays x) { return std::vector{a.concat(x, axis_of(call))}; }}),
       {.name = "Split",
        .kind = OpKind::movement,
        .attributes = {{"axis", 0}, {.name = "split", .slot = 1, .input_since = 13}, {"num_outputs"}},
        .infer = infer_split,
        .meaning = split},
-      {.name = "Slice",
-       .kind = OpKind::movement,
-       .attributes = {{.name = "starts", .slot = 1, .input_since = 10},
-                      {.name = "ends", .slot = 2, .input_since = 10},
-                      {.name = "axes", .slot = 3, .input_since = 10},
-                      {.name = "steps", .neutral = 1, .since = 10, .slot = 4, .input_since = 10}},
-       .infer = infer_slice,
-       .meaning = slice},
+      along("axes", {.name = "Slice",
+                     .kind = OpKind::movement,
+                     .attributes = {{.name = "starts", .slot = 1, .input_since = 10},
+                                    {.name = "ends", .slot = 2, .input_since = 10},
+                                    {.name = "axes", .slot = 3, .input_since = 10},
+                                    {.name = "steps", .neutral = 1, .since = 10, .slot = 4, .input_since = 10}},
+                     .infer = infer_slice,
+                     .meaning = slice}),
       {.name = "Gather",
        .kind = OpKind::movement,
        .min_inputs = 2,
        .max_inputs = 2,
        .attributes = {{"axis", 0}},
        .infer = infer_gather,
-       .meaning = [](Algebra& a, const Call& call,
-                     Arrays x) { return std::vector{a.take(x[0], x[1], axis_of(call))}; }},
+       .meaning = [](Algebra& a, const Call& call, Arrays x) { return std::vector{a.take(x[0], x[1], axis_of(call))}; },
+       .carries = gather_carries},
       {.name = "Resize",
        .kind = OpKind::movement,
        .since = 11,
@@ -233,7 +248,9 @@ std::vector<Op> indexing_ops() {
                       {.name = "roi", .slot = 1, .input_since = 11},
                       {.name = "scales", .slot = 2, .input_since = 11}},
        .infer = infer_resize,
-       .meaning = resize},
+       .meaning = resize,
+       .carries = [](const Call& call,
+                     int axis) { return from_first_operand(call, repeats_of(call)[axis] == 1, axis); }},
       {.name = "Pad",
        .kind = OpKind::movement,
        .attributes = {{"mode", "constant"},
@@ -245,7 +262,12 @@ std::vector<Op> indexing_ops() {
            [](Algebra& a, const Call& call, Arrays x) {
              return std::vector{
                  a.pad(x[0], call.attributes.ints("pads"), a.number(call.attributes.real("value"), x[0]))};
-           }},
+           },
+       .carries =
+           [](const Call& call, int axis) {
+             return from_first_operand(call, call.inputs[0].dim(axis) == call.results[0].dim(axis), axis);
+           },
+       .transposed = transposed_pad},
   };
 }
 

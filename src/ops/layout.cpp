@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "ops/op.h"
+#include "ops/axis_flow.h"
 #include "ops/shape_arithmetic.h"
 
 namespace equigraph {
@@ -85,6 +85,8 @@ Op transpose() {
           },
       .meaning = [](Algebra& a, const Call& call,
                     Arrays x) { return std::vector{a.transpose(x[0], call.attributes.ints("perm"))}; },
+      .carries = [](const Call& call,
+                    int axis) { return from_first_operand(call, true, call.attributes.ints("perm")[axis]); },
   };
 }
 

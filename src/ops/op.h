@@ -19,6 +19,7 @@ struct AttributeSpec {
   int since = 1;                          ///< The first opset that can say anything but the default.
   int slot = -1;                          ///< The input that it became...
   int input_since = 0;                    ///< ...in this opset.
+  bool is_flag = false;                   ///< It is 0 or 1, and the verifier draws both.
 };
 
 enum class OpKind : std::uint8_t {
@@ -34,6 +35,10 @@ struct Setting {
   int opset;
   std::size_t output_count = 1;
 };
+
+/// For each operand, the axis that an axis of the result comes from, or `whole` if every place reads all of it.
+using OperandAxes = std::optional<std::vector<int>>;
+inline constexpr int whole = -1;
 
 /// An operator's whole definition. Everything else (importer, exporter, folder, verifier, estimate) reads this.
 ///
@@ -63,6 +68,23 @@ struct Op {
   std::function<bool(const Call& call)> is_step{};
   /// Where a file has each operand, if inputs that we never give lie between them.
   std::vector<std::size_t> slots{};
+
+  // What rules may rely on. tests/ops/claims_test.cpp holds each claim against `meaning`.
+
+  /// Whether the result *carries* an axis: picking places along it is the same as picking them in the operands. It
+  /// gives nothing for an axis that is reduced, windowed or otherwise mixed. Unset means that none is carried.
+  std::function<OperandAxes(const Call& call, int axis)> carries{};
+  /// Changes the attributes that repeat the extent of a carried axis, when that extent changes.
+  std::function<void(Attributes& attributes, int axis, std::int64_t extent)> refit{};
+  /// The attributes with which it gives the transposed result on transposed operands, if there are any.
+  std::function<std::optional<Attributes>(const Call& call, const Ints& perm)> transposed{};
+  bool commutes = false;          ///< Its two operands can be swapped.
+  bool makes_non_finite = false;  ///< Small finite operands can give a NaN or an infinity.
+
+  /// Empty for ONNX's own.
+  std::string_view domain() const { return name.substr(0, name.find('.') == name.npos ? 0 : name.rfind('.')); }
+  /// The name without the domain.
+  std::string_view type() const { return name.substr(name.rfind('.') + 1); }
 };
 
 /// The operator with this name, or null if it is not defined here. Those outside ONNX's own domain are named like
@@ -84,6 +106,7 @@ std::vector<Op> indexing_ops();
 std::vector<Op> window_ops();
 std::vector<Op> product_ops();
 std::vector<Op> reduction_ops();
+std::vector<Op> fused_ops();
 
 /// Throws `IllFormed` with the reason unless the condition holds.
 void require(bool condition, const char* reason);

@@ -1,8 +1,9 @@
-// Reductions, and the normalizations built from them.
+// Reductions, running sums, Softmax and batch norm.
 
 #include <algorithm>
+#include <utility>
 
-#include "ops/op.h"
+#include "ops/axis_flow.h"
 
 namespace equigraph {
 namespace {
@@ -46,18 +47,18 @@ double elements_per_result(const Call& call) {
 
 /// `fn` is unset for the mean.
 Op reduction(std::string_view name, int axes_input_since, std::optional<Fn> fn) {
-  return {.name = name,
-          .attributes = {{.name = "axes", .slot = 1, .input_since = axes_input_since},
-                         {"keepdims", 1},
-                         {"noop_with_empty_axes", 0}},
-          .infer = infer_reduction,
-          .meaning =
-              [fn](Algebra& a, const Call& call, Arrays x) {
-                const Ints& axes = call.attributes.ints("axes");
-                return std::vector{
-                    a.reshape(fn ? a.reduce_axes(*fn, x[0], axes) : mean(a, x[0], axes), call.results[0].shape)};
-              },
-          .work = elements_per_result};
+  return along("axes", {.name = name,
+                        .attributes = {{.name = "axes", .slot = 1, .input_since = axes_input_since},
+                                       {.name = "keepdims", .fallback = 1, .is_flag = true},
+                                       {"noop_with_empty_axes", 0}},
+                        .infer = infer_reduction,
+                        .meaning =
+                            [fn](Algebra& a, const Call& call, Arrays x) {
+                              const Ints& axes = call.attributes.ints("axes");
+                              return std::vector{a.reshape(fn ? a.reduce_axes(*fn, x[0], axes) : mean(a, x[0], axes),
+                                                           call.results[0].shape)};
+                            },
+                        .work = elements_per_result});
 }
 
 void infer_global_pool(Call& call, const Setting&) {
@@ -115,59 +116,32 @@ std::vector<Array> batch_norm(Algebra& a, const Call& call, Arrays x) {
   return {a.apply(Fn::add, {a.apply(Fn::mul, {normal, parameter(1)}), parameter(2)})};
 }
 
-void infer_layer_norm(Call& call, const Setting&) {
-  const Type& x = call.inputs[0];
-  const int axis = normal_axis(call.attributes.integer("axis"), x.rank());
-  require(is_float(same_dtype(call.inputs)) && call.attributes.integer("stash_type") == 1,
-          "this precision is not modelled");
-  for (const Type& parameter : std::span(call.inputs).subspan(1)) {
-    require(parameter.shape == Shape(x.shape.begin() + axis, x.shape.end()),
-            "a parameter must cover the normalized axes");
-  }
-  call.attributes.real("epsilon");
-  call.attributes["axis"] = axis;
-  call.results = {x};
-}
-
-/// Over the axes from `first` on.
-Array normalized(Algebra& a, const Call& call, Array x, std::int64_t first, bool is_centred) {
-  const Ints axes = axes_from(first, x->type.rank());
-  if (is_centred) x = a.apply(Fn::sub, {x, mean(a, x, axes)});
-  return a.apply(Fn::div, {x, deviation(a, call, mean(a, a.apply(Fn::mul, {x, x}), axes))});
-}
-
-Op layer_norm(std::string_view name, int since, bool is_centred) {
-  return {
-      .name = name,
-      .since = since,
-      .min_inputs = 2,
-      .max_inputs = is_centred ? 3 : 2,
-      .attributes = {{"axis", -1}, {"epsilon", 1e-5F}, {"stash_type", 1}},
-      .infer = infer_layer_norm,
-      .meaning =
-          [is_centred](Algebra& a, const Call& call, Arrays x) {
-            const Array normal = normalized(a, call, x[0], call.attributes.integer("axis"), is_centred);
-            const Array scaled = a.apply(Fn::mul, {normal, x[1]});
-            return std::vector{x.size() < 3 ? scaled : a.apply(Fn::add, {scaled, x[2]})};
-          },
-      .work = [](const Call&) { return 8; },
-      // The runtime's fusions look for the last axis by this spelling.
-      .spell = [](Call& call) { call.attributes["axis"] = call.attributes.integer("axis") - call.inputs[0].rank(); }};
-}
-
-void infer_instance_norm(Call& call, const Setting&) {
-  const Type& x = call.inputs[0];
-  require(x.rank() >= 3 && is_float(same_dtype(call.inputs)) && x.dtype != DataType::f64,
-          "only floats of at most 32 bits, with a spatial axis, are modelled");
-  require(call.inputs[1].shape == Shape{x.dim(1)} && call.inputs[2].shape == Shape{x.dim(1)},
-          "a parameter needs one value a channel");
-  call.attributes.real("epsilon");
-  call.results = {x};
-}
-
-std::vector<Array> instance_norm(Algebra& a, const Call& call, Arrays x) {
-  const Array scaled = a.apply(Fn::mul, {normalized(a, call, x[0], 2, true), along_channels(a, x[1], x[0])});
-  return {a.apply(Fn::add, {scaled, along_channels(a, x[2], x[0])})};
+Op cumulative_sum() {
+  Op op{.name = "CumSum",
+        .since = 14,
+        .attributes = {{.name = "axis", .slot = 1},
+                       {.name = "exclusive", .fallback = 0, .is_flag = true},
+                       {.name = "reverse", .fallback = 0, .is_flag = true}}};
+  op.infer = [](Call& call, const Setting&) {
+    const Type& x = call.inputs[0];
+    require(bit_width(x.dtype) >= 32 && product(x.shape) != 0, "this running sum is not modelled");
+    call.attributes["axis"] = normal_axis(call.attributes.integer("axis"), x.rank());
+    call.results = {x};
+  };
+  op.meaning = [](Algebra& a, const Call& call, Arrays x) {
+    const auto axis = static_cast<int>(call.attributes.integer("axis"));
+    const std::int64_t count = x[0]->type.dim(axis).size();
+    const bool is_exclusive = call.attributes.integer("exclusive") != 0;
+    std::vector<Array> sums(count);
+    Array total = a.broadcast_to(a.number(0, x[0]), a.slice(x[0], axis, 0, 1)->type.shape);
+    for (std::int64_t step = 0; step < count; ++step) {
+      const std::int64_t place = call.attributes.integer("reverse") != 0 ? count - 1 - step : step;
+      const Array before = std::exchange(total, a.apply(Fn::add, {total, a.slice(x[0], axis, place, 1)}));
+      sums[place] = is_exclusive ? before : total;
+    }
+    return std::vector{a.concat(sums, axis)};
+  };
+  return along("axis", std::move(op));
 }
 
 }  // namespace
@@ -178,36 +152,35 @@ std::vector<Op> reduction_ops() {
       reduction("ReduceMax", 18, Fn::max),
       reduction("ReduceMin", 18, Fn::min),
       reduction("ReduceMean", 18, std::nullopt),
-      {.name = "GlobalAveragePool",
-       .infer = infer_global_pool,
-       .meaning = [](Algebra& a, const Call&,
-                     Arrays x) { return std::vector{mean(a, x[0], axes_from(2, x[0]->type.rank()))}; },
-       .work = elements_per_result},
-      {.name = "GlobalMaxPool",
-       .infer = infer_global_pool,
-       .meaning = [](Algebra& a, const Call&,
-                     Arrays x) { return std::vector{a.reduce_axes(Fn::max, x[0], axes_from(2, x[0]->type.rank()))}; },
-       .work = elements_per_result},
-      {.name = "Softmax",
-       .attributes = {{"axis"}},
-       .infer = infer_softmax,
-       .meaning = softmax,
-       .work = [](const Call&) { return 16; }},
+      spatial({.name = "GlobalAveragePool",
+               .infer = infer_global_pool,
+               .meaning = [](Algebra& a, const Call&,
+                             Arrays x) { return std::vector{mean(a, x[0], axes_from(2, x[0]->type.rank()))}; },
+               .work = elements_per_result}),
+      spatial({.name = "GlobalMaxPool",
+               .infer = infer_global_pool,
+               .meaning =
+                   [](Algebra& a, const Call&, Arrays x) {
+                     return std::vector{a.reduce_axes(Fn::max, x[0], axes_from(2, x[0]->type.rank()))};
+                   },
+               .work = elements_per_result}),
+      along("axis", {.name = "Softmax",
+                     .attributes = {{"axis"}},
+                     .infer = infer_softmax,
+                     .meaning = softmax,
+                     .work = [](const Call&) { return 16; }}),
       {.name = "BatchNormalization",
        .min_inputs = 5,
        .max_inputs = 5,
        .attributes = {{"epsilon", 1e-5F}, {"momentum"}, {"training_mode", 0}, {"spatial", 1}},
        .infer = infer_batch_norm,
-       .meaning = batch_norm},
-      layer_norm("LayerNormalization", 17, true),
-      layer_norm("RMSNormalization", 23, false),
-      {.name = "InstanceNormalization",
-       .min_inputs = 3,
-       .max_inputs = 3,
-       .attributes = {{"epsilon", 1e-5F}},
-       .infer = infer_instance_norm,
-       .meaning = instance_norm,
-       .work = [](const Call&) { return 8; }},
+       .meaning = batch_norm,
+       .carries =
+           [](const Call& call, int axis) {
+             return axis == 1 ? OperandAxes({1, 0, 0, 0, 0}) : from_first_operand(call, true, axis);
+           },
+       .makes_non_finite = true},
+      cumulative_sum(),
   };
 }
 

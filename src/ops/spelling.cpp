@@ -18,7 +18,7 @@ Attribute as_attribute(const Value& operand) {
   require(operand.constant && is_computable(operand.type.dtype) && operand.type.rank() <= 1, "an operand is computed");
   const Tensor tensor = evaluate(*operand.constant);
   if (!is_float(tensor.dtype())) {
-    require(tensor.dims().size() == 1, "a list is not one-dimensional");
+    if (tensor.dims().empty()) return tensor.values<std::int64_t>()[0];
     return tensor.values<std::int64_t>();
   }
   if (tensor.count() != 1 && tensor.dtype() == DataType::f32) return tensor.values<float>();
@@ -138,6 +138,8 @@ Spelling spell(Call call, int opset) {
       spelling.attributes.emplace(spec.name, value);
     } else if (const auto* list = std::get_if<Ints>(&value)) {
       spelling.operands[spec.slot] = Tensor::ints(*list);
+    } else if (const auto* integer = std::get_if<std::int64_t>(&value)) {
+      spelling.operands[spec.slot] = Tensor::ints({*integer}).reshaped({});
     } else if (const auto* reals = std::get_if<std::vector<float>>(&value)) {
       spelling.operands[spec.slot] = Tensor::of(DataType::f32, {std::ssize(*reals)}, *reals);
     } else {

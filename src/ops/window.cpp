@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <limits>
 
-#include "ops/op.h"
+#include "ops/axis_flow.h"
 
 namespace equigraph {
 namespace {
@@ -27,7 +27,7 @@ Shape settle_window(Call& call, const Ints& kernel) {
   const bool rounds_up = attributes.contains("ceil_mode") && attributes.integer("ceil_mode") != 0;
   require(!rounds_up || mode == "NOTSET", "runtimes disagree on ceil_mode with automatic padding");
 
-  Shape spatial;
+  Shape extents;
   for (std::size_t i = 0; i < count; ++i) {
     require(std::min({kernel[i], strides[i], dilations[i]}) > 0 && std::min(pads[i], pads[count + i]) >= 0 &&
                 std::max({kernel[i], strides[i], dilations[i], pads[i], pads[count + i]}) < largest,
@@ -50,10 +50,10 @@ Shape settle_window(Call& call, const Ints& kernel) {
       require(reach >= strides[i] + pads[count + i] || extent.is_static(), "this ceil_mode is not modelled");
       if (extent.is_static() && steps.size() * strides[i] >= extent.size() + pads[i]) steps = steps - 1;
     }
-    spatial.push_back(steps + 1);
+    extents.push_back(steps + 1);
   }
   attributes["pads"] = pads;
-  return spatial;
+  return extents;
 }
 
 /// `x` as [batch, channel, kernel position, output position], with `fill` outside it.
@@ -119,6 +119,16 @@ std::vector<Array> conv(Algebra& a, const Call& call, Arrays x) {
   return {a.apply(Fn::add, {y, a.reshape(x[2], per_filter)})};
 }
 
+/// Each filter gives one channel: from all of the input, or in a depthwise convolution from its own channel.
+OperandAxes conv_carries(const Call& call, int axis) {
+  if (axis != 1) return from_first_operand(call, axis == 0, 0);
+  const std::int64_t groups = call.attributes.integer("group");
+  if (groups > 1 && (call.inputs[0].dim(1) != groups || call.results[0].dim(1) != groups)) return std::nullopt;
+  std::vector<int> axes(call.inputs.size(), 0);
+  axes[0] = groups > 1 ? 1 : whole;
+  return axes;
+}
+
 void infer_pool(Call& call, const Setting&) {
   const Type& x = call.inputs[0];
   const Ints kernel = call.attributes.ints("kernel_shape");
@@ -149,18 +159,19 @@ std::vector<Array> average_pool(Algebra& a, const Call& call, Arrays x) {
 }
 
 Op pool(std::string_view name, AttributeSpec own, int dilations_since, decltype(Op::meaning) meaning) {
-  return {.name = name,
-          .attributes = {{"kernel_shape"},
-                         {"auto_pad"},
-                         {.name = "strides", .neutral = 1},
-                         {.name = "pads", .neutral = 0},
-                         {.name = "dilations", .neutral = 1, .since = dilations_since},
-                         {.name = "ceil_mode", .fallback = 0, .since = 10},
-                         std::move(own)},
-          .infer = infer_pool,
-          .meaning = std::move(meaning),
-          .work = [](const Call& call) { return static_cast<double>(product(call.attributes.ints("kernel_shape"))); },
-          .scratch = padded_elements};
+  return spatial(
+      {.name = name,
+       .attributes = {{"kernel_shape"},
+                      {"auto_pad"},
+                      {.name = "strides", .neutral = 1},
+                      {.name = "pads", .neutral = 0},
+                      {.name = "dilations", .neutral = 1, .since = dilations_since},
+                      {.name = "ceil_mode", .fallback = 0, .since = 10, .is_flag = true},
+                      std::move(own)},
+       .infer = infer_pool,
+       .meaning = std::move(meaning),
+       .work = [](const Call& call) { return static_cast<double>(product(call.attributes.ints("kernel_shape"))); },
+       .scratch = padded_elements});
 }
 
 }  // namespace
@@ -179,12 +190,17 @@ std::vector<Op> window_ops() {
              return 2 * static_cast<double>(product(std::span(call.inputs[1].shape).subspan(1)).size());
            },
        .scratch = padded_elements,
-       .spell = [](Call& call) { call.attributes["kernel_shape"] = kernel_of(call.inputs[1]); }},
+       .spell = [](Call& call) { call.attributes["kernel_shape"] = kernel_of(call.inputs[1]); },
+       .carries = conv_carries,
+       .refit =
+           [](Attributes& attributes, int axis, std::int64_t extent) {
+             if (axis == 1 && attributes.integer("group") > 1) attributes["group"] = extent;
+           }},
       pool("MaxPool", {"storage_order", 0}, 10,
            [](Algebra& a, const Call& call, Arrays x) {
              return std::vector{pooled(a, call, Fn::max, x[0], -std::numeric_limits<double>::infinity())};
            }),
-      pool("AveragePool", {"count_include_pad", 0}, 19, average_pool),
+      pool("AveragePool", {.name = "count_include_pad", .fallback = 0, .is_flag = true}, 19, average_pool),
   };
 }
 

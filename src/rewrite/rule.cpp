@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "ops/op.h"
+#include "support/fail.h"
 #include "support/interrupt.h"
 
 namespace equigraph {
@@ -32,7 +34,10 @@ bool is_over_reals(const Graph& graph, NodeId id) {
 
 void RuleIndex::add(const Rule& rule) {
   if (rule.pattern) return patterns_.add(rule);
-  for (const std::string& root : rule.roots) by_root_[root].push_back(&rule);
+  for (const std::string& root : rule.roots) {
+    if (root != "*" && !find_op(root)) fail<std::logic_error>("the root {} of {} is no operator", root, rule.name);
+    by_root_[root].push_back(&rule);
+  }
 }
 
 std::vector<Match> RuleIndex::match(const Graph& graph, NodeId root) const {

@@ -55,8 +55,14 @@ struct Rule {
   /// For a C++ rule: draws a small graph from the family that the verifier checks it on. The family should hold near
   /// misses too, so that a missing condition is found.
   std::function<void(Sketch& sketch)> sample{};
-  /// For a text rule: what was written.
+  /// For a text rule: the patterns that it stands for, up to the repetitions that are verified.
+  std::vector<std::shared_ptr<const Pattern>> forms{};
+  /// The one form of a text rule that leaves no choice open. Such rules are indexed by their operators.
   std::shared_ptr<const Pattern> pattern{};
+  /// Whether it brings in an operator from outside ONNX's own domain, which `--allow-contrib` must allow.
+  bool writes_contrib = false;
+
+  bool is_text() const { return !forms.empty(); }
 };
 using Rules = std::vector<Rule>;
 
@@ -74,6 +80,7 @@ struct Match {
 class RuleIndex {
  public:
   RuleIndex() = default;
+  /// Throws `std::logic_error` if one of its roots is no operator.
   void add(const Rule& rule);
   /// The sites at `root` that their rule's domain allows.
   std::vector<Match> match(const Graph& graph, NodeId root) const;

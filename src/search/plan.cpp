@@ -40,7 +40,7 @@ SavedPlan read_plan(const fs::path& file, const Rules& rules) try {
     if (rule == rules.end())
       fail<InputError>("the plan '{}' uses the rule '{}', which is not loaded; add it with --rules", file.string(),
                        name);
-    moves.push_back({{{&*rule, step.at("at"), step.at("variant")}}});
+    moves.push_back({{{&*rule, step.at("at"), step.at("variant"), true}}});
     for (const Json& body : step.value("scope", Json::array()))
       moves.back().scope.push_back({body.at("at"), body.at("attribute")});
   }

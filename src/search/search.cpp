@@ -23,7 +23,7 @@ namespace {
 using namespace thresholds;
 
 /// What became of a candidate when it was priced on the first workload.
-struct Trial {
+struct PricedCandidate {
   Candidate candidate;
   bool wins = false;
   bool is_near = false;  ///< It lost by little.
@@ -150,28 +150,29 @@ class Search {
   }
 
   void decide(Candidate candidate) {
-    std::vector<Trial> trials{price(std::move(candidate))};
-    if (trials[0].wins) {
-      for (Candidate& rival : agenda_.take_rivals(trials[0].candidate, most_rivals)) {
-        if (!is_over()) trials.push_back(price(std::move(rival)));
+    std::vector<PricedCandidate> contenders{price(std::move(candidate))};
+    if (contenders[0].wins) {
+      for (Candidate& rival : agenda_.take_rivals(contenders[0].candidate, most_rivals)) {
+        if (!is_over()) contenders.push_back(price(std::move(rival)));
       }
     }
-    std::ranges::stable_sort(trials, std::greater(), [](const Trial& trial) { return trial.candidate.move.gain; });
+    std::ranges::stable_sort(contenders, std::greater(),
+                             [](const PricedCandidate& priced) { return priced.candidate.move.gain; });
     // Moves that need much of the room under the size cap compete for it, once all have been priced.
-    if (trials[0].wins && trials[0].candidate.growth > rewriter_.room() / bulky_share) {
-      for (Trial& trial : trials) {
-        if (trial.wins) bulky_.push_back(std::move(trial.candidate));
+    if (contenders[0].wins && contenders[0].candidate.growth > rewriter_.room() / bulky_share) {
+      for (PricedCandidate& priced : contenders) {
+        if (priced.wins) bulky_.push_back(std::move(priced.candidate));
       }
       return;
     }
     bool is_settled = false;
-    for (Trial& trial : trials) {
-      if (trial.wins && is_settled) {
-        agenda_.add(std::move(trial.candidate));  // It may still fit beside the winner.
-      } else if (trial.wins) {
-        is_settled = accept_winner(trial.candidate);
-      } else if (trial.is_near) {
-        follow_up(trial);
+    for (PricedCandidate& priced : contenders) {
+      if (priced.wins && is_settled) {
+        agenda_.add(std::move(priced.candidate));  // It may still fit beside the winner.
+      } else if (priced.wins) {
+        is_settled = accept_winner(priced.candidate);
+      } else if (priced.is_near) {
+        follow_up(priced);
       }
     }
   }
@@ -199,39 +200,40 @@ class Search {
     return growth;
   }
 
-  Trial price(Candidate candidate) {
-    Trial trial{std::move(candidate)};
-    Move& move = trial.candidate.move;
+  PricedCandidate price(Candidate candidate) {
+    PricedCandidate priced{std::move(candidate)};
+    Move& move = priced.candidate.move;
     if (gatekeeper_.is_hopeless(move)) {
       if (fits(move)) reject(move, Reason::precision);
-      return trial;
+      return priced;
     }
     const int pairs = pricer_.pairs();
     const std::optional<Appraisal> found = appraiser_(move);
-    if (!found) return fits(move), trial;  // That notes why it does not.
+    if (!found) return fits(move), priced;  // That notes why it does not.
     ++result_.priced;
-    trial.candidate.growth = found->growth;
+    priced.candidate.growth = found->growth;
     move.gain = found->gain();
-    trial.share = found->share();
+    priced.share = found->share();
     // Where the timing says nothing, as when the runtime does the same by itself, the graph with less work is kept.
     const bool removes_work = move.is_portable() && found->estimated.gain() > least_gain * found->estimated.before;
-    const bool matters = move.gain * trial.candidate.alike > negligible_share * appraiser_.first().latency;
-    trial.wins =
-        (trial.share > least_gain && matters) || (removes_work && trial.share > -least_gain && !found->is_refused);
-    trial.is_near = found->price && trial.share > -uphill_slack;
-    if (pricer_.pairs() > pairs) agenda_.record(trial.candidate, trial.wins);
-    if (!trial.wins) keep_in_mind(trial, *found);
-    return trial;
+    const bool matters = move.gain * priced.candidate.alike > negligible_share * appraiser_.first().latency;
+    priced.wins =
+        (priced.share > least_gain && matters) || (removes_work && priced.share > -least_gain && !found->is_refused);
+    priced.is_near = found->price && priced.share > -uphill_slack;
+    if (pricer_.pairs() > pairs) agenda_.record(priced.candidate, priced.wins);
+    if (!priced.wins) keep_in_mind(priced, *found);
+    return priced;
   }
 
   /// A move that did not win may yet pay on another workload, or together with others.
-  void keep_in_mind(const Trial& trial, const Appraisal& found) {
-    const Move& move = trial.candidate.move;
+  void keep_in_mind(const PricedCandidate& priced, const Appraisal& found) {
+    const Move& move = priced.candidate.move;
     if (found.price || found.is_refused) reject(move, found.is_refused ? Reason::runtime : Reason::slower);
     if (move.steps.size() > 1 || found.is_refused) return;
     const bool changes_kernels = found.gain() != Micros{};
-    if (changes_kernels && trial.share > -least_gain && appraiser_.has_several()) postponed_.push_back(trial.candidate);
-    if (changes_kernels && trial.share > -sweep_slack) sweeps_.add(move, found.price->before);
+    if (changes_kernels && priced.share > -least_gain && appraiser_.has_several())
+      postponed_.push_back(priced.candidate);
+    if (changes_kernels && priced.share > -sweep_slack) sweeps_.add(move, found.price->before);
     if (pricer_.target().loads_slowly()) sweeps_.add(move, found.estimated.before);
   }
 
@@ -292,8 +294,8 @@ class Search {
   }
 
   /// Puts on the agenda the steps that become possible after a move that lost.
-  void follow_up(const Trial& trial) {
-    const Move& move = trial.candidate.move;
+  void follow_up(const PricedCandidate& priced) {
+    const Move& move = priced.candidate.move;
     if (move.steps.size() >= most_steps || uphill_moves_ >= most_uphill_moves) return;
     const Rewriter::Mark start = rewriter_.mark();
     if (!apply(move)) return;
@@ -309,9 +311,9 @@ class Search {
     for (const Match& match : match_at({roots.begin(), roots.end()})) {
       if (std::ranges::none_of(match.site.nodes, [&](NodeId id) { return std::ranges::binary_search(added, id); }))
         continue;
-      Candidate longer = trial.candidate;
+      Candidate longer = priced.candidate;
       longer.move.steps.push_back(step_of(graph_, match));
-      longer.promise *= (uphill_slack + std::min(trial.share, 0.0)) / uphill_slack / 2;
+      longer.promise *= (uphill_slack + std::min(priced.share, 0.0)) / uphill_slack / 2;
       agenda_.add(std::move(longer));
       ++uphill_moves_;
     }

@@ -186,6 +186,15 @@ std::optional<Site> untyped_sum_to_add(const Graph& graph, NodeId id) {
               }};
 }
 
+std::optional<Site> remove_foreign_copy(const Graph& graph, NodeId id) {
+  const Node& node = graph[id];
+  const bool expands = is_foreign(node, "Expand");
+  if ((!expands && !is_foreign(node, "Identity")) || node.input() == no_value) return std::nullopt;
+  const Type& type = graph[node.input()].type;
+  if (type != graph[node.output()].type || (expands && !type.is_known())) return std::nullopt;
+  return Site{{id}, [=](Builder& b) { b.replace(b.graph()[id].output(), b.graph()[id].input()); }};
+}
+
 std::optional<Site> scalar_range_operands(const Graph& graph, NodeId id) {
   const auto is_vector = [&graph](ValueId operand) {
     return graph[operand].constant && graph[operand].type.shape == Shape{1};

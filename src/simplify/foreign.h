@@ -24,6 +24,9 @@ std::optional<Site> edit_body(const Graph& graph, NodeId id, const std::string& 
 /// A Sum whose operands have no known types becomes Adds.
 std::optional<Site> untyped_sum_to_add(const Graph& graph, NodeId id);
 
+/// An Identity whose operand has no known type, or an Expand to a computed shape that its operand has already.
+std::optional<Site> remove_foreign_copy(const Graph& graph, NodeId id);
+
 /// The runtime takes a vector of one element for an operand of Range, but not once all three are constant.
 std::optional<Site> scalar_range_operands(const Graph& graph, NodeId id);
 

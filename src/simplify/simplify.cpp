@@ -1,5 +1,6 @@
 #include "simplify/simplify.h"
 
+#include <array>
 #include <deque>
 #include <map>
 #include <unordered_set>
@@ -14,7 +15,9 @@
 namespace equigraph {
 namespace {
 
-constexpr const char* sum_rule = "sum-to-add";
+/// What a rule cannot do for foreign nodes. Each step goes by the name of its rule, and is skipped together with it.
+constexpr std::array foreign_halves{std::pair{"sum-to-add", untyped_sum_to_add},
+                                    std::pair{"remove-no-op", remove_foreign_copy}};
 
 /// The nodes at which a clean-up may have become possible through these changes.
 std::vector<NodeId> disturbed_by(const Graph& graph, const Graph::Changes& changes) {
@@ -62,8 +65,9 @@ Simplifier::Simplifier(const Rules& rules) {
     if (rule.phase == Phase::cleanup) cleanup_.add(rule);
     if (rule.phase == Phase::late) late_.add(rule);
     if (rule.phase == Phase::finish) finish_.add(rule);
-    replaces_sums_ |= rule.name == sum_rule;
   }
+  std::ranges::copy_if(foreign_halves, std::back_inserter(foreign_halves_),
+                       [&](const auto& half) { return std::ranges::count(rules, half.first, &Rule::name) > 0; });
 }
 
 void Simplifier::clean(Rewriter& rewriter) const {
@@ -129,7 +133,8 @@ bool Simplifier::simplify_node(Rewriter& rewriter, NodeId id, Duplicates& duplic
          take(rewriter, "remove-dropout", remove_dropout(graph, id)) ||
          take(rewriter, "cast-like-to-cast", cast_like_to_cast(graph, id)) ||
          take(rewriter, "scalar-range-operands", scalar_range_operands(graph, id)) ||
-         (replaces_sums_ && take(rewriter, sum_rule, untyped_sum_to_add(graph, id))) ||
+         std::ranges::any_of(foreign_halves_,
+                             [&](const auto& half) { return take(rewriter, half.first, half.second(graph, id)); }) ||
          apply_first(rewriter, cleanup_, id) || take(rewriter, "merge-duplicates", duplicates.merge(graph, id));
 }
 

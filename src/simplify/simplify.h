@@ -32,7 +32,7 @@ class Simplifier {
   bool simplify_late(Rewriter& rewriter, NodeId id) const;
 
   RuleIndex cleanup_, late_, finish_;
-  bool replaces_sums_ = false;
+  std::vector<std::pair<const char*, std::optional<Site> (*)(const Graph&, NodeId)>> foreign_halves_;
 };
 
 }  // namespace equigraph

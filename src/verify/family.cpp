@@ -7,13 +7,17 @@
 #include <algorithm>
 #include <cmath>
 
+#include "rewrite/text/library.h"
+
 namespace equigraph {
 namespace {
 
 constexpr std::int64_t largest_usual = 4, most_elements = 4096;
 
 void add_landmarks(const Expression& expression, std::vector<double>& found) {
-  if (expression.kind == Expression::Kind::integer) found.push_back(static_cast<double>(expression.integer));
+  // The end of `list[2:]` is no number that the rule mentions.
+  if (expression.kind == Expression::Kind::integer && expression.integer < INT64_MAX)
+    found.push_back(static_cast<double>(expression.integer));
   if (expression.kind == Expression::Kind::real) found.push_back(expression.real);
   for (const Expression& operand : expression.operands) add_landmarks(operand, found);
 }
@@ -39,37 +43,37 @@ Ints joined(Ints front, const Ints& back) {
 
 class ScopeDrawer {
  public:
-  ScopeDrawer(const Pattern& pattern, Sketch& dice, DataType dtype)
-      : pattern_(pattern), dice_(dice), dtype_(dtype), results_(pattern.left_terms) {}
+  ScopeDrawer(const Pattern& pattern, Sketch& random, DataType dtype)
+      : pattern_(pattern), random_(random), dtype_(dtype), results_(pattern.left_terms) {}
 
   Scope draw(bool is_tiny) {
-    largest_ = dice_.pick<std::int64_t>({2, 2, 3, 3, largest_usual});
-    usual_ = dice_.between(1, largest_);
-    usual_kernel_ = dice_.between(1, 3, 8);
-    std::int64_t rank = dice_.pick({0, 1, 1, 2, 2, 2, 2, 3, 3, 3, 3, 4, 4, 4, 5});
+    largest_ = random_.pick<std::int64_t>({2, 2, 3, 3, largest_usual});
+    usual_ = random_.between(1, largest_);
+    usual_kernel_ = random_.between(1, 3, 8);
+    std::int64_t rank = random_.pick({0, 1, 1, 2, 2, 2, 2, 3, 3, 3, 3, 4, 4, 4, 5});
     const auto left = std::span(pattern_.terms).first(pattern_.left_terms);
-    if (std::ranges::any_of(left, has_window)) rank = dice_.pick({3, 3, 3, 4, 4, 4, 4, 5});
+    if (std::ranges::any_of(left, has_window)) rank = random_.pick({3, 3, 3, 4, 4, 4, 4, 5});
     for (const Term& term : left) {
-      if (const auto stated = stated_rank(term); stated && !dice_.one_in(8)) rank = *stated;
+      if (const auto stated = stated_rank(term); stated && !random_.one_in(8)) rank = *stated;
     }
     if (rank > 4) largest_ = 2;
-    if (is_tiny) largest_ = dice_.between(1, 2);
-    if (is_tiny) usual_kernel_ = dice_.between(1, largest_, usual_kernel_.size());
+    if (is_tiny) largest_ = random_.between(1, 2);
+    if (is_tiny) usual_kernel_ = random_.between(1, largest_, usual_kernel_.size());
     Ints wish = extents(rank);
     for (const double landmark : landmarks_of(pattern_)) {
       const double size = std::abs(landmark);
-      if (size < largest_usual || size >= most_elements || rank == 0 || !dice_.one_in(6)) continue;
-      wish[dice_.between(0, rank - 1)] = std::llround(size) + dice_.between(-1, 1);
+      if (size < largest_usual || size >= most_elements || rank == 0 || !random_.one_in(6)) continue;
+      wish[random_.between(0, rank - 1)] = std::llround(size) + random_.between(-1, 1);
     }
     for (const Operand& result : pattern_.left) {
       wish = operand(result, wish, dtype_);
-      if (!wish.empty() && dice_.one_in(2)) wish[dice_.between(0, std::ssize(wish) - 1)] = extent();
+      if (!wish.empty() && random_.one_in(2)) wish[random_.between(0, std::ssize(wish) - 1)] = extent();
     }
     return std::move(scope_);
   }
 
  private:
-  std::int64_t extent() { return dice_.one_in(2) ? std::min(usual_, largest_) : dice_.between(1, largest_); }
+  std::int64_t extent() { return random_.one_in(2) ? std::min(usual_, largest_) : random_.between(1, largest_); }
   Ints extents(std::int64_t count) {
     Ints dims(count);
     std::ranges::generate(dims, [&] { return extent(); });
@@ -78,12 +82,12 @@ class ScopeDrawer {
 
   /// A shape that broadcasts with `dims`.
   Ints varied(Ints dims) {
-    if (!dice_.one_in(3)) return dims;
+    if (!random_.one_in(3)) return dims;
     for (std::int64_t& dim : dims) {
-      if (dice_.one_in(3)) dim = dim == 1 ? extent() : 1;
+      if (random_.one_in(3)) dim = dim == 1 ? extent() : 1;
     }
-    if (dice_.one_in(3)) dims.erase(dims.begin(), dims.begin() + dice_.between(0, std::ssize(dims)));
-    return dims.size() < 4 && dice_.one_in(5) ? joined({extent()}, dims) : dims;
+    if (random_.one_in(3)) dims.erase(dims.begin(), dims.begin() + random_.between(0, std::ssize(dims)));
+    return dims.size() < 4 && random_.one_in(5) ? joined({extent()}, dims) : dims;
   }
 
   /// The type of a variable that is drawn already, and whose shape a condition gives to this one.
@@ -91,8 +95,9 @@ class ScopeDrawer {
     const auto shape_of = [](const Expression& side) {
       return side.text == "shape" && !side.operands.empty() ? side.operands[0].text : "";
     };
-    for (const auto& [test, left, right] : pattern_.conditions) {
-      if (!term.is_variable() || test != "==" || (shape_of(left) != term.name && shape_of(right) != term.name))
+    for (const auto& [test, left, right, predicate, is_negated] : pattern_.conditions) {
+      if (!term.is_variable() || test != "==" || is_negated ||
+          (shape_of(left) != term.name && shape_of(right) != term.name))
         continue;
       const auto twin = scope_.find(shape_of(shape_of(left) == term.name ? right : left));
       if (twin != scope_.end()) return &std::get<Type>(twin->second);
@@ -100,12 +105,31 @@ class ScopeDrawer {
     return nullptr;
   }
 
+  /// A shape that a condition asks of the variable, if what it depends on is drawn already.
+  std::optional<Ints> asked_shape(const Term& term) try {
+    for (const auto& [test, left, right, predicate, is_negated] : pattern_.conditions) {
+      if (pattern_.version < 2 || is_negated || left.operands.empty() || left.operands[0].text != term.name) continue;
+      if (test == "==" && left.text == "shape") return ints_of(evaluate(right, scope_));
+      if (predicate != find_predicate("per_channel") || random_.one_in(6)) continue;
+      const Type data = std::get<Type>(evaluate(left.operands[1], scope_));
+      const int axis = normal_axis(integer_of(evaluate(left.operands[2], scope_)), data.rank());
+      Ints dims(data.rank(), 1);
+      if (!random_.one_in(5)) dims[axis] = data.dim(axis).size();
+      dims.erase(dims.begin(), dims.begin() + random_.between(0, dims[axis] == 1 ? data.rank() : axis));
+      return dims;
+    }
+    return std::nullopt;
+  } catch (const NotFixed&) {
+    return std::nullopt;
+  }
+
   /// Mostly the wish; sometimes an earlier variable's shape, or any other.
   Ints variable_shape(const Term& term, const Ints& wish) {
     if (const Type* twin = twin_of(term)) return sizes(twin->shape);
-    if (!drawn_.empty() && dice_.one_in(12)) return drawn_[dice_.between(0, std::ssize(drawn_) - 1)];
-    if (!dice_.one_in(24)) return wish;
-    return dice_.one_in(2) ? varied(wish) : extents(dice_.between(0, 4));
+    if (const auto asked = asked_shape(term)) return *asked;
+    if (!drawn_.empty() && random_.one_in(12)) return drawn_[random_.between(0, std::ssize(drawn_) - 1)];
+    if (!random_.one_in(24)) return wish;
+    return random_.one_in(2) ? varied(wish) : extents(random_.between(0, 4));
   }
 
   /// Whether earlier choices have decided the term's shape.
@@ -127,6 +151,9 @@ class ScopeDrawer {
       if (term.is_variable()) drawn_.push_back(variable_shape(term, wish));
       results_[of.term] = {{dtype, term.is_variable() ? to_shape(drawn_.back()) : Shape{}}};
       if (term.is_variable()) scope_[term.name] = results_[of.term][0];
+    }
+    for (const auto& [name, named] : pattern_.labels) {
+      if (named == of) scope_[name] = results_[of.term][of.part];
     }
     Ints dims = sizes(results_[of.term][of.part].shape);
     require(product(dims) > 0 && product(dims) <= most_elements, "a tensor is empty or too large");
@@ -153,7 +180,7 @@ class ScopeDrawer {
 
   int offer_axis(const Term& term, const Ints& dims) {
     const auto rank = static_cast<int>(dims.size());
-    return normal_axis(offer(term, "axis", dice_.between(0, rank - 1)), rank);
+    return normal_axis(offer(term, "axis", random_.between(0, rank - 1)), rank);
   }
 
   void draw_call(const Term& term, const Ints& wish, DataType dtype) {
@@ -173,15 +200,15 @@ class ScopeDrawer {
     for (const AttributeSpec& spec : term.op->attributes) {
       const std::string name(spec.name);
       if (name == "alpha" || name == "beta" || name == "min" || name == "max" || name == "value") {
-        offer(term, name, dice_.pick({-2.0F, -0.5F, 0.0F, 0.25F, 1.0F, 1.0F, 3.0F, 6.0F}));
+        offer(term, name, random_.pick({-2.0F, -0.5F, 0.0F, 0.25F, 1.0F, 1.0F, 3.0F, 6.0F}));
       } else if (name == "epsilon") {
-        offer(term, name, dice_.pick({1e-5F, 0.25F}));
-      } else if (name == "keepdims" || name == "count_include_pad" || name == "ceil_mode") {
-        offer<std::int64_t>(term, name, dice_.one_in(3));
+        offer(term, name, random_.pick({1e-5F, 0.25F}));
+      } else if (spec.is_flag) {
+        offer<std::int64_t>(term, name, random_.one_in(3));
       } else if (name == "to") {
-        offer<std::int64_t>(term, name, dice_.pick({1, 1, 3, 7, 9, 10, 11}));
+        offer<std::int64_t>(term, name, random_.pick({1, 1, 3, 7, 9, 10, 11}));
       } else if (name == "approximate") {
-        offer<std::string>(term, name, dice_.pick({"none", "tanh"}));
+        offer<std::string>(term, name, random_.pick({"none", "tanh"}));
       } else if (spec.fallback && name != "axis" && name != "group" && !name.starts_with("trans")) {
         if (const Expression* stated = term.attribute(name)) bind_names(*stated, to_datum(*spec.fallback), scope_);
       }
@@ -212,7 +239,7 @@ class ScopeDrawer {
     const auto rank = static_cast<int>(wish.size());
     const Ints axes = iota(rank);
     const Ints perm =
-        whole_permutation(offer(term, "perm", dice_.permutation(rank), {axes.rbegin(), axes.rend()}), rank);
+        whole_permutation(offer(term, "perm", random_.permutation(rank), {axes.rbegin(), axes.rend()}), rank);
     require(std::ranges::is_permutation(perm, axes), "perm is not a permutation of the axes");
     Ints before(rank);
     for (int axis = 0; axis < rank; ++axis) before[perm[axis]] = wish[axis];
@@ -230,9 +257,9 @@ class ScopeDrawer {
     const bool is_free = drawn_.empty() || left < parts;
     for (const std::int64_t slot : slots) {
       const std::int64_t even = std::max<std::int64_t>(left / parts, 1);
-      wish[axis] = is_free                         ? extent()
-                   : parts == 1 || dice_.one_in(2) ? even
-                                                   : dice_.between(1, std::max(even, left - parts + 1));
+      wish[axis] = is_free                           ? extent()
+                   : parts == 1 || random_.one_in(2) ? even
+                                                     : random_.between(1, std::max(even, left - parts + 1));
       wish = operand(term.operands[slot], wish, dtype);
       left -= wish[normal_axis(axis, static_cast<int>(wish.size()))];
       --parts;
@@ -242,18 +269,18 @@ class ScopeDrawer {
   void split(const Term& term, Ints wish, DataType dtype) {
     const int axis = offer_axis(term, wish);
     const auto parts = static_cast<std::int64_t>(term.parts);
-    wish[axis] = dice_.one_in(2) ? wish[axis] * parts : wish[axis] + extent() * (parts - 1);
+    wish[axis] = random_.one_in(2) ? wish[axis] * parts : wish[axis] + extent() * (parts - 1);
     const Ints whole = operand(term.operands[0], wish, dtype);
     const std::int64_t total = whole[normal_axis(axis, static_cast<int>(whole.size()))];
-    const bool is_even = total % parts == 0 && dice_.one_in(2);
+    const bool is_even = total % parts == 0 && random_.one_in(2);
     Ints pieces(parts, is_even ? total / parts : 1);
-    for (std::int64_t left = is_even ? 0 : total - parts; left > 0; --left) ++pieces[dice_.between(0, parts - 1)];
+    for (std::int64_t left = is_even ? 0 : total - parts; left > 0; --left) ++pieces[random_.between(0, parts - 1)];
     offer(term, "split", pieces);
   }
 
   void matmul(const Term& term, Ints wish) {
-    const bool has_no_rows = wish.empty() || dice_.one_in(wish.size() == 1 ? 2 : 10);
-    const bool has_no_columns = wish.empty() || (!has_no_rows && (wish.size() == 1 || dice_.one_in(10)));
+    const bool has_no_rows = wish.empty() || random_.one_in(wish.size() == 1 ? 2 : 10);
+    const bool has_no_columns = wish.empty() || (!has_no_rows && (wish.size() == 1 || random_.one_in(10)));
     const auto take_last = [&] {
       const std::int64_t last = wish.back();
       wish.pop_back();
@@ -262,7 +289,7 @@ class ScopeDrawer {
     const std::int64_t columns = has_no_columns ? 0 : take_last(), rows = has_no_rows ? 0 : take_last();
     std::int64_t depth = extent();
     for (const std::int64_t slot : fixed_first(term)) {
-      const Ints batch = slot == 1 && !has_no_rows && dice_.one_in(3) ? Ints{} : varied(wish);
+      const Ints batch = slot == 1 && !has_no_rows && random_.one_in(3) ? Ints{} : varied(wish);
       const Ints matrix = joined(batch, slot == 0 ? Ints{rows, depth} : Ints{depth, columns});
       const Ints got = operand(term.operands[slot], (slot == 0 ? rows : columns) == 0 ? Ints{depth} : matrix, dtype_);
       require(!got.empty(), "a product of scalars");
@@ -272,11 +299,18 @@ class ScopeDrawer {
 
   void gemm(const Term& term) {
     const Ints dims = extents(3);
-    const std::int64_t flip_a = offer(term, "transA", dice_.between(0, 1)) != 0 ? 1 : 0,
-                       flip_b = offer(term, "transB", dice_.between(0, 1)) != 0 ? 1 : 0;
+    const std::int64_t flip_a = offer(term, "transA", random_.between(0, 1)) != 0 ? 1 : 0,
+                       flip_b = offer(term, "transB", random_.between(0, 1)) != 0 ? 1 : 0;
     operand(term.operands[0], {dims[flip_a], dims[1 - flip_a]}, dtype_);
     operand(term.operands[1], {dims[1 + flip_b], dims[2 - flip_b]}, dtype_);
     if (term.operands.size() > 2) operand(term.operands[2], varied({dims[0], dims[2]}), dtype_);
+  }
+
+  /// Where a rule has variants, their number often counts groups.
+  std::int64_t group_count() {
+    const std::int64_t few = random_.pick({1, 1, 2, 3});
+    if (pattern_.variant.empty()) return few;
+    return std::clamp<std::int64_t>(pattern_.variant_number, 1, 16) * std::min<std::int64_t>(few, 2);
   }
 
   void window(const Term& term, const Ints& wish) {
@@ -284,10 +318,10 @@ class ScopeDrawer {
     const std::size_t count = wish.size() - 2;
     const bool is_conv = term.is("Conv");
     const auto sometimes = [&](std::int64_t least, std::int64_t most, std::size_t length, int odds) {
-      return dice_.one_in(odds) ? dice_.between(least, most, length) : Ints(length, least);
+      return random_.one_in(odds) ? random_.between(least, most, length) : Ints(length, least);
     };
     Ints kernel =
-        dice_.one_in(4) ? dice_.between(1, 3, count) : Ints(usual_kernel_.begin(), usual_kernel_.begin() + count);
+        random_.one_in(4) ? random_.between(1, 3, count) : Ints(usual_kernel_.begin(), usual_kernel_.begin() + count);
     kernel = offer(term, "kernel_shape", kernel, kernel);
     require(kernel.size() == count, "the kernel's rank does not fit the input");
     Ints pads = sometimes(0, 2, 2 * count, 2);
@@ -297,7 +331,7 @@ class ScopeDrawer {
                dilations = offer(term, "dilations", sometimes(1, 2, count, is_conv ? 3 : 8), Ints(count, 1));
     require(strides.size() == count && dilations.size() == count && pads.size() == 2 * count,
             "a list has the wrong length");
-    const std::int64_t groups = is_conv ? offer<std::int64_t>(term, "group", dice_.pick({1, 1, 2, 3}), 1) : 1;
+    const std::int64_t groups = is_conv ? offer<std::int64_t>(term, "group", group_count(), 1) : 1;
     require(groups > 0 && std::ranges::min(joined(strides, dilations)) > 0,
             "a stride, dilation or group is not positive");
     for (const std::int64_t number : joined(joined(kernel, pads), joined(joined(strides, dilations), {groups})))
@@ -313,7 +347,7 @@ class ScopeDrawer {
     }
     for (std::size_t i = 0; i < count; ++i) {
       const std::int64_t span = (wish[i + 2] - 1) * strides[i] + (kernel[i] - 1) * dilations[i];
-      image[i + 2] = std::max<std::int64_t>(1, span + dice_.between(1, strides[i]) - pads[i] - pads[count + i]);
+      image[i + 2] = std::max<std::int64_t>(1, span + random_.between(1, strides[i]) - pads[i] - pads[count + i]);
     }
     const std::int64_t filters = drawn_.empty() || wish[1] % groups != 0 ? wish[1] * groups : wish[1];
     image = operand(term.operands[0], image, dtype_);
@@ -329,10 +363,13 @@ class ScopeDrawer {
   void other(const Term& term, const Ints& dims) {
     const auto rank = std::ssize(dims);
     const auto some_axes = [&](std::int64_t of) {
-      Ints axes = dice_.permutation(of);
-      axes.resize(dice_.between(1, std::min<std::int64_t>(of, 2)));
+      Ints axes = random_.permutation(of);
+      axes.resize(random_.between(1, std::min<std::int64_t>(of, 2)));
       std::ranges::sort(axes);
       return axes;
+    };
+    const auto takes = [&](std::string_view name) {
+      return std::ranges::count(term.op->attributes, name, &AttributeSpec::name) > 0;
     };
     Ints parameter;
     if (term.is("Reshape")) {
@@ -340,20 +377,20 @@ class ScopeDrawer {
     } else if (term.is("Expand")) {
       offer(term, "shape", varied(varied(dims)));
     } else if (term.is("Pad")) {
-      offer(term, "pads", dice_.between(0, dice_.between(0, 2), 2 * rank));
+      offer(term, "pads", random_.between(0, random_.between(0, 2), 2 * rank));
     } else if (term.is("Slice")) {
       const Ints axes = offer(term, "axes", some_axes(rank), {0});
-      offer(term, "starts", dice_.between(0, 2, axes.size()));
-      offer(term, "ends", dice_.between(-5, 4, axes.size()));
-      offer(term, "steps", Ints(axes.size(), dice_.pick({1, 1, 2, -1})));
+      offer(term, "starts", random_.between(0, 2, axes.size()));
+      offer(term, "ends", random_.between(-5, 4, axes.size()));
+      offer(term, "steps", Ints(axes.size(), random_.pick({1, 1, 2, -1})));
     } else if (term.is("Flatten")) {
-      offer(term, "axis", dice_.between(0, rank));
-    } else if (term.is("Softmax") || term.is("Gather") || term.is("LayerNormalization")) {
-      const int axis = normal_axis(offer(term, "axis", dice_.between(0, rank - 1), -1), static_cast<int>(rank));
-      parameter = term.is("Gather") ? extents(dice_.between(0, 2)) : Ints(dims.begin() + axis, dims.end());
+      offer(term, "axis", random_.between(0, rank));
+    } else if (takes("axis")) {
+      const int axis = normal_axis(offer(term, "axis", random_.between(0, rank - 1), -1), static_cast<int>(rank));
+      parameter = term.is("Gather") ? extents(random_.between(0, 2)) : Ints(dims.begin() + axis, dims.end());
     } else if (term.is("BatchNormalization")) {
       parameter = {rank < 2 ? 1 : dims[1]};
-    } else if (!term.is("GlobalAveragePool") && !term.is("GlobalMaxPool")) {
+    } else if (takes("axes")) {
       offer(term, "axes", some_axes(term.is("Unsqueeze") ? rank + 1 : rank));
     }
     for (const Operand& each : std::span(term.operands).subspan(1)) {
@@ -363,15 +400,15 @@ class ScopeDrawer {
 
   /// Another shape with as many elements.
   Ints regrouped(const Ints& dims) {
-    Ints result(dice_.between(product(dims) == 1 ? 0 : 1, 4), 1);
+    Ints result(random_.between(product(dims) == 1 ? 0 : 1, 4), 1);
     for (std::int64_t left = product(dims), factor = 2; left > 1; ++factor) {
-      for (; left % factor == 0; left /= factor) result[dice_.between(0, std::ssize(result) - 1)] *= factor;
+      for (; left % factor == 0; left /= factor) result[random_.between(0, std::ssize(result) - 1)] *= factor;
     }
     return result;
   }
 
   const Pattern& pattern_;
-  Sketch& dice_;
+  Sketch& random_;
   DataType dtype_;
   Scope scope_;
   std::vector<std::vector<Type>> results_;
@@ -397,8 +434,8 @@ std::vector<double> landmarks_of(const Pattern& pattern) {
   return found;
 }
 
-Scope draw_scope(const Pattern& pattern, Sketch& dice, DataType dtype, bool is_tiny) {
-  return ScopeDrawer(pattern, dice, dtype).draw(is_tiny);
+Scope draw_scope(const Pattern& pattern, Sketch& random, DataType dtype, bool is_tiny) {
+  return ScopeDrawer(pattern, random, dtype).draw(is_tiny);
 }
 
 }  // namespace equigraph

@@ -17,9 +17,16 @@ constexpr std::size_t most_cases = 700;  // The rank is lowered until there are 
 constexpr unsigned most_steps = 400000;  // Of Z3, for one question.
 
 bool is_provable(const Term& term) {
-  if (!term.op) return true;
+  if (!term.op) return !term.constructor;
   return term.rest.empty() && ((term.op->kind == OpKind::elementwise && !term.is("Cast")) || term.is("Transpose") ||
                                term.is("Concat") || term.is("Split") || term.is("MatMul"));
+}
+
+DataType type_of_number(const Pattern& pattern, std::size_t index) {
+  const bool is_truth_value = std::ranges::any_of(pattern.terms, [&](const Term& term) {
+    return (term.is("And") || term.is("Or")) && std::ranges::count(term.operands, Operand{index}) > 0;
+  });
+  return is_truth_value ? DataType::boolean : DataType::f32;
 }
 
 Shape symbols(const std::string& stem, std::size_t count) {
@@ -67,7 +74,8 @@ class CaseLister {
     const Term& term = pattern_.terms[index];
     if (term.op) return choose(index, 0, scope);
     for (int rank = 0; rank <= (term.is_variable() ? rank_ : 0); ++rank) {
-      const DataType dtype = term.is_variable() ? std::get<Type>(example_.at(term.name)).dtype : DataType::f32;
+      const DataType dtype =
+          term.is_variable() ? std::get<Type>(example_.at(term.name)).dtype : type_of_number(pattern_, index);
       results_[index] = {{dtype, symbols(term.name, rank)}};
       if (term.is_variable()) scope[term.name] = results_[index][0];
       if (!is_ruled_out(scope)) visit(index + 1, scope);
@@ -125,7 +133,8 @@ class CaseLister {
 
   bool is_ruled_out(const Scope& scope) const {
     return std::ranges::any_of(pattern_.conditions, [&](const Condition& condition) {
-      if (condition.is_predicate() || !is_closed(condition.left, scope) || !is_closed(condition.right, scope))
+      if (condition.is_predicate() || condition.is_negated || !is_closed(condition.left, scope) ||
+          !is_closed(condition.right, scope))
         return false;
       try {
         const Datum a = evaluate(condition.left, scope), b = evaluate(condition.right, scope);
@@ -208,7 +217,7 @@ class CaseProver {
   void assume(const Condition& condition) {
     std::optional<Shape> a, b;
     try {
-      if (!condition.is_predicate()) {
+      if (!condition.is_predicate() && !condition.is_negated) {
         a = extents_of(evaluate(condition.left, scope_));
         b = extents_of(evaluate(condition.right, scope_));
       }
@@ -233,7 +242,8 @@ class CaseProver {
     const Term& term = pattern_.terms[index];
     if (term.is_variable())
       return arrays_.push_back({algebra_.variable(term.name, std::get<Type>(scope_.at(term.name)))});
-    if (term.is_number()) return arrays_.push_back({algebra_.constant(Tensor::scalar(DataType::f32, term.number))});
+    if (term.is_number())
+      return arrays_.push_back({algebra_.constant(Tensor::scalar(type_of_number(pattern_, index), term.number))});
     std::vector<Array> operands;
     std::vector<Type> inputs;
     for (const Operand& operand : term.operands) inputs.push_back(operands.emplace_back(array(operand))->type);
@@ -333,6 +343,23 @@ Proof prove_cases(const Pattern& pattern, const std::vector<Scope>& cases, int r
 }
 
 }  // namespace
+
+std::vector<std::size_t> forms_to_prove(std::span<const std::shared_ptr<const Pattern>> forms) {
+  // Z3 knows nothing of Log but that it is a function. So a proof for it holds for any activation, unless the rule
+  // names Log itself.
+  const auto names_log = [](const Term& term) { return term.is("Log") && !term.is_any_activation; };
+  const bool log_stands_for_all =
+      std::ranges::none_of(forms, [&](const auto& form) { return std::ranges::any_of(form->terms, names_log); });
+  const auto is_other_activation = [](const Term& term) { return term.is_any_activation && !term.is("Log"); };
+  std::vector<std::size_t> needed;
+  for (std::size_t index = 0; index < forms.size(); ++index) {
+    const std::vector<Term>& terms = forms[index]->terms;
+    if (log_stands_for_all && std::ranges::any_of(terms, is_other_activation)) continue;
+    if (!std::ranges::all_of(terms, is_provable)) return {};
+    needed.push_back(index);
+  }
+  return needed;
+}
 
 Proof prove(const Pattern& pattern, const Scope& example) {
   if (!std::ranges::all_of(pattern.terms, is_provable)) return {};

@@ -16,7 +16,10 @@ struct Proof {
   std::optional<Doubt> doubt{};
 };
 
-/// Tries to prove a rule of elementwise operators, Transpose, Concat, Split and MatMul. `example` is an instance, which
+/// Which forms must be proved for a rule to be. None if one of those is out of the prover's reach.
+std::vector<std::size_t> forms_to_prove(std::span<const std::shared_ptr<const Pattern>> forms);
+
+/// Tries to prove a form of elementwise operators, Transpose, Concat, Split and MatMul. `example` is an instance, which
 /// gives the variables' element types. The effort is limited in steps, not in time, so the outcome is reproducible.
 Proof prove(const Pattern& pattern, const Scope& example);
 

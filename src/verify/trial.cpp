@@ -9,8 +9,10 @@
 #include "ops/numeric.h"
 #include "ops/op.h"
 #include "rewrite/rewriter.h"
-#include "rewrite/text/match.h"
+#include "rewrite/text/library.h"
+#include "rewrite/text/sides.h"
 #include "verify/exact.h"
+#include "verify/family.h"
 
 namespace equigraph {
 namespace {
@@ -91,14 +93,20 @@ std::string described(std::string_view side, const Graph& graph) {
 
 bool must_be_constant(const Pattern& pattern, const std::string& name) {
   return std::ranges::any_of(pattern.conditions, [&](const Condition& condition) {
-    return (condition.test == "constant" || condition.test == "moderate") && condition.left.text == name;
+    return condition.predicate && condition.predicate->needs_constant && !condition.is_negated &&
+           condition.left.operands[0].text == name;
   });
 }
 
 }  // namespace
 
 Draw::Draw(std::uint32_t seed, DataType dtype, Values values, std::vector<double> landmarks, int opset)
-    : graph_(opset), sketch_(graph_, seed, dtype), dtype_(dtype), values_(values), landmarks_(std::move(landmarks)) {}
+    : seed_(seed),
+      graph_(opset),
+      sketch_(graph_, seed, dtype),
+      dtype_(dtype),
+      values_(values),
+      landmarks_(std::move(landmarks)) {}
 
 void Draw::instantiate(const Pattern& pattern, const Scope& scope) {
   Binding binding{std::vector<std::vector<ValueId>>(pattern.terms.size()), scope};
@@ -111,6 +119,12 @@ void Draw::instantiate(const Pattern& pattern, const Scope& scope) {
                                  : sketch_.input(name, type)};
   }
   for (const ValueId result : build_side(sketch_, pattern, pattern.left, binding)) sketch_.output(result);
+}
+
+void Draw::sample(const Rule& rule) {
+  if (!rule.is_text()) return rule.sample(sketch_);
+  const Pattern& form = *rule.forms[seed_ % rule.forms.size()];
+  instantiate(form, draw_scope(form, sketch_, dtype_));
 }
 
 Feed Draw::feed() {
@@ -170,7 +184,7 @@ std::vector<Rewritten> apply_everywhere(const Rule& rule, const Graph& graph) {
       }
     };
     const auto outcome = Rewriter(after.graph).apply(rule.name, {site.nodes, noting_faults});
-    if (rule.pattern || outcome == Rewriter::Outcome::applied) all.push_back(std::move(after));
+    if (rule.is_text() || outcome == Rewriter::Outcome::applied) all.push_back(std::move(after));
   }
   return all;
 }

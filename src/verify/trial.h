@@ -26,6 +26,8 @@ class Draw {
   const Graph& graph() const { return graph_; }
   /// Makes the graph a pattern's left side. Throws `IllFormed`.
   void instantiate(const Pattern& pattern, const Scope& scope);
+  /// Makes the graph a member of the rule's family. The seed chooses among a text rule's forms. Throws `IllFormed`.
+  void sample(const Rule& rule);
   /// Values for the graph's inputs.
   Feed feed();
 
@@ -33,6 +35,7 @@ class Draw {
   Tensor tensor(const Type& type);
   double element(DataType dtype);
 
+  std::uint32_t seed_;
   Graph graph_;
   Sketch sketch_;
   DataType dtype_;

@@ -6,7 +6,6 @@
 #include "render/selector.h"
 #include "rewrite/text/load.h"
 #include "search/plan.h"
-#include "verify/family.h"
 #include "verify/trial.h"
 #include "workload/npy.h"
 
@@ -26,7 +25,7 @@ void read_rules(std::string_view bytes) {
     for (const int seed : {0, 1, 2}) {
       Draw draw(seed, DataType::f32, Draw::Values::generic);
       try {
-        draw.instantiate(*rule.pattern, draw_scope(*rule.pattern, draw.sketch(), DataType::f32));
+        draw.sample(rule);
       } catch (const IllFormed&) {
         continue;
       }

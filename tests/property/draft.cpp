@@ -36,14 +36,14 @@ std::string literal(const std::string& name, const Attribute& value) {
 }  // namespace
 
 Draft::Draft(Sketch& dice, int opset)
-    : dice_(dice), opset_(opset), dynamic_share_(dice.pick({0, 1, 1, 2, 4})), shares_names_(!dice.one_in(3)) {}
+    : random_(dice), opset_(opset), dynamic_share_(dice.pick({0, 1, 1, 2, 4})), shares_names_(!dice.one_in(3)) {}
 
 Draft::Operand Draft::input(DataType dtype, const Ints& dims) {
   Input made{{fmt::format("x{}", inputs_.size()), dtype, dims, true}, {}};
   for (const std::int64_t size : dims) {
     const std::string own = shares_names_ ? "" : fmt::format("_{}_{}", inputs_.size(), made.extents.size());
-    made.extents.push_back(dice_.between(1, 4) <= dynamic_share_ ? fmt::format("n{}{}", size, own)
-                                                                 : std::to_string(size));
+    made.extents.push_back(random_.between(1, 4) <= dynamic_share_ ? fmt::format("n{}{}", size, own)
+                                                                   : std::to_string(size));
   }
   return values_.emplace_back(inputs_.emplace_back(made).operand);
 }
@@ -57,7 +57,7 @@ Draft::Operand Draft::far_input(const Ints& dims, double mean) {
 
 Draft::Operand Draft::constant(const Tensor& tensor) {
   auto same = std::ranges::find(weights_, tensor, [](const auto& weight) { return weight.second; });
-  if (same == weights_.end() || dice_.one_in(8))
+  if (same == weights_.end() || random_.one_in(8))
     same = weights_.insert(weights_.end(), {fmt::format("c{}", weights_.size()), tensor});
   return {same->first, tensor.dtype(), tensor.dims()};
 }
@@ -69,8 +69,8 @@ Draft::Operand Draft::weight(DataType dtype, const Ints& dims, bool is_positive)
 Tensor Draft::drawn(DataType dtype, const Ints& dims, std::int64_t least, bool any_sign) const {
   std::vector<double> values(product(dims));
   for (double& value : values) {
-    value = static_cast<double>(dice_.between(least, dtype == DataType::boolean ? 1 : 8)) / (is_float(dtype) ? 4 : 1);
-    if (any_sign && dice_.one_in(2)) value = -value;
+    value = static_cast<double>(random_.between(least, dtype == DataType::boolean ? 1 : 8)) / (is_float(dtype) ? 4 : 1);
+    if (any_sign && random_.one_in(2)) value = -value;
   }
   return Tensor::of(dtype, dims, std::move(values));
 }
@@ -84,7 +84,9 @@ Draft::Operands Draft::multi(const std::string& op_type, Operands inputs, Attrib
     const Attribute value = attributes.extract(std::string(spec.name)).mapped();
     inputs.resize(std::max<std::size_t>(inputs.size(), spec.slot + 1));
     const auto* reals = std::get_if<std::vector<float>>(&value);
-    inputs[spec.slot] = constant(std::holds_alternative<Ints>(value) ? Tensor::ints(std::get<Ints>(value))
+    const auto* integer = std::get_if<std::int64_t>(&value);
+    inputs[spec.slot] = constant(integer                               ? Tensor::ints({*integer}).reshaped({})
+                                 : std::holds_alternative<Ints>(value) ? Tensor::ints(std::get<Ints>(value))
                                  : reals ? Tensor::of(DataType::f32, {std::ssize(*reals)}, *reals)
                                          : Tensor::scalar(inputs[0].dtype, std::get<float>(value)));
   }
@@ -124,14 +126,14 @@ Attributes Draft::respelled(const Graph& graph, const Node& node) const {
   for (const AttributeSpec& spec : node.op->attributes) {
     if (is_implied(spec, attributes)) attributes.erase(std::string(spec.name));
   }
-  if (!dice_.one_in(3)) return attributes;
+  if (!random_.one_in(3)) return attributes;
   const int rank = (node.is("Unsqueeze") ? call.results : call.inputs)[0].rank();
   const auto from_the_back = [&](std::int64_t& axis) { axis -= opset_ >= 11 && 0 <= axis && axis < rank ? rank : 0; };
   if (attributes.contains("axis")) from_the_back(std::get<std::int64_t>(attributes["axis"]));
   if (attributes.contains("axes")) std::ranges::for_each(std::get<Ints>(attributes["axes"]), from_the_back);
-  if (attributes.contains("kernel_shape") && dice_.one_in(2)) {
+  if (attributes.contains("kernel_shape") && random_.one_in(2)) {
     attributes.erase("pads");
-    attributes["auto_pad"] = dice_.pick({"SAME_UPPER", "SAME_LOWER", "VALID"});
+    attributes["auto_pad"] = random_.pick({"SAME_UPPER", "SAME_LOWER", "VALID"});
   } else if (node.op_type.ends_with("Pool") && attributes.contains("kernel_shape") && opset_ >= 10) {
     attributes["ceil_mode"] = 1;
   }
@@ -160,13 +162,13 @@ void Draft::close() {
   std::vector<std::string> outputs;
   for (const Operand& value : values_) {
     const bool is_needed = std::ranges::count(unread_, value.name) + std::ranges::count(outputs_, value.name) > 0;
-    if (is_needed || (!value.is_input && dice_.one_in(12))) outputs.push_back(value.name);
+    if (is_needed || (!value.is_input && random_.one_in(12))) outputs.push_back(value.name);
   }
   require(!outputs.empty(), "there is no node");
   outputs_ = outputs;
-  if (dice_.one_in(8)) place_ = dice_.pick({Place::branches, Place::branches, Place::function});
+  if (random_.one_in(8)) place_ = random_.pick({Place::branches, Place::branches, Place::function});
   if (place_ == Place::branches)
-    condition_ = (dice_.one_in(2) ? input(DataType::boolean, {}) : weight(DataType::boolean, {})).name;
+    condition_ = (random_.one_in(2) ? input(DataType::boolean, {}) : weight(DataType::boolean, {})).name;
 }
 
 Draft Draft::exposed() const {
@@ -211,7 +213,7 @@ Model Draft::import(bool keep_spelling) const {
 
 Feed Draft::feed(int variant) const {
   std::map<std::string, std::int64_t> chosen;
-  const std::int64_t growth = dice_.between(1, 3);
+  const std::int64_t growth = random_.between(1, 3);
   Feed feed;
   for (const auto& [operand, extents, mean] : inputs_) {
     Ints dims = operand.dims;
@@ -220,7 +222,7 @@ Feed Draft::feed(int variant) const {
       // share a name may differ. Variant 3 has zeros.
       const std::int64_t sample = dims[axis];
       const std::int64_t size =
-          variant == 1 ? sample + growth : dice_.pick({sample, sample, sample + 1, 1L, 3L - variant});
+          variant == 1 ? sample + growth : random_.pick({sample, sample, sample + 1, 1L, 3L - variant});
       if (extents[axis].starts_with('n'))
         dims[axis] = variant == 2 ? size : chosen.try_emplace(extents[axis], size).first->second;
     }

@@ -69,7 +69,7 @@ class Draft {
   Tensor drawn(DataType dtype, const Ints& dims, std::int64_t least, bool any_sign) const;
   Attributes respelled(const Graph& graph, const Node& node) const;
 
-  Sketch& dice_;
+  Sketch& random_;
   int opset_;
   std::int64_t dynamic_share_;  ///< In quarters.
   bool shares_names_;

@@ -11,7 +11,6 @@
 #include "property/judge.h"
 #include "simplify/simplify.h"
 #include "support/testing.h"
-#include "verify/family.h"
 #include "verify/trial.h"
 
 namespace equigraph::testing {
@@ -110,12 +109,8 @@ void try_to_grow(Draft& draft, Sketch& dice, std::int64_t steps) {
 }
 
 /// A member of the rule's family, on which it fires.
-void draw_instance(const Rule& rule, Draw& draw, DataType dtype, const RuleIndex& only) {
-  if (rule.pattern) {
-    draw.instantiate(*rule.pattern, draw_scope(*rule.pattern, draw.sketch(), dtype));
-  } else {
-    rule.sample(draw.sketch());
-  }
+void draw_instance(const Rule& rule, Draw& draw, const RuleIndex& only) {
+  draw.sample(rule);
   require(!matches_in(draw.graph(), only).empty(), "the rule does not match");
 }
 
@@ -158,7 +153,7 @@ TEST(Property, RulesKeepTheAnswersOfTheirFamiliesInAnyCompany) {
       Draw draw(seed, dtype, Draw::Values::generic, {}, draw_opset(dice));
       Draft draft(dice, draw.graph().opset());
       try {
-        draw_instance(rule, draw, dtype, only);
+        draw_instance(rule, draw, only);
         draft.copy(draw.graph());
         try_to_grow(draft, dice, draft.values().empty() ? 0 : dice.pick({0, 0, 1, 2}));
         draft.close();

@@ -42,4 +42,18 @@ std::string ops_after(const std::string& rule, const Model& model, const std::st
   return result ? op_types(result->graph) : "no site";
 }
 
+std::string ops_after_one_site(const Rule& rule, const Model& model) {
+  Model after = model;
+  RuleIndex index;
+  index.add(rule);
+  for (const NodeId root : after.graph.sorted()) {
+    for (const Match& match : index.match(after.graph, root)) {
+      if (Rewriter(after.graph).apply(match) != Rewriter::Outcome::applied) continue;
+      EXPECT_TRUE(same_answers(model, after));
+      return op_types(after.graph);
+    }
+  }
+  return "no site";
+}
+
 }  // namespace equigraph::testing

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "rewrite/rule.h"
 #include "support/testing.h"
 
 namespace equigraph::testing {
@@ -16,5 +17,8 @@ std::optional<Model> rewritten(const Model& model, const std::string& rule, cons
 
 /// The operator types after that, or `no site`.
 std::string ops_after(const std::string& rule, const Model& model, const std::string& variant = "");
+
+/// The same for any rule, with no clean-ups.
+std::string ops_after_one_site(const Rule& rule, const Model& model);
 
 }  // namespace equigraph::testing

@@ -2,6 +2,7 @@
 
 #include <fmt/ranges.h>
 
+#include <algorithm>
 #include <random>
 #include <regex>
 
@@ -37,6 +38,13 @@ std::string op_types(const Graph& graph) {
   std::vector<std::string> types;
   for (const NodeId id : graph.sorted()) types.push_back(graph[id].op_type);
   return fmt::to_string(fmt::join(types, " "));
+}
+
+fs::path source_folder() { return EQUIGRAPH_SOURCE_DIR; }
+
+std::string as_test_name(std::string name) {
+  std::ranges::replace_if(name, [](char c) { return c == '-' || c == '.'; }, '_');
+  return name;
 }
 
 Runtime& runtime() {

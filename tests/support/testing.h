@@ -21,6 +21,12 @@ Model parse(const std::string& text, int opset = 17);
 /// The operator types of a graph in execution order, like `Conv Relu`.
 std::string op_types(const Graph& graph);
 
+/// The root of the repository.
+fs::path source_folder();
+
+/// A rule's or an operator's name, with only the characters that a test's name may have.
+std::string as_test_name(std::string name);
+
 /// One of each for all tests.
 Runtime& runtime();
 Stage& stage();

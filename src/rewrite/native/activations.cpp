@@ -1,4 +1,4 @@
-// Activations, scales and gates in the forms that runtimes fuse into a convolution, or keep in its layout.
+// Activations and scales in the forms that runtimes fuse into a convolution, or keep in its layout.
 
 #include <algorithm>
 
@@ -174,30 +174,6 @@ void sample_as_depthwise(Sketch& s) {
   s.output(x);
 }
 
-/// `x + x * gate` passes over `x` once as `x * (gate + 1)`. A gate lies between 0 and 1, so nothing cancels.
-void match_residual_gate(const Graph& graph, NodeId root, Sites& sites) {
-  for (std::size_t side = 0; graph[root].op && side < 2; ++side) {
-    const ValueId x = graph[root].input(side), gated = graph[root].input(1 - side);
-    const Node* product = graph.producer(gated, "Mul");
-    if (!product || graph.sole_reader(gated) != root || std::ranges::count(product->inputs, x) != 1) continue;
-    const ValueId gate = product->input(product->input() == x ? 1 : 0);
-    if (!graph.producer(gate, "Sigmoid") && !graph.producer(gate, "HardSigmoid")) continue;
-    if (graph[gate].type.shape == graph[gated].type.shape) continue;
-    sites.push_back({{root, graph[gated].producer}, [=](Builder& b) {
-                       b.replace(b.graph()[root].output(), b.mul(x, b.add(gate, b.filled(1, gate))));
-                     }});
-  }
-}
-
-void sample_residual_gate(Sketch& s) {
-  const Ints dims = s.between(1, 3, s.between(1, 4));
-  Ints fewer = dims;
-  for (std::int64_t& extent : fewer) extent = s.one_in(2) ? 1 : extent;
-  const ValueId x = s.data(dims), gate = s.op(s.pick({"Sigmoid", "HardSigmoid", "Relu"}), {s.data(fewer)});
-  const ValueId gated = s.one_in(2) ? s.mul(x, gate) : s.mul(gate, s.one_in(6) ? s.data(dims) : x);
-  s.output(s.one_in(2) ? s.add(x, gated) : s.add(gated, x));
-}
-
 }  // namespace
 
 Rules activation_rules() {
@@ -209,7 +185,6 @@ Rules activation_rules() {
        {"BatchNormalization", "Mul", "Div", "Add", "Sub", "LeakyRelu", "Clip"},
        match_as_depthwise,
        sample_as_depthwise},
-      {"factor-residual-gate", Phase::portable, Domain::reals, {"Add"}, match_residual_gate, sample_residual_gate},
   };
 }
 

@@ -1,5 +1,4 @@
-// Attention: the guard that exporters put after its Softmax for rows that are masked out whole, and the fused
-// operators.
+// Attention, as one fused operator.
 
 #include <algorithm>
 #include <cmath>
@@ -46,18 +45,6 @@ std::optional<Mixing> mixing_at(const Graph& graph, NodeId root) {
 /// What a row that is masked out whole gave under the guard: zeros, but NaN where `v` is not finite.
 ValueId masked_row(Builder& b, ValueId v) {
   return b.op("ReduceSum", {b.mul(v, b.filled(0, v))}, {{"axes", Ints{-2}}});
-}
-
-/// The guard on the product, which is the smaller where rows are longer than heads. A row of a Softmax is NaN whole or
-/// not at all, so its first element speaks for it.
-void match_guard(const Graph& graph, NodeId root, Sites& sites) {
-  const auto mixing = mixing_at(graph, root);
-  if (!mixing || !mixing->is_guarded()) return;
-  sites.push_back({mixing->nodes, [=, p = mixing->p, v = mixing->v](Builder& b) {
-                     const ValueId is_masked = b.op("IsNaN", {b.gather(p, -1, {0})});
-                     const ValueId zeros = masked_row(b, v);
-                     b.replace(b.graph()[root].output(), b.op("Where", {is_masked, zeros, b.op("MatMul", {p, v})}));
-                   }});
 }
 
 /// `Softmax(q k + mask) v` on [batch, heads, rows, columns], with any scalar factors of `q`, `k` and their product.
@@ -215,21 +202,12 @@ Rule fusing(const char* name, const char* op, const std::vector<std::string>& he
   return {name, Phase::tuned, Domain::reals, {"MatMul"}, match, sample_attention};
 }
 
-void sample_guard(Sketch& s) {
-  Ints dims = s.between(1, 3, s.between(2, 4));
-  const ValueId p = s.op("Softmax", {s.data(dims)}, {{"axis", s.one_in(5) ? 0 : -1}});
-  dims.end()[-2] = dims.back();
-  dims.back() = s.between(1, 2);
-  const ValueId guarded = s.op("Where", {s.op("IsNaN", {p}), s.filled(s.one_in(5) ? 1 : 0, p), p});
-  s.output(s.op("MatMul", {guarded, s.data(dims)}));
-}
-
 }  // namespace
 
 Rules attention_rules() {
-  return {{"nan-guard-after-attention", Phase::tuned, Domain::reals, {"MatMul"}, match_guard, sample_guard},
-          fusing("fuse-attention", "Attention", {"q_num_heads", "kv_num_heads"}, "is_causal"),
-          fusing("contrib-attention", "com.microsoft.MultiHeadAttention", {"num_heads"}, "unidirectional")};
+  Rule contrib = fusing("contrib-attention", "com.microsoft.MultiHeadAttention", {"num_heads"}, "unidirectional");
+  contrib.writes_contrib = true;
+  return {fusing("fuse-attention", "Attention", {"q_num_heads", "kv_num_heads"}, "is_causal"), contrib};
 }
 
 }  // namespace equigraph

@@ -1,15 +1,27 @@
 #include "rewrite/native/axes.h"
 
 #include <algorithm>
+#include <array>
 #include <numeric>
 
 #include "ops/numeric.h"
-#include "ops/op.h"
 #include "ops/shape_arithmetic.h"
 #include "rewrite/native/computed.h"
 #include "rewrite/native/layers.h"
 
 namespace equigraph {
+namespace {
+
+/// Whether it is one of ONNX's functions of single elements that we do not define.
+bool is_foreign_activation(const Graph& graph, const Node& node) {
+  static constexpr auto names = std::to_array<std::string_view>(
+      {"Elu", "Selu", "Celu", "PRelu", "Softplus", "Softsign", "Mish", "Swish", "ThresholdedRelu", "Sign", "Round"});
+  const auto is_typed = [&](ValueId value) { return value != no_value && graph[value].type.is_known(); };
+  return node.domain.empty() && std::ranges::count(names, node.op_type) > 0 && is_typed(node.output()) &&
+         std::ranges::all_of(node.inputs, is_typed);
+}
+
+}  // namespace
 
 std::optional<Selection> selection_of(const Graph& graph, const Node& node, std::size_t part) {
   if (node.is("Split")) {
@@ -33,44 +45,42 @@ std::optional<Selection> selection_of(const Graph& graph, const Node& node, std:
   return Selection{static_cast<int>(axes[0]), indices};
 }
 
-std::optional<std::vector<int>> operand_axes(const Graph& graph, NodeId id, int axis) {
+OperandAxes operand_axes(const Graph& graph, NodeId id, int axis) {
   const Node& node = graph[id];
-  if ((!node.op && !is_reshape(graph, id)) || node.outputs.size() != 1) return std::nullopt;
-  const Type &result = graph[node.output()].type, &first = graph[node.input()].type;
+  if (node.outputs.size() != 1 || node.output() == no_value) return std::nullopt;
+  const Type& result = graph[node.output()].type;
+  if (axis == every_axis) {
+    const bool can = node.op ? node.op->transposed && node.op->transposed(graph.call(id), iota(result.rank()))
+                             : is_foreign_activation(graph, node);
+    return can ? OperandAxes(std::vector(node.inputs.size(), every_axis)) : std::nullopt;
+  }
+  if (!is_reshape(graph, id))
+    return node.op && node.op->carries ? node.op->carries(graph.call(id), axis) : std::nullopt;
+  // The target of a reshape may be computed, so it is read off the shapes.
+  const Type& first = graph[node.input()].type;
   std::vector<int> axes(node.inputs.size(), whole);
-  const auto broadcasts = [&](std::size_t slot) {
-    const Type& operand = graph[node.inputs[slot]].type;
-    const int own = axis + operand.rank() - result.rank();
-    if (own >= 0 && operand.dim(own) != 1) axes[slot] = own;
-    return axes[slot] == whole || operand.dim(own) == result.dim(axis);
-  };
-  const auto from_first = [&](bool holds, std::int64_t own) {
-    axes[0] = static_cast<int>(own);
-    return holds ? std::optional(axes) : std::nullopt;
-  };
-  if (is_reshape(graph, id)) {
-    for (int own = 0; own < first.rank(); ++own) {
-      const bool same_start =
-          product(std::span(first.shape).first(own)) == product(std::span(result.shape).first(axis));
-      if (same_start && first.dim(own) == result.dim(axis)) return from_first(true, own);
-    }
-  } else if (node.op->kind == OpKind::elementwise) {
-    if (std::ranges::all_of(iota(std::ssize(axes)), broadcasts)) return axes;
-  } else if (node.is("MatMul") && first.rank() > 1 && graph[node.inputs[1]].type.rank() > 1) {
-    if ((axis == result.rank() - 1 || broadcasts(0)) && (axis == result.rank() - 2 || broadcasts(1))) return axes;
-  } else if (node.is("Transpose")) {
-    return from_first(true, node.attributes.ints("perm")[axis]);
-  } else if (node.is("Softmax")) {
-    return from_first(axis != node.attributes.integer("axis"), axis);
-  } else if (node.is("LayerNormalization")) {
-    return from_first(axis < node.attributes.integer("axis"), axis);
-  } else if (node.op_type.starts_with("Reduce") || node.is("Slice")) {
-    return from_first(first.rank() == result.rank() && std::ranges::count(node.attributes.ints("axes"), axis) == 0,
-                      axis);
-  } else if (node.is("Concat") && axis != node.attributes.integer("axis")) {
-    return std::vector(axes.size(), axis);
+  for (axes[0] = 0; axes[0] < first.rank(); ++axes[0]) {
+    const bool same_start =
+        product(std::span(first.shape).first(axes[0])) == product(std::span(result.shape).first(axis));
+    if (same_start && first.dim(axes[0]) == result.dim(axis)) return axes;
   }
   return std::nullopt;
+}
+
+ValueId with_extent(Builder& b, const Node& node, std::vector<ValueId> inputs, int axis, std::int64_t extent) {
+  Attributes attributes = node.attributes;
+  if (node.op->refit) node.op->refit(attributes, axis, extent);
+  return b.op(node.op->name, std::move(inputs), std::move(attributes));
+}
+
+ValueId on_transposed(Builder& b, NodeId id, std::vector<ValueId> inputs, const Ints& perm) {
+  const Node& node = b.graph()[id];
+  if (node.op) return b.op(node.op->name, std::move(inputs), node.op->transposed(b.graph().call(id), perm).value());
+  const Value& result = b.graph()[node.output()];
+  Node copy = node;
+  copy.inputs = std::move(inputs);
+  copy.outputs = {b.editable().add_value({result.name, {result.type.dtype, permuted(result.type.shape, perm)}})};
+  return b.graph()[b.editable().add_node(std::move(copy))].output();
 }
 
 bool is_layout(const Graph& graph, NodeId id) {

@@ -4,13 +4,20 @@
 
 #include "ops/op.h"
 #include "rewrite/native/layers.h"
+#include "rewrite/native/region.h"
 
 namespace equigraph {
 namespace {
 
-class Recutter {
+/// Whether an operand has the channels of the node's result.
+bool holds_channels(const Graph& graph, const Node& node, ValueId operand) {
+  const Type &type = graph[operand].type, &result = graph[node.output()].type;
+  return type.rank() == result.rank() && type.dim(1) == result.dim(1);
+}
+
+class ChannelRearranger {
  public:
-  Recutter(Builder& b, const Bundle& bundle, const Recut& how)
+  ChannelRearranger(Builder& b, const Bundle& bundle, const ChannelArrangement& how)
       : b_(b), graph_(b.graph()), bundle_(bundle), pieces_(how.pieces), joined_(how.groups_joined), made_(how.given) {}
 
   Pieces run() && {
@@ -100,16 +107,16 @@ class Recutter {
   ValueId channelwise(const Node& node, std::size_t i) {
     const Piece& piece = pieces_[i];
     std::vector<ValueId> inputs = node.inputs;
-    for (ValueId& input : inputs) {
-      const bool broadcasts = node.op->kind == OpKind::elementwise;
-      if (!graph_[input].constant) {
+    const std::vector<int> axes = operand_axes(graph_, graph_[node.output()].producer, 1).value();
+    for (std::size_t slot = 0; slot < inputs.size(); ++slot) {
+      ValueId& input = inputs[slot];
+      if (bundle_.values.contains(input)) {
         input = piece_of(input, i);
-      } else if (product(b_.shape(input)) != 1) {
-        input = cut(input, broadcasts ? b_.type(input).rank() + 1 - b_.type(node.output()).rank() : 0, piece);
+      } else if (axes[slot] != whole) {
+        input = cut(input, axes[slot], piece);
       }
     }
-    return node.is("Conv") ? b_.op("Conv", inputs, node.attributes.with("group", std::ssize(piece)))
-                           : b_.like(node, inputs);
+    return with_extent(b_, node, inputs, 1, std::ssize(piece));
   }
 
   Builder& b_;
@@ -128,22 +135,34 @@ bool is_dense_conv(const Graph& graph, NodeId id) {
 }
 
 bool is_channelwise(const Graph& graph, NodeId id) {
+  if (id == no_node || !graph[id].op || is_reshape(graph, id) || is_dense_conv(graph, id)) return false;
+  const Node& node = graph[id];
+  const auto axes = graph[node.output()].type.rank() < 3 ? std::nullopt : operand_axes(graph, id, 1);
+  bool reads_channels = false;
+  for (std::size_t slot = 0; axes && slot < axes->size(); ++slot) {
+    if (graph[node.inputs[slot]].constant) continue;
+    const bool holds = holds_channels(graph, node, node.inputs[slot]);
+    // An only channel counts as broadcast.
+    const bool is_only_channel = node.op->kind == OpKind::elementwise && graph[node.output()].type.dim(1) == 1;
+    if ((*axes)[slot] != (holds && !is_only_channel ? 1 : whole)) return false;
+    reads_channels |= holds;
+  }
+  return reads_channels;
+}
+
+bool is_plain_channelwise(const Graph& graph, NodeId id) {
   static const std::set<std::string, std::less<>> plain{
       "Relu", "Clip", "LeakyRelu", "Sigmoid", "Tanh",    "HardSigmoid", "HardSwish",        "Gelu",
       "Erf",  "Add",  "Sub",       "Mul",     "MaxPool", "AveragePool", "GlobalAveragePool"};
-  if (id == no_node || !graph[id].op) return false;
+  if (!is_channelwise(graph, id)) return false;
   const Node& node = graph[id];
   const Type& result = graph[node.output()].type;
-  if (result.rank() < 3) return false;
-  if (node.is("Conv")) {
-    const std::int64_t groups = node.attributes.integer("group");
-    return layer_at(graph, id) && groups > 1 && result.dim(1) == groups && graph[node.input()].type.dim(1) == groups;
-  }
-  return plain.contains(node.op_type) && std::ranges::all_of(node.inputs, [&](ValueId input) {
-           const Type& type = graph[input].type;
-           return graph[input].constant ? is_per_channel(type, result, 1)
-                                        : type.rank() == result.rank() && type.dim(1) == result.dim(1);
-         });
+  return node.is("Conv") || (plain.contains(node.op_type) && std::ranges::all_of(node.inputs, [&](ValueId input) {
+                               const Type& type = graph[input].type;
+                               return graph[input].constant
+                                          ? is_per_channel(type, result, 1)
+                                          : type.rank() == result.rank() && type.dim(1) == result.dim(1);
+                             }));
 }
 
 bool is_spatial_mean(const Graph& graph, NodeId id) {
@@ -154,26 +173,18 @@ bool is_spatial_mean(const Graph& graph, NodeId id) {
 std::optional<Bundle> bundle_at(const Graph& graph, ValueId seed, const Passes& passes) {
   constexpr std::size_t most_nodes = 200;
   if (!graph[seed].type.dim(1).is_static() || graph[seed].type.dim(1) == 0) return std::nullopt;
-  Bundle bundle{{seed}, {}, graph[seed].type.dim(1).size()};
-  std::vector pending{seed};
-  const auto visit = [&](NodeId id) {
-    if (!passes(graph, id)) {
-      (is_dense_conv(graph, id) ? bundle.nodes : bundle.others).insert(id);
-    } else if (bundle.nodes.insert(id).second) {
-      std::vector<ValueId> ends = graph[id].inputs;
-      ends.push_back(graph[id].output());
-      std::ranges::copy_if(ends, std::back_inserter(pending),
-                           [&](ValueId end) { return !graph[end].constant && bundle.values.insert(end).second; });
-    }
+  const auto crosses = [&](const Graph&, NodeId id, int) -> OperandAxes {
+    if (!passes(graph, id)) return std::nullopt;
+    std::vector<int> axes;
+    for (const ValueId input : graph[id].inputs) axes.push_back(holds_channels(graph, graph[id], input) ? 1 : whole);
+    return axes;
   };
-  while (!pending.empty() && bundle.nodes.size() < most_nodes) {
-    const Value& value = graph[pending.back()];
-    if (value.uses.size() > most_nodes) return std::nullopt;
-    pending.pop_back();
-    visit(value.producer);
-    for (const Use use : value.uses) visit(use.node);
-  }
-  return pending.empty() ? std::optional(bundle) : std::nullopt;
+  AxisRegion region = grow_region(graph, seed, 1, {RegionPolicy::Reach::connected, most_nodes, crosses});
+  if (!region.is_complete) return std::nullopt;
+  Bundle bundle{std::move(region.values), {}, graph[seed].type.dim(1).size()};
+  for (const Crossing& crossing : region.crossings) bundle.nodes.insert(crossing.node);
+  for (const NodeId id : region.border) (is_dense_conv(graph, id) ? bundle.nodes : bundle.others).insert(id);
+  return bundle;
 }
 
 Piece stretch(std::int64_t start, std::int64_t end, std::int64_t holes) {
@@ -183,6 +194,8 @@ Piece stretch(std::int64_t start, std::int64_t end, std::int64_t holes) {
   return piece;
 }
 
-Pieces recut(Builder& b, const Bundle& bundle, const Recut& how) { return Recutter(b, bundle, how).run(); }
+Pieces rearrange_channels(Builder& b, const Bundle& bundle, const ChannelArrangement& how) {
+  return ChannelRearranger(b, bundle, how).run();
+}
 
 }  // namespace equigraph

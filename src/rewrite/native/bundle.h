@@ -11,8 +11,11 @@ namespace equigraph {
 
 /// Whether it is a convolution with constant weights and one group.
 bool is_dense_conv(const Graph& graph, NodeId id);
-/// Whether each channel of the result comes from the same channel of the operands alone, and is finite if those are.
+/// Whether each channel of the result comes from the same channel of the operands alone.
 bool is_channelwise(const Graph& graph, NodeId id);
+/// Whether it is one of the channelwise nodes that a first region crosses (see `farthest`): a depthwise convolution, a
+/// pool, or the commonest elementwise ones. All give finite results on finite operands.
+bool is_plain_channelwise(const Graph& graph, NodeId id);
 /// Whether it takes the mean over the spatial axes, and keeps them.
 bool is_spatial_mean(const Graph& graph, NodeId id);
 
@@ -38,7 +41,7 @@ Piece stretch(std::int64_t start, std::int64_t end, std::int64_t holes = 0);
 /// Tensors of a bundle, each as its pieces.
 using Pieces = std::map<ValueId, std::vector<ValueId>>;
 
-struct Recut {
+struct ChannelArrangement {
   std::vector<Piece> pieces;  ///< Together they hold each channel once. Several must be stretches, in order.
   Pieces given{};             ///< Tensors from outside that are at hand in this form.
   /// For a bundle with grouped convolutions, in one piece: how many groups share a run of channels and its holes.
@@ -46,6 +49,6 @@ struct Recut {
 };
 
 /// Rebuilds the bundle, and has the rest of the graph read the results.
-Pieces recut(Builder& b, const Bundle& bundle, const Recut& how);
+Pieces rearrange_channels(Builder& b, const Bundle& bundle, const ChannelArrangement& how);
 
 }  // namespace equigraph

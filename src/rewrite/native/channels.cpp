@@ -1,5 +1,7 @@
-// Recutting the channels between convolutions: padding them to a multiple of a vector, keeping apart what a Concat
+// Rearranging the channels between convolutions: padding them to a multiple of a vector, keeping apart what a Concat
 // would join, or working through them a few at a time, so that what passes from layer to layer stays in the cache.
+
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <utility>
@@ -9,77 +11,83 @@
 #include "rewrite/native/bundle.h"
 #include "rewrite/native/layers.h"
 #include "rewrite/native/native.h"
+#include "rewrite/native/region.h"
 #include "rewrite/native/samples.h"
 
 namespace equigraph {
 namespace {
 
-/// Calls `offer(bundle, side)` for each bundle whose first dense convolution is the root.
+/// A hole in the channels is multiplied by zero in the end, so it must stay finite.
+bool keeps_holes_finite(const Graph& graph, NodeId id) {
+  return is_channelwise(graph, id) && !graph[id].op->makes_non_finite;
+}
+
+/// The bundle that `first` gives, and the larger one that `all` gives if that is another, each with the end of its
+/// variant's name.
+std::vector<std::pair<Bundle, std::string>> bundles_at(const Graph& graph, ValueId seed, const Passes& first,
+                                                       const Passes& all) {
+  std::vector<std::pair<Bundle, std::string>> found;
+  if (auto near = bundle_at(graph, seed, first)) found.emplace_back(std::move(*near), "");
+  if (found.empty() || found[0].first.others.empty()) return found;
+  auto far = bundle_at(graph, seed, [&](const Graph&, NodeId id) { return first(graph, id) || all(graph, id); });
+  if (far && far->nodes != found[0].first.nodes) found.emplace_back(std::move(*far), std::string(", ") + farthest);
+  return found;
+}
+
+/// Calls `offer(bundle, side, suffix)` for each bundle whose first dense convolution is the root.
 template <class Offer>
-void for_each_bundle(const Graph& graph, NodeId root, Offer offer) {
+void for_each_bundle(const Graph& graph, NodeId root, const Passes& all, Offer offer) {
   if (!is_dense_conv(graph, root)) return;
+  std::set<std::string> offered_with_input;
   for (const ValueId seed : {graph[root].output(), graph[root].input()}) {
-    const auto bundle = bundle_at(graph, seed);
-    if (!bundle || *std::ranges::find_if(bundle->nodes, [&](NodeId id) { return is_dense_conv(graph, id); }) != root)
-      continue;
-    offer(*bundle, seed == graph[root].input() ? "input" : "output");
-    if (bundle->values.contains(graph[root].input())) return;
+    for (const auto& [bundle, suffix] : bundles_at(graph, seed, is_plain_channelwise, all)) {
+      if (*std::ranges::find_if(bundle.nodes, [&](NodeId id) { return is_dense_conv(graph, id); }) != root) continue;
+      if (bundle.values.contains(graph[root].input()) && !offered_with_input.insert(suffix).second) continue;
+      offer(bundle, seed == graph[root].input() ? "input" : "output", suffix);
+    }
   }
 }
 
-Site recutting(NodeId root, const Bundle& bundle, const Recut& how, std::string variant = "") {
-  return {rooted(root, {bundle.nodes.begin(), bundle.nodes.end()}), [=](Builder& b) { recut(b, bundle, how); },
-          std::move(variant)};
+Site rearranging(NodeId root, const Bundle& bundle, const ChannelArrangement& how, std::string variant = "") {
+  return {rooted(root, {bundle.nodes.begin(), bundle.nodes.end()}),
+          [=](Builder& b) { rearrange_channels(b, bundle, how); }, std::move(variant)};
 }
 
 /// The widths of vector units differ, so each is offered.
 void match_padding(const Graph& graph, NodeId root, Sites& sites) {
-  for_each_bundle(graph, root, [&](const Bundle& bundle, const std::string& side) {
-    std::int64_t offered = 0;
-    for (const std::int64_t multiple : {8, 16}) {
-      const std::int64_t padding = (multiple - bundle.channels % multiple) % multiple;
-      // Tensor cores take halves in eights, which can pay even for the three channels of an image.
-      const bool may_pay =
-          padding < bundle.channels || (multiple == 8 && is_half(graph[graph[root].output()].type.dtype));
-      if (padding > std::exchange(offered, padding) && may_pay) {
-        sites.push_back(recutting(root, bundle, {{stretch(0, bundle.channels, padding)}},
-                                  side + " to " + std::to_string(multiple)));
-      }
-    }
-  });
-}
-
-/// The same for the columns of a product, such as the classes or the words of a model's last layer.
-void match_column_padding(const Graph& graph, NodeId root, Sites& sites) {
-  constexpr std::int64_t multiple = 8;
-  const auto layer = layer_at(graph, root);
-  if (!layer || !is_cheap_to_change(graph, layer->weight)) return;
-  const std::int64_t columns = graph[layer->weight].type.dim(1).size(), padding = multiple - columns % multiple;
-  if (padding == multiple || columns < multiple) return;
-  sites.push_back({layer->nodes, [=](Builder& b) {
-                     const ValueId bias =
-                         layer->bias == no_value ? no_value : b.pad(bias_vector(b, *layer), {0, padding});
-                     const ValueId wide = rebuild(b, *layer, layer->x, b.pad(layer->weight, {0, 0, 0, padding}), bias);
-                     b.replace(layer->output, b.slice(wide, -1, 0, columns));
-                   }});
+  for_each_bundle(
+      graph, root, keeps_holes_finite, [&](const Bundle& bundle, const std::string& side, const std::string& suffix) {
+        std::int64_t offered = 0;
+        for (const std::int64_t multiple : {8, 16}) {
+          const std::int64_t padding = (multiple - bundle.channels % multiple) % multiple;
+          // Tensor cores take halves in eights, which can pay even for the three channels of an image.
+          const bool may_pay =
+              padding < bundle.channels || (multiple == 8 && is_half(graph[graph[root].output()].type.dtype));
+          if (padding > std::exchange(offered, padding) && may_pay) {
+            sites.push_back(rearranging(root, bundle, {{stretch(0, bundle.channels, padding)}},
+                                        fmt::format("{} to {}{}", side, multiple, suffix)));
+          }
+        }
+      });
 }
 
 /// Only where a cheap layer, which waits on memory, stands between the convolutions.
 void match_tiling(const Graph& graph, NodeId root, Sites& sites) {
   constexpr std::int64_t most_pieces = 8;
-  for_each_bundle(graph, root, [&](const Bundle& bundle, const std::string& side) {
-    const auto slides = [&](NodeId id) {
-      return graph[id].attributes.contains("strides") && is_channelwise(graph, id);
-    };
-    if (!bundle.others.empty() || std::ranges::none_of(bundle.nodes, slides)) return;
-    for (const std::int64_t width : {16, 64}) {
-      if (bundle.channels <= width || bundle.channels > most_pieces * width) continue;
-      std::vector<Piece> pieces;
-      for (std::int64_t start = 0; start < bundle.channels; start += width)
-        pieces.push_back(stretch(start, std::min(start + width, bundle.channels)));
-      sites.push_back(recutting(root, bundle, {pieces}, side + " by " + std::to_string(width)));
-    }
-  });
+  for_each_bundle(
+      graph, root, is_channelwise, [&](const Bundle& bundle, const std::string& side, const std::string& suffix) {
+        const auto slides = [&](NodeId id) {
+          return graph[id].attributes.contains("strides") && is_channelwise(graph, id);
+        };
+        if (!bundle.others.empty() || std::ranges::none_of(bundle.nodes, slides)) return;
+        for (const std::int64_t width : {16, 64}) {
+          if (bundle.channels <= width || bundle.channels > most_pieces * width) continue;
+          std::vector<Piece> pieces;
+          for (std::int64_t start = 0; start < bundle.channels; start += width)
+            pieces.push_back(stretch(start, std::min(start + width, bundle.channels)));
+          sites.push_back(rearranging(root, bundle, {pieces}, fmt::format("{} by {}{}", side, width, suffix)));
+        }
+      });
 }
 
 /// Each group padded to a whole number of vectors, or as many narrow groups as fit in one joined.
@@ -88,22 +96,23 @@ void match_group_padding(const Graph& graph, NodeId root, Sites& sites) {
   if (!conv || is_dense_conv(graph, root) || is_channelwise(graph, root)) return;
   const Type& weight = graph[conv->weight].type;
   if (graph[conv->x].type.dim(1) != weight.dim(0)) return;
-  const auto bundle = bundle_at(graph, conv->output, [&](const Graph&, NodeId id) {
-    return id == root || is_channelwise(graph, id) || is_spatial_mean(graph, id);
-  });
-  if (!bundle) return;
+  const auto first = [&](const Graph&, NodeId id) {
+    return id == root || is_plain_channelwise(graph, id) || is_spatial_mean(graph, id);
+  };
   const std::int64_t width = weight.dim(1).size();
-  Piece offered = iota(bundle->channels);
-  for (const std::int64_t multiple : {8, 16}) {
-    const std::int64_t joined = std::max<std::int64_t>(multiple / width, 1), run = joined * width;
-    Piece piece;
-    for (std::int64_t start = 0; start < bundle->channels; start += run) {
-      const std::int64_t end = std::min(start + run, bundle->channels);
-      std::ranges::copy(stretch(start, end, (run + multiple - 1) / multiple * multiple - (end - start)),
-                        std::back_inserter(piece));
+  for (const auto& [bundle, suffix] : bundles_at(graph, conv->output, first, keeps_holes_finite)) {
+    Piece offered = iota(bundle.channels);
+    for (const std::int64_t multiple : {8, 16}) {
+      const std::int64_t joined = std::max<std::int64_t>(multiple / width, 1), run = joined * width;
+      Piece piece;
+      for (std::int64_t start = 0; start < bundle.channels; start += run) {
+        const std::int64_t end = std::min(start + run, bundle.channels);
+        std::ranges::copy(stretch(start, end, (run + multiple - 1) / multiple * multiple - (end - start)),
+                          std::back_inserter(piece));
+      }
+      if (piece.size() == std::exchange(offered, piece).size() || std::ranges::count(piece, hole) == 0) continue;
+      sites.push_back(rearranging(root, bundle, {{piece}, {}, joined}, fmt::format("to {}{}", multiple, suffix)));
     }
-    if (piece.size() == std::exchange(offered, piece).size() || std::ranges::count(piece, hole) == 0) continue;
-    sites.push_back(recutting(root, *bundle, {{piece}, {}, joined}, "to " + std::to_string(multiple)));
   }
 }
 
@@ -128,24 +137,24 @@ void match_seams(const Graph& graph, NodeId root, Sites& sites) {
   const Ints widths = seams_of(graph, root);
   if (widths.size() < 2 || widths.size() > most_pieces) return;
   const ValueId joined = graph[root].is("Concat") ? graph[root].output() : graph[root].input();
-  const auto bundle = bundle_at(graph, joined, [&](const Graph&, NodeId id) {
-    const auto is_constant = [&](ValueId input) { return graph[input].constant != nullptr; };
-    return is_channelwise(graph, id) || is_spatial_mean(graph, id) ||
-           (id != no_node && graph[id].is("BatchNormalization") &&
-            std::ranges::all_of(std::span(graph[id].inputs).subspan(1), is_constant));
-  });
-  if (!bundle || bundle->nodes.empty()) return;
-  std::vector<NodeId> nodes;
-  std::ranges::copy_if(bundle->others, std::back_inserter(nodes),
-                       [&](NodeId id) { return seams_of(graph, id) == widths; });
-  if (nodes[0] != root) return;
-  nodes.insert(nodes.end(), bundle->nodes.begin(), bundle->nodes.end());
-  Recut how;
+  const auto first = [&](const Graph&, NodeId id) {
+    return is_plain_channelwise(graph, id) || is_spatial_mean(graph, id) ||
+           (is_channelwise(graph, id) && graph[id].is("BatchNormalization"));
+  };
+  ChannelArrangement how;
   for (std::int64_t start = 0; const std::int64_t width : widths) {
     how.pieces.push_back(stretch(start, start + width));
     start += width;
   }
-  sites.push_back({rooted(root, nodes), [=](Builder& b) { recut(b, *bundle, how); }});
+  for (const auto& [bundle, suffix] : bundles_at(graph, joined, first, is_channelwise)) {
+    std::vector<NodeId> nodes;
+    std::ranges::copy_if(bundle.others, std::back_inserter(nodes),
+                         [&](NodeId id) { return seams_of(graph, id) == widths; });
+    if (bundle.nodes.empty() || nodes[0] != root) continue;
+    nodes.insert(nodes.end(), bundle.nodes.begin(), bundle.nodes.end());
+    sites.push_back({rooted(root, nodes), [how, own = bundle](Builder& b) { rearrange_channels(b, own, how); },
+                     suffix.empty() ? "" : farthest});
+  }
 }
 
 void sample_seams(Sketch& s) {
@@ -194,12 +203,6 @@ Rules channel_rules() {
        {"Conv"},
        match_padding,
        [](Sketch& s) { sample_bundle(s, s.pick({5, 7, 9})); }},
-      {"pad-columns",
-       Phase::tuned,
-       Domain::reals,
-       {"MatMul"},
-       match_column_padding,
-       [](Sketch& s) { s.output(sample_dense(s, sample_rows(s, s.between(1, 2)), s.between(8, 10))); }},
       {"tile-channels",
        Phase::tuned,
        Domain::reals,

@@ -1,4 +1,4 @@
-// Folding scales, shifts and padding into the weights and attributes of the layer beside them.
+// Folding scales and shifts into layers that are not next to them, or into several. rules/folding.rules has the rest.
 
 #include <algorithm>
 
@@ -7,8 +7,8 @@
 #include "rewrite/native/axes.h"
 #include "rewrite/native/layers.h"
 #include "rewrite/native/native.h"
+#include "rewrite/native/next_layers.h"
 #include "rewrite/native/samples.h"
-#include "rewrite/native/takers.h"
 
 namespace equigraph {
 namespace {
@@ -20,43 +20,6 @@ ValueId followed_by(Builder& b, const Layer& layer, const Affine& affine) {
     weight = b.mul(weight, along_first_axis(b, affine.scale, layer.is_conv ? b.type(weight).rank() : 1));
   const ValueId bias = affine.of(b, layer.bias == no_value ? no_value : bias_vector(b, layer));
   return rebuild(b, layer, layer.x, weight, bias);
-}
-
-void fold_into_layer(const Graph& graph, NodeId root, const Layer& layer, Sites& sites) {
-  const int axis = layer.is_conv ? 1 : graph[layer.output].type.rank() - 1;
-  const bool only_shifts = graph[root].is("Add") || graph[root].is("Sub");
-  if (affine_input(graph, graph[root], axis) != layer.output) return;
-  if (only_shifts ? !layer.is_conv && layer.bias == no_value : !is_cheap_to_change(graph, layer.weight)) return;
-  sites.push_back({rooted(root, layer.nodes), [=](Builder& b) {
-                     b.replace(b.graph()[root].output(), followed_by(b, layer, affine_of(b, b.graph()[root], axis)));
-                   }});
-}
-
-void fold_into_norm(const Graph& graph, NodeId root, NodeId norm, Sites& sites) {
-  const Node& node = graph[norm];
-  const int last = graph[node.output()].type.rank() - 1, axis = node.is("BatchNormalization") ? 1 : last;
-  if (node.is("LayerNormalization") && node.attributes.integer("axis") != last) return;
-  if (!graph[node.inputs[1]].constant || (node.input(2) != no_value && !graph[node.input(2)].constant)) return;
-  if (affine_input(graph, graph[root], axis) != node.output()) return;
-  sites.push_back({{root, norm}, [=](Builder& b) {
-                     const Affine affine = affine_of(b, b.graph()[root], axis);
-                     std::vector<ValueId> inputs = b.graph()[norm].inputs;
-                     inputs.resize(std::max<std::size_t>(inputs.size(), 3), no_value);
-                     inputs[1] = Affine{affine.scale}.of(b, inputs[1]);
-                     inputs[2] = affine.of(b, inputs[2]);
-                     b.replace(b.graph()[root].output(), b.like(b.graph()[norm], inputs));
-                   }});
-}
-
-void match_fold(const Graph& graph, NodeId root, Sites& sites) {
-  if (!graph[root].op) return;
-  for (const ValueId x : graph[root].inputs) {
-    const NodeId source = graph[x].producer;
-    if (source == no_node || graph.sole_reader(x) != root) continue;
-    if (const auto layer = layer_producing(graph, x)) fold_into_layer(graph, root, *layer, sites);
-    if (graph[source].is("BatchNormalization") || graph[source].is("LayerNormalization"))
-      fold_into_norm(graph, root, source, sites);
-  }
 }
 
 /// Something that can be folded into, and the axis of its channels.
@@ -77,15 +40,7 @@ std::pair<ValueId, int> sample_foldable(Sketch& s) {
   }
 }
 
-Rule folding(const char* name, const std::vector<std::string>& roots) {
-  return {name, Phase::cleanup, Domain::reals, roots, match_fold, [roots](Sketch& s) {
-            const auto [x, axis] = sample_foldable(s);
-            const std::string& op = roots[s.between(0, std::ssize(roots) - 1)];
-            s.output(op == "BatchNormalization" ? sample_batch_norm(s, x) : sample_arithmetic(s, op.c_str(), x, axis));
-          }};
-}
-
-/// The same where reshapes and transposes stand between the layer and the scale.
+/// A scale or shift of a layer's result, with reshapes and transposes between the two.
 void match_fold_through_layout(const Graph& graph, NodeId root, Sites& sites) {
   constexpr std::size_t longest = 6;
   for (int axis = 0; graph[root].op && axis < graph[graph[root].output()].type.rank(); ++axis) {
@@ -184,10 +139,11 @@ void match_fold_forward(const Graph& graph, NodeId root, Sites& sites) {
   const Node& node = graph[root];
   for (int axis = 0; node.op && axis < graph[node.output()].type.rank(); ++axis) {
     const auto x = affine_input(graph, node, axis);
-    const auto takers = x ? takers_of(graph, node.output(), axis, !node.is("Mul") && !node.is("Div")) : std::nullopt;
-    if (!takers) continue;
-    return sites.push_back({rooted(root, takers->nodes),
-                            [=](Builder& b) { fold_into(b, *takers, *x, affine_of(b, b.graph()[root], axis)); }});
+    const auto next_layers =
+        x ? next_layers_of(graph, node.output(), axis, !node.is("Mul") && !node.is("Div")) : std::nullopt;
+    if (!next_layers) continue;
+    return sites.push_back({rooted(root, next_layers->nodes),
+                            [=](Builder& b) { fold_into(b, *next_layers, *x, affine_of(b, b.graph()[root], axis)); }});
   }
 }
 
@@ -199,7 +155,7 @@ void sample_fold_forward(Sketch& s) {
                   : sample_arithmetic(s, s.pick({"Mul", "Div", "Add", "Sub"}), x, is_conv ? 1 : s.type(x).rank() - 1);
   for (std::int64_t count = s.between(1, 2); count > 0; --count) {
     if (s.one_in(4)) {
-      sample_taker(s, y);
+      sample_next_layer(s, y);
     } else if (!is_conv) {
       s.output(sample_dense(s, y, s.between(1, 3)));
     } else if (s.one_in(2)) {
@@ -211,33 +167,10 @@ void sample_fold_forward(Sketch& s) {
   }
 }
 
-void match_fold_pad(const Graph& graph, NodeId root, Sites& sites) {
-  const Node* pad = graph[root].op ? graph.producer(graph[root].input(), "Pad") : nullptr;
-  const auto pads = pad ? pads_with(*pad, graph[root]) : std::nullopt;
-  if (!pads) return;
-  sites.push_back({{root, graph[graph[root].input()].producer}, [=, x = pad->input()](Builder& b) {
-                     const Node& conv = b.graph()[root];
-                     b.replace(conv.output(),
-                               b.op("Conv", {x, conv.input(1), conv.input(2)}, conv.attributes.with("pads", *pads)));
-                   }});
-}
-
-void sample_fold_pad(Sketch& s) {
-  const ValueId x = sample_image(s, s.between(1, 2));
-  const std::size_t rank = s.shape(x).size();
-  Ints pads = s.between(0, 2, 2 * rank);
-  if (!s.one_in(5)) pads[0] = pads[1] = pads[rank] = pads[rank + 1] = 0;
-  s.output(sample_conv(s, s.op("Pad", {x}, {{"pads", pads}, {"value", s.pick({0.0F, 0.0F, 0.0F, 1.0F})}}), 2));
-}
-
 }  // namespace
 
 Rules folding_rules() {
   return {
-      folding("fold-batch-norm", {"BatchNormalization"}),
-      folding("fold-scale", {"Mul", "Div"}),
-      folding("fold-bias", {"Add", "Sub"}),
-      {"fold-pad", Phase::cleanup, Domain::any, {"Conv"}, match_fold_pad, sample_fold_pad},
       {"fold-into-next-layers",
        Phase::portable,
        Domain::reals,

@@ -161,19 +161,6 @@ bool is_pointwise(const Graph& graph, const Layer& layer) {
          std::ranges::max(attributes.ints("pads")) == 0;
 }
 
-std::optional<Ints> pads_with(const Node& pad, const Node& window) {
-  if (!pad.is("Pad") || pad.attributes.real("value") != 0) return std::nullopt;
-  const Ints& zeros = pad.attributes.ints("pads");
-  const std::size_t rank = zeros.size() / 2;
-  if (zeros[0] + zeros[1] + zeros[rank] + zeros[rank + 1] > 0) return std::nullopt;
-  Ints pads = window.attributes.ints("pads");
-  for (std::size_t axis = 2; axis < rank; ++axis) {
-    pads[axis - 2] += zeros[axis];
-    pads[rank + axis - 4] += zeros[rank + axis];
-  }
-  return pads;
-}
-
 bool is_activation(const Graph& graph, const Node& node) {
   return node.op && node.op->kind == OpKind::elementwise && node.inputs.size() == 1 &&
          graph[node.input()].type == graph[node.output()].type;

@@ -59,10 +59,6 @@ std::vector<Filter> aligned(Builder& b, std::vector<Filter> filters);
 /// Whether it is a convolution whose result at each place comes from its input at that place alone.
 bool is_pointwise(const Graph& graph, const Layer& layer);
 
-/// The pads of a convolution or a pool, with those of the node before it added, if that is a Pad of the spatial axes
-/// with zeros.
-std::optional<Ints> pads_with(const Node& pad, const Node& window);
-
 /// Whether it is a known function of one tensor that works element by element and keeps the type.
 bool is_activation(const Graph& graph, const Node& node);
 

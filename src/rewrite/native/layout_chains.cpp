@@ -12,27 +12,6 @@
 namespace equigraph {
 namespace {
 
-void match_reshapes(const Graph& graph, NodeId root, Sites& sites) {
-  if (!is_reshape(graph, root) || !is_reshape(graph, graph[graph[root].input()].producer)) return;
-  const NodeId inner = graph[graph[root].input()].producer;
-  const ValueId x = graph[inner].input(), y = graph[root].output();
-  // Runtimes recognize an attention mask by its two Unsqueezes.
-  if (graph[root].is("Unsqueeze") && graph[inner].is("Unsqueeze")) return;
-  sites.push_back({{root, inner}, [=](Builder& b) { b.replace(y, b.reshape(x, b.shape(y))); }});
-}
-
-void sample_reshapes(Sketch& s) {
-  ValueId x = s.data(s.between(1, 3, s.between(1, 4)));
-  for (int count = 0; count < 2; ++count) {
-    const std::int64_t rank = s.type(x).rank(), kind = s.between(0, 3);
-    x = kind == 0   ? sample_reshape(s, x)
-        : kind == 1 ? s.op("Flatten", {x}, {{"axis", s.between(0, rank)}})
-        : kind == 2 ? s.op("Unsqueeze", {x}, {{"axes", s.between(0, rank, 1)}})
-                    : s.op("Reshape", {x}, {{"shape", Ints{0, -1}}});
-  }
-  s.output(x);
-}
-
 /// The elements of a tensor as digits of a mixed-radix number, which reshapes regroup and transposes reorder.
 class Digits {
  public:
@@ -197,13 +176,8 @@ void sample_chain(Sketch& s) {
 }  // namespace
 
 Rules layout_rules() {
-  const std::vector<std::string> reshapes{"Reshape", "Flatten", "Squeeze", "Unsqueeze"};
-  std::vector<std::string> layouts = reshapes;
-  layouts.emplace_back("Transpose");
-  return {
-      {"merge-reshapes", Phase::cleanup, Domain::any, reshapes, match_reshapes, sample_reshapes},
-      {"collapse-layout-chain", Phase::portable, Domain::any, layouts, match_chain, sample_chain},
-  };
+  const std::vector<std::string> layouts{"Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose"};
+  return {{"collapse-layout-chain", Phase::portable, Domain::any, layouts, match_chain, sample_chain}};
 }
 
 }  // namespace equigraph

@@ -6,13 +6,20 @@ namespace equigraph {
 
 Rules native_rules() {
   Rules all;
-  for (const auto family :
-       {cleanup_rules,    folding_rules,        layout_rules,     split_concat_rules, sum_rules,
-        sibling_rules,    conv_rules,           channel_rules,    winograd_rules,     product_chain_rules,
-        slice_rules,      gather_rules,         attention_rules,  norm_rules,         gelu_rules,
-        unmerging_rules,  shuffle_rules,        activation_rules, conv_row_rules,     winograd_product_rules,
-        upsampling_rules, relayout_rules,       table_rules,      maximum_rules,      attention_tile_rules,
-        pair_rules,       transpose_pair_rules, decoder_rules,    resize_rules})
+  for (const auto family : {folding_rules,        layout_rules,
+                            split_concat_rules,   sum_rules,
+                            sibling_rules,        cropping_rules,
+                            channel_rules,        winograd_rules,
+                            product_chain_rules,  slice_rules,
+                            gather_rules,         attention_rules,
+                            norm_rules,           unmerging_rules,
+                            shuffle_rules,        activation_rules,
+                            conv_row_rules,       winograd_product_rules,
+                            upsampling_rules,     relayout_rules,
+                            table_rules,          maximum_rules,
+                            attention_tile_rules, pair_rules,
+                            transpose_pair_rules, decoder_rules,
+                            resize_rules})
     std::ranges::move(family(), std::back_inserter(all));
   return all;
 }

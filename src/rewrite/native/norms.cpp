@@ -5,8 +5,8 @@
 #include "ops/numeric.h"
 #include "ops/op.h"
 #include "rewrite/native/native.h"
+#include "rewrite/native/next_layers.h"
 #include "rewrite/native/samples.h"
-#include "rewrite/native/takers.h"
 
 namespace equigraph {
 namespace {
@@ -118,9 +118,9 @@ Affine affine_of(Builder& b, const Norm& norm) {
 void match_instance_norm(const Graph& graph, NodeId root, Sites& sites) {
   const auto norm = norm_at(graph, root);
   if (!norm || !norm->is_centred) return;
-  const auto takers = takers_of(graph, norm->output, graph[norm->x].type.rank() - 1, norm->shift != no_value);
+  const auto next_layers = next_layers_of(graph, norm->output, graph[norm->x].type.rank() - 1, norm->shift != no_value);
   std::vector<NodeId> nodes = norm->nodes;
-  if (takers) nodes.insert(nodes.end(), takers->nodes.begin(), takers->nodes.end());
+  if (next_layers) nodes.insert(nodes.end(), next_layers->nodes.begin(), next_layers->nodes.end());
   sites.push_back({rooted(root, nodes), [=](Builder& b) {
                      const Shape& shape = b.shape(norm->x);
                      const ValueId rows =
@@ -129,7 +129,7 @@ void match_instance_norm(const Graph& graph, NodeId root, Sites& sites) {
                          b.op("InstanceNormalization", {rows, b.filled(1, rows, {1}), b.filled(0, rows, {1})},
                               {{"epsilon", norm->epsilon}});
                      const Affine affine = affine_of(b, *norm);
-                     if (takers) return fold_into(b, *takers, b.reshape(normal, shape), affine);
+                     if (next_layers) return fold_into(b, *next_layers, b.reshape(normal, shape), affine);
                      b.replace(norm->output, affine.of(b, b.reshape(normal, shape)));
                    }});
 }
@@ -165,7 +165,7 @@ void sample_norm(Sketch& s) {
                         : s.op("LayerNormalization", {x, s.weight({width}), s.one_in(3) ? no_value : s.weight({width})},
                                {{"epsilon", 0.5F}});
   if (s.one_in(3)) s.output(y);
-  for (std::int64_t count = s.between(1, 2); count > 0; --count) sample_taker(s, y);
+  for (std::int64_t count = s.between(1, 2); count > 0; --count) sample_next_layer(s, y);
 }
 
 }  // namespace

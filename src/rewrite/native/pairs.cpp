@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "ir/precision.h"
 #include "ops/numeric.h"
 #include "ops/op.h"
 #include "rewrite/native/layers.h"
@@ -117,84 +116,6 @@ void sample_clamps(Sketch& s) {
   s.output(x);
 }
 
-/// The binary digits that a type holds, beside its sign.
-int digits_of(DataType dtype) {
-  if (is_float(dtype)) return 1 - std::ilogb(precision_of(dtype).epsilon);
-  return dtype == DataType::boolean ? 1 : bit_width(dtype) - (name_of(dtype).starts_with('u') ? 0 : 1);
-}
-
-/// Whether every value of the type `from` is one of `to`.
-bool holds_all(DataType to, DataType from) {
-  if (to == from) return true;
-  if (is_float(from)) return is_float(to) && bit_width(to) > bit_width(from);
-  const auto is_signed = [](DataType dtype) { return is_float(dtype) || name_of(dtype).starts_with('i'); };
-  return digits_of(to) >= digits_of(from) && (is_signed(to) || !is_signed(from));
-}
-
-void match_casts(const Graph& graph, NodeId root, Sites& sites) {
-  const Node* inner = graph[root].op ? graph.producer(graph[root].input(), "Cast") : nullptr;
-  if (!inner) return;
-  const DataType from = graph[inner->input()].type.dtype, middle = graph[inner->output()].type.dtype,
-                 to = graph[graph[root].output()].type.dtype;
-  // An integer that does not fit wraps, and a float that does not has no defined result.
-  const bool changes_overflow = !is_float(from) && is_float(middle) && !is_float(to) && !holds_all(to, from);
-  if (holds_all(middle, from) && !changes_overflow)
-    sites.push_back(as_one(graph, root, inner->output(), "Cast", inner->input(), graph[root].attributes));
-}
-
-void sample_casts(Sketch& s) {
-  using enum DataType;
-  ValueId x = sample_rows(s, s.between(1, 3));
-  const DataType own = s.type(x).dtype;
-  for (const DataType to : {s.pick({f64, f64, f32, f16, i32, i8}), s.pick({own, own, f32, f64, i32})})
-    x = s.op("Cast", {x}, {{"to", static_cast<std::int64_t>(to)}});
-  s.output(x);
-}
-
-/// A reshape that only puts back the reduced axes, or drops them.
-void match_reduction_and_reshape(const Graph& graph, NodeId root, Sites& sites) {
-  const Node* reduction = is_reshape(graph, root) ? private_source(graph, root) : nullptr;
-  if (!reduction || !reduction->attributes.contains("keepdims") || !reduction->op_type.starts_with("Reduce")) return;
-  const Attributes flipped =
-      reduction->attributes.with("keepdims", reduction->attributes.integer("keepdims") == 0 ? 1 : 0);
-  const Call call = make_call(*reduction->op, {graph[reduction->input()].type}, flipped, {graph.opset()});
-  if (call.results[0] == graph[graph[root].output()].type)
-    sites.push_back(as_one(graph, root, reduction->output(), reduction->op_type, reduction->input(), flipped));
-}
-
-void sample_reduction_and_reshape(Sketch& s) {
-  const ValueId x = s.data(s.between(1, 3, s.between(1, 4)));
-  const auto axes = [&] { return s.between(0, s.type(x).rank() - 1, 1); };
-  const Ints reduced = axes();
-  const bool keeps = s.one_in(2);
-  const ValueId y =
-      s.op(s.pick({"ReduceSum", "ReduceMax", "ReduceMean"}), {x}, {{"axes", reduced}, {"keepdims", keeps ? 1 : 0}});
-  s.output(s.op(keeps ? "Squeeze" : "Unsqueeze", {y}, {{"axes", s.one_in(4) ? axes() : reduced}}));
-}
-
-void match_padded_pool(const Graph& graph, NodeId root, Sites& sites) {
-  const Node &pool = graph[root], *pad = private_source(graph, root);
-  if (!pool.op || !pad || pool.attributes.integer("ceil_mode") != 0) return;
-  const bool skips_own_pads =
-      pool.attributes.integer("count_include_pad") == 0 && std::ranges::max(pool.attributes.ints("pads")) > 0;
-  const auto pads = skips_own_pads ? std::nullopt : pads_with(*pad, pool);
-  if (!pads) return;
-  sites.push_back(as_one(graph, root, pool.input(), "AveragePool", pad->input(),
-                         pool.attributes.with("pads", *pads).with("count_include_pad", 1)));
-}
-
-void sample_padded_pool(Sketch& s) {
-  const ValueId x = sample_image(s, s.between(1, 2));
-  const std::size_t rank = s.shape(x).size();
-  Ints pads = s.between(0, 1, 2 * rank);
-  if (!s.one_in(5)) pads[0] = pads[1] = pads[rank] = pads[rank + 1] = 0;
-  s.output(s.op("AveragePool", {s.op("Pad", {x}, {{"pads", pads}, {"value", s.pick({0.0F, 0.0F, 0.0F, 1.0F})}})},
-                {{"kernel_shape", s.between(2, 3, rank - 2)},
-                 {"strides", s.between(1, 2, rank - 2)},
-                 {"pads", s.between(0, s.between(0, 1), 2 * rank - 4)},
-                 {"count_include_pad", s.between(0, 1)}}));
-}
-
 /// An Expand all of whose readers would broadcast its operand by themselves.
 void match_expand(const Graph& graph, NodeId root, Sites& sites) {
   const Node& expand = graph[root];
@@ -239,14 +160,6 @@ Rules pair_rules() {
   return {
       {"merge-slices", Phase::late, Domain::any, {"Slice"}, match_slices, sample_slices},
       {"merge-clamps", Phase::late, Domain::any, {"Relu", "Clip", "Max", "Min"}, match_clamps, sample_clamps},
-      {"merge-casts", Phase::late, Domain::any, {"Cast"}, match_casts, sample_casts},
-      {"fold-reshape-into-reduction",
-       Phase::late,
-       Domain::any,
-       {"Reshape", "Flatten", "Squeeze", "Unsqueeze"},
-       match_reduction_and_reshape,
-       sample_reduction_and_reshape},
-      {"fold-pad-into-pool", Phase::late, Domain::any, {"AveragePool"}, match_padded_pool, sample_padded_pool},
       {"remove-expand", Phase::late, Domain::any, {"Expand"}, match_expand, sample_expand},
   };
 }

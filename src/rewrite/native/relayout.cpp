@@ -7,6 +7,7 @@
 #include "ops/op.h"
 #include "rewrite/native/layers.h"
 #include "rewrite/native/native.h"
+#include "rewrite/native/region.h"
 #include "rewrite/native/samples.h"
 
 namespace equigraph {
@@ -19,26 +20,19 @@ bool is_elementwise_of_rank(const Graph& graph, const Node& node, int rank) {
          graph[node.output()].type.dtype == DataType::f32 && graph[node.input()].type.dtype == DataType::f32;
 }
 
-/// The members that can be reached from `start` through tensors that members read or write, in order. Empty if there
-/// are too many.
-template <class IsMember>
-std::vector<NodeId> region_around(const Graph& graph, NodeId start, IsMember is_member) {
-  std::set<NodeId> region{start};
-  std::vector pending{start};
-  const auto visit = [&](NodeId id) {
-    if (id != no_node && is_member(id) && region.insert(id).second) pending.push_back(id);
+/// The members that are connected to `start`, in order. Empty if there are too many. An operand that an elementwise
+/// node broadcasts is not followed.
+std::vector<NodeId> region_around(const Graph& graph, NodeId start, const std::function<bool(NodeId)>& is_member) {
+  const auto crosses = [&](const Graph&, NodeId id, int) -> OperandAxes {
+    if (!is_member(id)) return std::nullopt;
+    std::vector<int> axes;
+    for (const ValueId input : graph[id].inputs)
+      axes.push_back(graph[input].type.shape == graph[graph[id].output()].type.shape ? every_axis : whole);
+    return axes;
   };
-  while (!pending.empty() && region.size() <= largest_region) {
-    const Node& node = graph[pending.back()];
-    pending.pop_back();
-    for (const Use use : graph[node.output()].uses) visit(use.node);
-    for (const ValueId input : node.inputs) {
-      if (graph[input].type.shape != graph[node.output()].type.shape || graph[input].constant) continue;
-      visit(graph[input].producer);
-      for (const Use use : graph[input].uses) visit(use.node);
-    }
-  }
-  return pending.empty() ? graph.sorted(std::vector(region.begin(), region.end())) : std::vector<NodeId>{};
+  const AxisRegion region =
+      grow_region(graph, graph[start].output(), every_axis, {RegionPolicy::Reach::connected, largest_region, crosses});
+  return region.is_complete ? graph.sorted(region.nodes()) : std::vector<NodeId>{};
 }
 
 /// Builds the region again between `enter` and `leave`, which undo each other. Clean-ups then cancel those that meet
@@ -54,17 +48,17 @@ void move_region(Builder& b, const std::vector<NodeId>& region, Enter enter, Lea
     return moved[x] = enter(missing == 0 ? x : b.op("Unsqueeze", {x}, {{"axes", iota(missing)}}));
   };
   for (const NodeId id : region) {
-    const ValueId y = again(b.graph()[id], inside);
+    const ValueId y = again(id, inside);
     moved[b.graph()[id].output()] = y;
   }
   for (const NodeId id : region) b.replace(b.graph()[id].output(), leave(moved[b.graph()[id].output()]));
 }
 
 template <class Inside>
-ValueId elementwise_again(Builder& b, const Node& node, Inside inside) {
+std::vector<ValueId> operands_inside(const Node& node, Inside inside) {
   std::vector<ValueId> inputs(node.inputs.size());
   std::ranges::transform(node.inputs, inputs.begin(), inside);
-  return b.like(node, inputs);
+  return inputs;
 }
 
 /// The window's attributes, with an axis of extent 1 in front.
@@ -106,9 +100,10 @@ void lift(Builder& b, const std::vector<NodeId>& region) {
         return is_residual(x) ? through_conv(b, image) : image;
       },
       [&](ValueId x) { return b.op("Squeeze", {x}, row); },
-      [&](const Node& node, auto inside) {
+      [&](NodeId id, auto inside) {
+        const Node& node = graph[id];
         if (leaves_layout(node)) return b.like(node, {through_conv(b, inside(node.input()))});
-        if (node.op->kind == OpKind::elementwise) return elementwise_again(b, node, inside);
+        if (node.op->kind == OpKind::elementwise) return b.like(node, operands_inside(node, inside));
         return b.op(node.op_type, {inside(node.input()), inside(node.input(1)), node.input(2)},
                     with_one_row(node.attributes));
       });
@@ -192,38 +187,58 @@ int transposes_saved(const Graph& graph, const std::vector<NodeId>& region, cons
   return saved;
 }
 
-/// Elementwise operators between transposes work in the layout before them, so that the transposes meet and cancel.
-void match_carry_layout(const Graph& graph, NodeId root, Sites& sites) {
-  if (!graph[root].op) return;
+/// The region of these members after a transpose, if that has its site there and moving it saves transposes.
+std::vector<NodeId> region_to_carry(const Graph& graph, NodeId root, const std::function<bool(NodeId)>& is_member) {
   const Ints& perm = graph[root].attributes.ints("perm");
-  const auto is_member = [&](NodeId id) {
-    return id != no_node && is_elementwise_of_rank(graph, graph[id], static_cast<int>(perm.size()));
-  };
   const std::vector<NodeId> readers = graph.readers(graph[root].output());
   const auto first = std::ranges::find_if(readers, is_member);
-  if (first == readers.end()) return;
-  const std::vector<NodeId> region = region_around(graph, *first, is_member);
+  if (first == readers.end()) return {};
+  std::vector<NodeId> region = region_around(graph, *first, is_member);
   // Of the transposes that feed the region, the oldest has the site.
   for (const NodeId id : region) {
     for (const ValueId input : graph[id].inputs) {
       const Node* other = graph.producer(input, "Transpose");
-      if (other && graph[input].producer < root && other->attributes.ints("perm") == perm) return;
+      if (other && graph[input].producer < root && other->attributes.ints("perm") == perm) return {};
     }
   }
-  if (transposes_saved(graph, region, perm) <= 0) return;
-  sites.push_back({rooted(root, region), [=](Builder& b) {
-                     move_region(
-                         b, region, [&](ValueId x) { return b.transpose(x, inverse(perm)); },
-                         [&](ValueId x) { return b.transpose(x, perm); },
-                         [&](const Node& node, auto inside) { return elementwise_again(b, node, inside); });
-                   }});
+  return transposes_saved(graph, region, perm) > 0 ? region : std::vector<NodeId>{};
+}
+
+/// The operators between transposes work in the layout before them, so that the transposes meet and cancel. The first
+/// region holds elementwise ones alone.
+void match_carry_layout(const Graph& graph, NodeId root, Sites& sites) {
+  if (!graph[root].op) return;
+  const Ints& perm = graph[root].attributes.ints("perm");
+  const auto is_elementwise = [&](NodeId id) {
+    return is_elementwise_of_rank(graph, graph[id], static_cast<int>(perm.size()));
+  };
+  const auto takes_any_layout = [&](NodeId id) {
+    if (!graph[id].op || graph[id].op->kind == OpKind::elementwise) return is_elementwise(id);
+    return operand_axes(graph, id, every_axis).has_value();
+  };
+  const auto offer = [&](const std::vector<NodeId>& region, const char* variant) {
+    const auto apply = [=](Builder& b) {
+      move_region(
+          b, region, [&](ValueId x) { return b.transpose(x, inverse(perm)); },
+          [&](ValueId x) { return b.transpose(x, perm); },
+          [&](NodeId id, auto inside) {
+            return on_transposed(b, id, operands_inside(b.graph()[id], inside), inverse(perm));
+          });
+    };
+    if (!region.empty()) sites.push_back({rooted(root, region), apply, variant});
+  };
+  const std::vector<NodeId> near = region_to_carry(graph, root, is_elementwise),
+                            far = region_to_carry(graph, root, takes_any_layout);
+  offer(near, "");
+  if (far != near) offer(far, farthest);
 }
 
 void sample_carry_layout(Sketch& s) {
   const Ints dims = s.between(1, 3, s.between(2, 4)), perm = s.permutation(std::ssize(dims));
   const auto transposed = [&](ValueId x, const Ints& order) { return s.op("Transpose", {x}, {{"perm", order}}); };
   const ValueId x = transposed(s.data(dims), perm);
-  const ValueId y = sample_elementwise(s, x, s.one_in(2) ? x : transposed(s.data(dims), perm));
+  ValueId y = sample_elementwise(s, x, s.one_in(2) ? x : transposed(s.data(dims), perm));
+  if (s.one_in(3)) y = sample_along_axis(s, y);
   s.output(s.one_in(6) ? y : transposed(y, s.one_in(4) ? s.permutation(std::ssize(dims)) : inverse(perm)));
 }
 

@@ -81,6 +81,16 @@ ValueId sample_reshape(Sketch& s, ValueId x) {
   return s.op("Reshape", {x}, {{"shape", dims}});
 }
 
+ValueId sample_along_axis(Sketch& s, ValueId x) {
+  const std::int64_t axis = s.between(0, s.type(x).rank() - 1);
+  switch (s.between(0, 4)) {
+    case 0: return s.concat({x, s.op("Abs", {x})}, axis);
+    case 1: return s.op("Slice", {x}, {{"starts", Ints{-2}}, {"ends", Ints{99}}, {"axes", Ints{axis}}});
+    case 2: return s.op("ReduceMax", {x}, {{"axes", Ints{axis}}});
+    default: return s.op(s.pick({"Softmax", "CumSum"}), {x}, {{"axis", axis}});
+  }
+}
+
 ValueId sample_channelwise(Sketch& s, ValueId x) {
   const std::int64_t channels = s.type(x).dim(1).size();
   const std::size_t count = s.shape(x).size() - 2;
@@ -88,7 +98,8 @@ ValueId sample_channelwise(Sketch& s, ValueId x) {
   const auto pointwise = [&](ValueId y, std::int64_t filters) { return sample_conv(s, y, filters, one, {}); };
   for (std::int64_t steps = s.between(1, 3); steps > 0; --steps) {
     switch (s.between(0, 7)) {
-      case 0: x = s.op(s.pick({"Relu", "Relu", "Softmax"}), {x}, {}); break;
+      case 0: x = s.op("Relu", {x}); break;
+      case 5: x = sample_along_axis(s, x); break;
       case 1: x = sample_arithmetic(s, s.pick({"Mul", "Add"}), x, 1); break;
       case 2: x = s.op("MaxPool", {x}, {{"kernel_shape", two}, {"pads", s.between(0, 1, 2 * count)}}); break;
       case 3: x = s.add(x, pointwise(s.op("Relu", {pointwise(x, 1)}), channels)); break;
@@ -106,7 +117,7 @@ ValueId sample_layout(Sketch& s, ValueId x) {
   return s.one_in(2) ? sample_reshape(s, x) : s.op("Transpose", {x}, {{"perm", s.permutation(s.type(x).rank())}});
 }
 
-void sample_taker(Sketch& s, ValueId x) {
+void sample_next_layer(Sketch& s, ValueId x) {
   if (s.one_in(2)) x = sample_layout(s, x);
   switch (s.between(0, s.type(x).rank() > 2 ? 3 : 2)) {
     case 0: return s.output(s.op("MatMul", {s.weight({2, s.type(x).dim(s.type(x).rank() > 1 ? -2 : 0).size()}), x}));

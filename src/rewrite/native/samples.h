@@ -27,12 +27,14 @@ ValueId sample_batch_norm(Sketch& s, ValueId x);
 ValueId sample_arithmetic(Sketch& s, const char* op, ValueId x, int axis);
 /// A few steps that mostly keep the channels of an image apart.
 ValueId sample_channelwise(Sketch& s, ValueId x);
+/// An operator that works along some axis, and keeps the rank.
+ValueId sample_along_axis(Sketch& s, ValueId x);
 /// A reshape to any rank up to 4.
 ValueId sample_reshape(Sketch& s, ValueId x);
 /// That, or a transpose.
 ValueId sample_layout(Sketch& s, ValueId x);
 /// Makes an output of a layer that reads `x`, perhaps through a layout node, and perhaps with its weight on the left.
-void sample_taker(Sketch& s, ValueId x);
+void sample_next_layer(Sketch& s, ValueId x);
 const char* sample_activation(Sketch& s);
 
 }  // namespace equigraph

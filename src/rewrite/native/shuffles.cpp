@@ -53,12 +53,14 @@ void match_shuffle(const Graph& graph, NodeId root, Sites& sites) {
     sites.push_back({rooted(root, nodes), std::move(apply), variant});
   };
   if (const auto after = bundle_at(graph, y); after && after->others == std::set{root} && !after->values.contains(x)) {
-    offer(*after, [=](Builder& b) { recut(b, *after, {{inverse(shuffle->sources)}, {{y, {x}}}}); }, "after");
+    offer(
+        *after, [=](Builder& b) { rearrange_channels(b, *after, {{inverse(shuffle->sources)}, {{y, {x}}}}); }, "after");
   }
   if (const auto before = bundle_at(graph, x);
       before && before->others == std::set{shuffle->nodes.back()} && !before->values.contains(y)) {
     offer(
-        *before, [=](Builder& b) { b.replace_everywhere(y, recut(b, *before, {{shuffle->sources}}).at(x)[0]); },
+        *before,
+        [=](Builder& b) { b.replace_everywhere(y, rearrange_channels(b, *before, {{shuffle->sources}}).at(x)[0]); },
         "before");
   }
 }

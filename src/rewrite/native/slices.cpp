@@ -2,43 +2,28 @@
 
 #include <algorithm>
 #include <map>
+#include <utility>
 
 #include "ops/op.h"
-#include "rewrite/native/axes.h"
 #include "rewrite/native/layers.h"
 #include "rewrite/native/native.h"
+#include "rewrite/native/region.h"
 #include "rewrite/native/samples.h"
 
 namespace equigraph {
 namespace {
 
-/// A node that will compute only the selection along `axis` of its result.
-struct Narrowed {
-  NodeId node;
-  int axis;
-  std::vector<int> operand_axes;
-};
-
-/// Readers first. A node is taken in once every use of its result has asked for the selection on one axis.
-std::vector<Narrowed> narrowable(const Graph& graph, ValueId start, int start_axis) {
-  constexpr std::size_t most_nodes = 400;
-  std::vector<Narrowed> found;
-  std::map<std::pair<ValueId, int>, std::size_t> requests;
-  const auto request = [&](ValueId value, int axis) {
-    if (axis == whole || ++requests[{value, axis}] < graph[value].uses.size() || graph[value].producer == no_node)
-      return;
-    if (auto axes = operand_axes(graph, graph[value].producer, axis))
-      found.push_back({graph[value].producer, axis, std::move(*axes)});
-  };
-  request(start, start_axis);
-  for (std::size_t next = 0; next < found.size() && found.size() < most_nodes; ++next) {
-    const std::vector<ValueId>& inputs = graph[found[next].node].inputs;
-    for (std::size_t slot = 0; slot < inputs.size(); ++slot) request(inputs[slot], found[next].operand_axes[slot]);
-  }
-  return found;
+/// The operators that the first region crosses. See `farthest`.
+OperandAxes crosses_at_first(const Graph& graph, NodeId id, int axis) {
+  const Node& node = graph[id];
+  const bool keeps_rank = node.op && graph[node.input()].type.rank() == graph[node.output()].type.rank();
+  const bool is_crossed = is_layout(graph, id) || (node.op && node.op->kind == OpKind::elementwise) ||
+                          node.is("MatMul") || node.is("Softmax") || node.is("LayerNormalization") ||
+                          node.is("Slice") || node.is("Concat") || (node.op_type.starts_with("Reduce") && keeps_rank);
+  return is_crossed ? operand_axes(graph, id, axis) : std::nullopt;
 }
 
-void push_up(Builder& b, NodeId root, const Selection& selection, const std::vector<Narrowed>& region) {
+void push_up(Builder& b, NodeId root, const Selection& selection, const std::vector<Crossing>& region) {
   std::map<std::pair<ValueId, int>, ValueId> made;
   const auto selected = [&](ValueId value, int axis) {
     if (axis == whole) return value;
@@ -52,8 +37,9 @@ void push_up(Builder& b, NodeId root, const Selection& selection, const std::vec
       inputs[slot] = selected(inputs[slot], each->operand_axes[slot]);
     Shape shape = b.shape(node.output());
     shape[each->axis] = std::ssize(selection.indices);
-    made[{node.output(), each->axis}] =
-        is_reshape(b.graph(), each->node) ? b.reshape(inputs[0], shape) : b.like(node, inputs);
+    made[{node.output(), each->axis}] = is_reshape(b.graph(), each->node)
+                                            ? b.reshape(inputs[0], shape)
+                                            : with_extent(b, node, inputs, each->axis, std::ssize(selection.indices));
   }
   const Node& node = b.graph()[root];
   b.replace(node.output(), b.reshape(selected(node.input(), selection.axis), b.shape(node.output())));
@@ -64,11 +50,18 @@ void match_selection(const Graph& graph, NodeId root, Sites& sites) {
   if (!selection || selection->indices.empty()) return;
   const Dim& extent = graph[graph[root].input()].type.dim(selection->axis);
   if (extent.is_static() && extent.size() <= std::ssize(selection->indices)) return;
-  const std::vector<Narrowed> region = narrowable(graph, graph[root].input(), selection->axis);
-  if (std::ranges::none_of(region, [&](const Narrowed& each) { return graph[each.node].is("MatMul"); })) return;
-  std::vector<NodeId> nodes{root};
-  for (const Narrowed& each : region) nodes.push_back(each.node);
-  sites.push_back({nodes, [=](Builder& b) { push_up(b, root, *selection, region); }});
+  constexpr std::size_t most_nodes = 400;
+  const auto multiplies = [&](NodeId id) { return graph[id].is("MatMul"); };
+  std::size_t offered = 0;
+  for (const auto& [crosses, variant] : {std::pair{&crosses_at_first, ""}, {&operand_axes, farthest}}) {
+    const AxisRegion region =
+        grow_region(graph, graph[root].input(), selection->axis, {RegionPolicy::Reach::upstream, most_nodes, crosses});
+    std::vector<NodeId> nodes = region.nodes();
+    if (nodes.size() == std::exchange(offered, nodes.size()) || std::ranges::none_of(nodes, multiplies)) continue;
+    nodes.insert(nodes.begin(), root);
+    sites.push_back(
+        {nodes, [=, crossings = region.crossings](Builder& b) { push_up(b, root, *selection, crossings); }, variant});
+  }
 }
 
 void sample_selection(Sketch& s) {
@@ -80,7 +73,7 @@ void sample_selection(Sketch& s) {
   for (std::int64_t steps = s.between(0, 3); steps > 0; --steps) {
     const std::int64_t rank = s.type(y).rank(), axis = s.between(0, rank - 1);
     switch (s.between(0, 7)) {
-      case 0: y = s.op("Softmax", {y}, {{"axis", axis}}); break;
+      case 0: y = s.one_in(3) && rank > 2 ? sample_channelwise(s, y) : sample_along_axis(s, y); break;
       case 1: y = s.op("LayerNormalization", {y, s.weight({s.type(y).dim(-1).size()})}, {{"epsilon", 0.5F}}); break;
       case 2: y = s.transpose(y, s.permutation(rank)); break;
       case 3: y = sample_reshape(s, y); break;

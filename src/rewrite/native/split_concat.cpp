@@ -1,9 +1,8 @@
-// Split and Concat of any number of parts: cancelling them, and moving activations across them.
+// Split and Concat of any number of parts: cancelling them against each other.
 
 #include <algorithm>
 
 #include "ops/op.h"
-#include "rewrite/native/layers.h"
 #include "rewrite/native/native.h"
 #include "rewrite/native/samples.h"
 
@@ -11,8 +10,6 @@ namespace equigraph {
 namespace {
 
 std::int64_t axis_of(const Node& node) { return node.attributes.integer("axis"); }
-
-bool same_function(const Node& a, const Node& b) { return a.op == b.op && a.attributes == b.attributes; }
 
 /// A tensor to split, with the axis and the parts.
 struct SplitSample {
@@ -114,93 +111,20 @@ void sample_concat_then_split(Sketch& s) {
   for (const ValueId part : s.split(x, axis, {first, extent - first})) s.output(part);
 }
 
-void match_nested_concat(const Graph& graph, NodeId root, Sites& sites) {
+void match_empty_parts(const Graph& graph, NodeId root, Sites& sites) {
   if (!graph[root].op) return;
-  std::vector<ValueId> inputs;
-  std::vector<NodeId> nodes{root};
-  for (const ValueId input : graph[root].inputs) {
-    const Node* inner = graph.producer(input, "Concat");
-    if (inner && axis_of(*inner) == axis_of(graph[root]) && graph[input].uses.size() == 1) {
-      inputs.insert(inputs.end(), inner->inputs.begin(), inner->inputs.end());
-      nodes.push_back(graph[input].producer);
-    } else if (graph[input].type.dim(axis_of(graph[root])) != 0) {
-      inputs.push_back(input);
-    }
-  }
-  if (inputs.empty() || inputs == graph[root].inputs) return;
+  std::vector<ValueId> parts = graph[root].inputs;
+  if (std::erase_if(parts, [&](ValueId part) { return graph[part].type.dim(axis_of(graph[root])) == 0; }) == 0 ||
+      parts.empty())
+    return;
   sites.push_back(
-      {nodes, [=](Builder& b) { b.replace(b.graph()[root].output(), b.concat(inputs, axis_of(b.graph()[root]))); }});
+      {{root}, [=](Builder& b) { b.replace(b.graph()[root].output(), b.concat(parts, axis_of(b.graph()[root]))); }});
 }
 
-void sample_nested_concat(Sketch& s) {
-  const auto [parts, axis] = sample_parts(s);
-  const ValueId inner = s.concat(parts, axis);
-  const ValueId other = s.one_in(4) ? s.slice(parts[0], axis, 0, 0) : s.data(sizes(s.shape(inner)));
-  s.output(s.concat(s.one_in(2) ? std::vector{inner, other} : std::vector{other, inner},
-                    s.one_in(4) ? s.between(0, s.type(inner).rank() - 1) : axis));
-}
-
-void match_activation_before_split(const Graph& graph, NodeId root, Sites& sites) {
-  if (!graph[root].op) return;
-  std::vector<NodeId> readers;
-  for (const ValueId part : graph[root].outputs) {
-    const NodeId reader = readers.emplace_back(graph.sole_reader(part));
-    if (reader == no_node || !is_activation(graph, graph[reader]) || !same_function(graph[reader], graph[readers[0]]))
-      return;
-  }
-  sites.push_back({rooted(root, readers), [=](Builder& b) {
-                     const Node& split = b.graph()[root];
-                     const std::vector<ValueId> parts =
-                         b.multi("Split", {b.like(b.graph()[readers[0]], {split.input()})}, split.attributes);
-                     for (std::size_t i = 0; i < parts.size(); ++i) b.replace(b.graph()[readers[i]].output(), parts[i]);
-                   }});
-}
-
-void sample_activation_before_split(Sketch& s) {
-  const auto [x, axis, widths] = sample_split(s);
-  const char* activation = sample_activation(s);
-  for (const ValueId part : s.split(x, axis, widths)) s.output(s.op(s.one_in(8) ? "Neg" : activation, {part}));
-}
-
-void match_activation_after_concat(const Graph& graph, NodeId root, Sites& sites) {
-  if (!graph[root].op) return;
-  std::vector<NodeId> sources;
-  for (const ValueId part : graph[root].inputs) {
-    const NodeId source = sources.emplace_back(graph[part].producer);
-    if (source == no_node || graph[part].uses.size() > 1 || !is_activation(graph, graph[source]) ||
-        !same_function(graph[source], graph[sources[0]]))
-      return;
-  }
-  sites.push_back({rooted(root, sources), [=](Builder& b) {
-                     std::vector<ValueId> inputs;
-                     for (const NodeId source : sources) inputs.push_back(b.graph()[source].input());
-                     b.replace(b.graph()[root].output(),
-                               b.like(b.graph()[sources[0]], {b.like(b.graph()[root], inputs)}));
-                   }});
-}
-
-void sample_activation_after_concat(Sketch& s) {
+void sample_empty_parts(Sketch& s) {
   auto [parts, axis] = sample_parts(s);
-  const char* activation = sample_activation(s);
-  for (ValueId& part : parts) part = s.op(s.one_in(8) ? "Neg" : activation, {part});
+  for (ValueId& part : parts) part = s.one_in(3) ? s.slice(part, axis, 0, 0) : part;
   s.output(s.concat(parts, axis));
-}
-
-/// The reverse, which lets a runtime fuse each activation with the layer before it.
-void match_activation_before_concat(const Graph& graph, NodeId root, Sites& sites) {
-  const NodeId reader = graph[root].op ? graph.sole_reader(graph[root].output()) : no_node;
-  if (reader == no_node || !is_activation(graph, graph[reader])) return;
-  sites.push_back({{root, reader}, [=](Builder& b) {
-                     std::vector<ValueId> inputs = b.graph()[root].inputs;
-                     for (ValueId& input : inputs) input = b.like(b.graph()[reader], {input});
-                     b.replace(b.graph()[reader].output(), b.like(b.graph()[root], inputs));
-                   }});
-}
-
-void sample_activation_before_concat(Sketch& s) {
-  const auto [parts, axis] = sample_parts(s);
-  const ValueId joined = s.concat(parts, axis);
-  s.output(s.op(s.one_in(5) ? "Softmax" : sample_activation(s), {joined}));
 }
 
 }  // namespace
@@ -214,25 +138,7 @@ Rules split_concat_rules() {
        {"Split"},
        match_concat_then_split,
        sample_concat_then_split},
-      {"flatten-concat", Phase::cleanup, Domain::any, {"Concat"}, match_nested_concat, sample_nested_concat},
-      {"activation-before-split",
-       Phase::tuned,
-       Domain::any,
-       {"Split"},
-       match_activation_before_split,
-       sample_activation_before_split},
-      {"activation-after-concat",
-       Phase::tuned,
-       Domain::any,
-       {"Concat"},
-       match_activation_after_concat,
-       sample_activation_after_concat},
-      {"activation-before-concat",
-       Phase::tuned,
-       Domain::any,
-       {"Concat"},
-       match_activation_before_concat,
-       sample_activation_before_concat},
+      {"drop-empty-parts", Phase::cleanup, Domain::any, {"Concat"}, match_empty_parts, sample_empty_parts},
   };
 }
 

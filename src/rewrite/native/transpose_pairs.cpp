@@ -1,43 +1,16 @@
 // Two transposes with only pointwise work between them, as converters from channels-last frameworks leave them.
 
 #include <algorithm>
-#include <array>
 #include <map>
-#include <set>
 
 #include "ops/op.h"
 #include "rewrite/native/layers.h"
 #include "rewrite/native/native.h"
+#include "rewrite/native/region.h"
 #include "rewrite/native/samples.h"
 
 namespace equigraph {
 namespace {
-
-/// Whether the node gives the transposed result on transposed operands. A Pad does once its amounts are permuted.
-bool commutes_with_transpose(const Graph& graph, const Node& node) {
-  static constexpr auto foreign_activations = std::to_array<std::string_view>(
-      {"Elu", "Selu", "Celu", "PRelu", "Softplus", "Softsign", "Mish", "Swish", "ThresholdedRelu", "Sign", "Round"});
-  if (node.op) return node.op->kind == OpKind::elementwise || node.is("Pad");
-  const auto is_typed = [&](ValueId value) { return value != no_value && graph[value].type.is_known(); };
-  return node.domain.empty() && std::ranges::count(foreign_activations, node.op_type) > 0 && node.outputs.size() == 1 &&
-         is_typed(node.output()) && std::ranges::all_of(node.inputs, is_typed);
-}
-
-/// The node again, in the layout that `perm` gives.
-ValueId transposed(Builder& b, const Node& node, std::vector<ValueId> inputs, const Ints& perm) {
-  if (node.is("Pad")) {
-    const Ints& pads = node.attributes.ints("pads");
-    Ints moved = permuted(pads, perm);
-    for (const std::int64_t axis : perm) moved.push_back(pads[perm.size() + axis]);
-    return b.op("Pad", inputs, node.attributes.with("pads", moved));
-  }
-  if (node.op) return b.like(node, inputs);
-  const Value& result = b.graph()[node.output()];
-  Node copy = node;
-  copy.inputs = std::move(inputs);
-  copy.outputs = {b.editable().add_value({result.name, {result.type.dtype, permuted(result.type.shape, perm)}})};
-  return b.graph()[b.editable().add_node(std::move(copy))].output();
-}
 
 void cancel(Builder& b, NodeId root, const std::vector<NodeId>& between) {
   const Graph& graph = b.graph();
@@ -54,9 +27,14 @@ void cancel(Builder& b, NodeId root, const std::vector<NodeId>& between) {
   for (const NodeId id : graph.sorted(between)) {
     std::vector<ValueId> inputs = graph[id].inputs;
     std::ranges::transform(inputs, inputs.begin(), in_new_layout);
-    made[graph[id].output()] = transposed(b, graph[id], std::move(inputs), perm);
+    made[graph[id].output()] = on_transposed(b, id, std::move(inputs), perm);
   }
   b.replace(graph[root].output(), made.at(graph[root].input()));
+}
+
+/// Nothing is timed, so only operators that take as long in any layout are crossed: those that reduce no axis.
+OperandAxes crosses_pointwise(const Graph& graph, NodeId id, int axis) {
+  return graph[id].op && graph[id].op->kind == OpKind::other ? std::nullopt : operand_axes(graph, id, axis);
 }
 
 /// Walks up from the second transpose. Every path must end at a constant, or at a transpose that the root undoes.
@@ -64,21 +42,15 @@ void match_pair(const Graph& graph, NodeId root, Sites& sites) {
   constexpr std::size_t most_nodes = 32;
   if (!graph[root].op) return;
   const Ints undone = inverse(graph[root].attributes.ints("perm"));
-  std::vector<NodeId> between;
-  for (std::vector pending{graph[root].input()}; !pending.empty();) {
-    const Value& value = graph[pending.back()];
-    pending.pop_back();
-    if (value.constant || std::ranges::count(between, value.producer) > 0) continue;
-    if (value.producer == no_node || value.type.rank() != std::ssize(undone)) return;
-    const Node& node = graph[value.producer];
-    if (node.is("Transpose") && node.attributes.ints("perm") == undone) continue;
-    if (!commutes_with_transpose(graph, node) || between.size() == most_nodes) return;
-    between.push_back(value.producer);
-    pending.insert(pending.end(), node.inputs.begin(), node.inputs.end());
-  }
-  const auto is_inside = [&](Use use) { return use.node == root || std::ranges::count(between, use.node) > 0; };
-  const auto is_private = [&](NodeId id) { return std::ranges::all_of(graph[graph[id].output()].uses, is_inside); };
-  if (between.empty() || !std::ranges::all_of(between, is_private)) return;
+  const AxisRegion region = grow_region(graph, graph[root].input(), every_axis,
+                                        {RegionPolicy::Reach::upstream, most_nodes, crosses_pointwise});
+  const std::vector<NodeId> between = region.nodes();
+  const auto fits = [&](ValueId value) {
+    if (std::ranges::count(between, graph[value].producer) > 0) return graph[value].type.rank() == std::ssize(undone);
+    const Node* first = graph.producer(value, "Transpose");
+    return first && first->attributes.ints("perm") == undone;
+  };
+  if (between.empty() || !std::ranges::all_of(region.values, fits)) return;
   sites.push_back({rooted(root, between), [=](Builder& b) { cancel(b, root, between); }});
 }
 
@@ -93,7 +65,7 @@ void sample_pair(Sketch& s) {
     switch (s.between(0, 4)) {
       case 0: x = s.op("Sub", {x, moved(s.data(dims), perm)}); break;
       case 1: x = sample_arithmetic(s, "Mul", x, static_cast<int>(s.between(0, rank - 1))); break;
-      case 2: x = s.pad(x, s.between(0, 1, 2 * dims.size())); break;
+      case 2: x = s.one_in(2) ? s.pad(x, s.between(0, 1, 2 * dims.size())) : sample_along_axis(s, x); break;
       case 3: x = s.op(s.one_in(4) ? "Softmax" : "Relu", {x}); break;
       default: x = s.mul(x, s.op("Abs", {x}));
     }

@@ -1,34 +1,17 @@
-// Finds a pattern's left side in a graph, and builds its right side.
-
 #include "rewrite/text/match.h"
 
 #include <algorithm>
-#include <cmath>
 
 #include "ops/numeric.h"
+#include "rewrite/native/layers.h"
+#include "rewrite/text/library.h"
+#include "rewrite/text/sides.h"
 
 namespace equigraph {
 namespace {
 
-/// A condition that users' rules may state. The shipped ones leave this to `is_well_conditioned`.
-bool is_moderate(const Value& value) {
-  constexpr std::int64_t most_bytes = 1 << 22;  // A larger one takes too long to look at.
-  constexpr double largest = 0x1p30;
-  if (!value.constant || value.type.bytes() > most_bytes) return false;
-  return std::ranges::all_of(evaluate(*value.constant).values<double>(), [](double element) {
-    return element == 0 || (1 / largest <= std::abs(element) && std::abs(element) <= largest);
-  });
-}
-
-/// Whether broadcasting them together gives no more elements than one of them has.
-bool are_nested(const Shape& a, const Shape& b) {
-  const auto both = broadcast(a, b);
-  return both && (product(*both) == product(a) || product(*both) == product(b));
-}
-
-bool is_number(const Value& value, double number) {
-  return value.type.rank() == 0 && value.constant &&
-         uniform_value(value) == Tensor::scalar(value.type.dtype, number).values<double>()[0];
+bool holds_number(const Value& value, double number) {
+  return value.constant && uniform_value(value) == Tensor::scalar(value.type.dtype, number).values<double>()[0];
 }
 
 /// Searches, with backtracking, for the first way in which a left side fits at a root.
@@ -43,7 +26,7 @@ class Matcher {
 
   /// The root, then the other matched nodes, ascending.
   std::vector<NodeId> nodes() const {
-    const NodeId root = node_of(pattern_.left[0].term);
+    const NodeId root = node_of(pattern_.root.value_or(pattern_.left[0].term));
     std::vector<NodeId> all{root};
     for (std::size_t term = 0; term < pattern_.left_terms; ++term) {
       if (pattern_.terms[term].op && std::ranges::count(all, node_of(term)) == 0) all.push_back(node_of(term));
@@ -61,6 +44,7 @@ class Matcher {
 
   bool fits(const Term& term, NodeId id) const {
     if (id == no_node) return false;
+    if (term.by_shape) return is_reshape(graph_, id);
     const Node& node = graph_[id];
     return node.op == term.op && node.inputs.size() == term.operands.size() && node.outputs.size() == term.parts;
   }
@@ -90,13 +74,13 @@ class Matcher {
       if (!fits(term, id) || graph_[id].outputs[operand.part] != value) return false;
       bound = graph_[id].outputs;
       const auto& inputs = graph_[id].inputs;
-      for (std::size_t slot = inputs.size(); slot-- > 0;) goals.push_back({term.operands[slot], inputs[slot]});
+      for (std::size_t slot = term.operands.size(); slot-- > 0;) goals.push_back({term.operands[slot], inputs[slot]});
       if (term.commutes()) {
         if (solve(goals, result)) return true;
         std::swap(goals.back().value, goals.end()[-2].value);
       }
     } else {
-      if (term.is_number() && !is_number(graph_[value], term.number)) return false;
+      if (term.is_number() && !holds_number(graph_[value], term.number)) return false;
       bound = {value};
     }
     if (solve(std::move(goals), result)) return true;
@@ -131,16 +115,36 @@ class Matcher {
     binding_.scope.clear();
     for (std::size_t index = 0; index < pattern_.left_terms; ++index) {
       for (const ValueId value : binding_.values[index]) {
-        if (std::ranges::count(graph_[value].type.shape, Dim(0)) > 0) return false;  // Verdicts cover no empty tensor.
+        // Verdicts cover no empty tensor.
+        if (!pattern_.takes_empty && std::ranges::count(graph_[value].type.shape, Dim(0)) > 0) return false;
       }
       const Term& term = pattern_.terms[index];
       if (term.is_variable()) binding_.scope.emplace(term.name, graph_[binding_.values[index][0]].type);
+      if (term.op && !has_plain_numbers(term, node_of(index))) return false;
       if (term.op) bind_attributes(term, node_of(index));
     }
+    for (const auto& [name, operand] : pattern_.labels) binding_.scope.emplace(name, graph_[value_of(operand)].type);
     for (std::size_t index = 0; index < pattern_.left_terms; ++index) {
       if (pattern_.terms[index].op && !has_attributes(pattern_.terms[index], node_of(index))) return false;
     }
     return std::ranges::all_of(pattern_.conditions, [&](const Condition& each) { return is_met(each); });
+  }
+
+  ValueId value_of(const Operand& operand) const { return binding_.values[operand.term][operand.part]; }
+
+  /// Whether the node's numbers are scalars. From version 2 on, so is a tensor that a scalar would be broadcast to.
+  bool has_plain_numbers(const Term& term, NodeId id) const {
+    const auto is_number = [&](const Operand& operand) { return pattern_.terms[operand.term].is_number(); };
+    const auto is_plain = [&](const Operand& each) {
+      return !is_number(each) || graph_[value_of(each)].type.rank() == 0;
+    };
+    if (std::ranges::all_of(term.operands, is_plain)) return true;
+    if (pattern_.version < 2 || term.op->kind != OpKind::elementwise) return false;
+    Shape others;
+    for (const Operand& operand : term.operands) {
+      if (!is_number(operand)) others = broadcast_shapes(others, graph_[value_of(operand)].type.shape);
+    }
+    return others == graph_[graph_[id].output()].type.shape;
   }
 
   bool is_unshared() const {
@@ -157,6 +161,8 @@ class Matcher {
 
   void bind_attributes(const Term& term, NodeId id) {
     if (term.attributes.empty() && term.rest.empty()) return;
+    if (term.by_shape)
+      return bind_names(term.attributes[0].second, graph_[graph_[id].output()].type.shape, binding_.scope);
     Attributes rest = graph_[id].attributes;
     for (const auto& [name, expression] : term.attributes) {
       if (const auto held = rest.extract(name)) {
@@ -170,27 +176,38 @@ class Matcher {
     if (!term.rest.empty()) binding_.scope.emplace(term.rest, std::move(rest));
   }
 
-  bool has_attributes(const Term& term, NodeId id) const {
+  bool has_attributes(const Term& term, NodeId id) const try {
     if (term.op->attributes.empty()) return true;
+    if (term.by_shape)
+      return shape_in(evaluate(term.attributes[0].second, binding_.scope)) == graph_[graph_[id].output()].type.shape;
     Call call = graph_.call(id);
     // On a dynamic shape these keep markers and open bounds, which the normal forms that are verified do not have.
-    if ((term.is("Reshape") || term.is("Slice")) && !is_static(call.inputs[0].shape)) return false;
-    try {
-      return call_of(term, binding_.scope, std::move(call.inputs)).attributes == call.attributes;
-    } catch (const IllFormed&) {
-      return false;
-    }
+    const bool reads_bounds = pattern_.version < 2 || term.attribute("starts") || term.attribute("ends");
+    if ((term.is("Reshape") || (term.is("Slice") && reads_bounds)) && !is_static(call.inputs[0].shape)) return false;
+    return call_of(term, binding_.scope, std::move(call.inputs)).attributes == call.attributes;
+  } catch (const IllFormed&) {
+    return false;
   }
 
-  bool is_met(const Condition& condition) const {
-    if (!condition.is_predicate()) return holds(condition, binding_.scope);
-    const auto named = [&](const Expression& name) -> const Value& {
-      const auto term = std::ranges::find(pattern_.terms, name.text, &Term::name);
-      return graph_[binding_.values[term - pattern_.terms.begin()][0]];
-    };
-    const Value& value = named(condition.left);
-    if (condition.test == "nested") return are_nested(value.type.shape, named(condition.right).type.shape);
-    return condition.test == "moderate" ? is_moderate(value) : value.constant != nullptr;
+  ValueId tensor_named(const std::string& name) const {
+    if (const auto label = pattern_.labels.find(name); label != pattern_.labels.end()) return value_of(label->second);
+    const auto term = std::ranges::find(pattern_.terms, name, &Term::name);
+    require(term != pattern_.terms.end(), "a tensor is not in this form");
+    return binding_.values[term - pattern_.terms.begin()][0];
+  }
+
+  bool is_met(const Condition& condition) const try {
+    const Predicate* predicate = condition.predicate;
+    if (!predicate) return holds(condition, binding_.scope);
+    Arguments arguments;
+    for (const Expression& each : condition.left.operands) {
+      arguments.tensors.size() < predicate->tensors ? arguments.tensors.push_back(tensor_named(each.text))
+                                                    : arguments.values.push_back(evaluate(each, binding_.scope));
+    }
+    const bool may_hold = !predicate->needs_constant || graph_[arguments.tensors[0]].constant;
+    return (may_hold && predicate->holds(graph_, arguments)) != condition.is_negated;
+  } catch (const IllFormed&) {
+    return false;
   }
 
   const Graph& graph_;
@@ -200,6 +217,7 @@ class Matcher {
 
 /// A symmetric pattern of several results finds the same nodes from each of them. The first keeps the site.
 bool is_found_earlier(const Graph& graph, const Pattern& pattern, const Matcher& found) {
+  if (pattern.left.size() == 1 || pattern.root) return false;
   const std::vector<NodeId> nodes = found.nodes();
   return std::ranges::any_of(pattern.left, [&](const Operand& result) {
     if (found.node_of(result.term) >= nodes[0]) return false;
@@ -208,87 +226,18 @@ bool is_found_earlier(const Graph& graph, const Pattern& pattern, const Matcher&
   });
 }
 
-void replace_left(Builder& builder, const Pattern& pattern, Binding binding) {
-  const std::vector<ValueId> left = build_side(builder, pattern, pattern.left, binding),
-                             right = build_side(builder, pattern, pattern.right, binding);
-  for (std::size_t i = 0; i < left.size(); ++i) builder.replace(left[i], right[i]);
-}
-
-class SideBuilder {
- public:
-  SideBuilder(Builder& builder, const Pattern& pattern, Binding& binding)
-      : builder_(builder), pattern_(pattern), binding_(binding) {}
-
-  /// Numbers take the element type of the last other operand, or else of `like`.
-  std::vector<ValueId> build(std::span<const Operand> operands, ValueId like) {
-    std::vector<ValueId> values(operands.size(), no_value);
-    ValueId sibling = like;
-    for (std::size_t i = 0; i < operands.size(); ++i) {
-      const auto [term, part] = operands[i];
-      if (pattern_.terms[term].is_number()) continue;
-      if (binding_.values[term].empty()) binding_.values[term] = build_call(term, like);
-      values[i] = binding_.values[term][part];
-      if (builder_.type(values[i]).dtype != DataType::boolean) sibling = values[i];
-    }
-    for (std::size_t i = 0; i < operands.size(); ++i) {
-      if (values[i] == no_value) values[i] = builder_.filled(pattern_.terms[operands[i].term].number, sibling);
-    }
-    return values;
-  }
-
- private:
-  std::vector<ValueId> build_call(std::size_t index, ValueId like) {
-    const Term& term = pattern_.terms[index];
-    std::vector<ValueId> inputs = build(term.operands, like);
-    std::vector<Type> types;
-    for (const ValueId input : inputs) types.push_back(builder_.type(input));
-    Attributes attributes = pattern_.takes_left_sizes(index) ? with_left_sizes(term, types[0].rank())
-                                                             : call_of(term, binding_.scope, types).attributes;
-    return builder_.multi(term.op->name, std::move(inputs), std::move(attributes), term.parts);
-  }
-
-  Attributes with_left_sizes(const Term& split, int rank) const {
-    Attributes attributes = attributes_of(split, binding_.scope, rank);
-    const int axis = normal_axis(attributes.contains("axis") ? attributes.integer("axis") : 0, rank);
-    Shape extents;
-    for (const auto& [term, part] : pattern_.left) {
-      const Type& type = builder_.type(binding_.values[term][part]);
-      require(type.rank() == rank, "the parts have another rank than the left side's results");
-      extents.push_back(type.dim(axis));
-    }
-    require(is_static(extents), "the parts' sizes are dynamic");
-    return attributes.with("split", sizes(extents));
-  }
-
-  Builder& builder_;
-  const Pattern& pattern_;
-  Binding& binding_;
-};
-
 }  // namespace
 
-std::vector<ValueId> build_side(Builder& builder, const Pattern& pattern, std::span<const Operand> side,
-                                Binding& binding) {
-  ValueId like = no_value;
-  for (std::size_t term = 0; term < pattern.left_terms; ++term) {
-    if (!pattern.terms[term].is_variable()) continue;
-    if (like == no_value || builder.type(like).dtype == DataType::boolean) like = binding.values[term][0];
-  }
-  require(like != no_value, "the rule has no variable");
-  return SideBuilder(builder, pattern, binding).build(side, like);
-}
-
-Rule with_pattern(Rule rule, Pattern pattern) {
-  rule.roots = {std::string(pattern.terms[pattern.left[0].term].op->name)};
-  rule.pattern = std::make_shared<const Pattern>(std::move(pattern));
-  rule.match = [pattern = rule.pattern](const Graph& graph, NodeId root, Sites& sites) {
-    Matcher matcher(graph, *pattern);
-    if (!matcher.matches(root) || is_found_earlier(graph, *pattern, matcher)) return;
-    sites.push_back({matcher.nodes(), [pattern, binding = matcher.binding()](Builder& builder) {
-                       replace_left(builder, *pattern, binding);
-                     }});
+std::optional<Site> site_of(const Graph& graph, const std::shared_ptr<const Pattern>& pattern, NodeId result) {
+  Matcher matcher(graph, *pattern);
+  if (!matcher.matches(result) || is_found_earlier(graph, *pattern, matcher)) return std::nullopt;
+  const auto apply = [pattern, matched = matcher.binding()](Builder& builder) {
+    Binding binding = matched;
+    const std::vector<ValueId> left = build_side(builder, *pattern, pattern->left, binding),
+                               right = build_side(builder, *pattern, pattern->right, binding);
+    for (std::size_t i = 0; i < left.size(); ++i) builder.replace(left[i], right[i]);
   };
-  return rule;
+  return Site{matcher.nodes(), apply, pattern->variant};
 }
 
 }  // namespace equigraph

@@ -1,21 +1,11 @@
 #pragma once
 
 #include "rewrite/rule.h"
-#include "rewrite/text/scope.h"
+#include "rewrite/text/pattern.h"
 
 namespace equigraph {
 
-/// `rule`, with the roots and the matcher of this pattern.
-Rule with_pattern(Rule rule, Pattern pattern);
-
-/// What a pattern stands for in one graph.
-struct Binding {
-  std::vector<std::vector<ValueId>> values;  ///< The results of each term; empty while it has none.
-  Scope scope;
-};
-
-/// Adds the terms of one side that have no values yet, and returns that side's results. Throws `IllFormed`.
-std::vector<ValueId> build_side(Builder& builder, const Pattern& pattern, std::span<const Operand> side,
-                                Binding& binding);
+/// The site of a pattern whose first result this node computes.
+std::optional<Site> site_of(const Graph& graph, const std::shared_ptr<const Pattern>& pattern, NodeId result);
 
 }  // namespace equigraph

@@ -1,346 +1,349 @@
-// The grammar of rule files.
+// The grammar of rule files: their declarations, and the sides of a rule.
 
 #include <algorithm>
-#include <array>
-#include <charconv>
 #include <set>
 
+#include "rewrite/text/expressions.h"
+#include "rewrite/text/forms.h"
+#include "rewrite/text/library.h"
 #include "rewrite/text/load.h"
-#include "rewrite/text/match.h"
-#include "rewrite/text/scanner.h"
-#include "support/fail.h"
+#include "rewrite/text/text_rule.h"
 
 namespace equigraph {
 namespace {
 
-constexpr std::int64_t language_version = 1;
-constexpr int most_tokens = 400;  // In one rule. It bounds every recursion over a pattern.
+using Role = Names::Role;
 
-using Kind = Expression::Kind;
+constexpr int language_version = 2;
 
-template <class T>
-bool read_number(const std::string& text, T& value) {
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-  return error == std::errc{} && end == text.data() + text.size();
-}
+/// What a file has declared so far.
+struct Declarations {
+  int version = 1;
+  std::map<std::string, std::vector<const Op*>> classes{};
+  std::map<std::string, std::pair<std::shared_ptr<const NamedPattern>, Names>> patterns{};
+};
 
-/// Reads one rule, from its name on.
-class RuleParser {
+/// Reads one declaration, from its name on.
+class DeclarationReader : private ExpressionReader {
  public:
-  explicit RuleParser(Scanner& scanner) : in_(scanner) {}
+  DeclarationReader(Scanner& scanner, Declarations& file) : ExpressionReader(scanner, file.version), file_(file) {}
 
-  Rule parse() {
-    rule_.name = in_.word("the rule's name", "-.");
-    if (in_.take("[")) listed("]", [&] { tag(); });
-    in_.expect(":", "':' after the rule's name");
-    const std::size_t start = in_.position();
-    pattern_.left = side();
-    check_left(start);
-    pattern_.left_terms = pattern_.terms.size();
-    on_left_ = false;
-    const std::size_t arrow = in_.position();
-    in_.expect("=>");
-    pattern_.right = side();
-    if (pattern_.left.size() != pattern_.right.size()) {
-      reject(arrow, "the left side has {} results and the right side {}", pattern_.left.size(), pattern_.right.size());
+  void read_class() {
+    read_new_name("the class's name");
+    in.expect("=");
+    std::vector<const Op*> members;
+    do {
+      const std::size_t start = in.position();
+      members.push_back(op_named(in.dotted_word("an operator"), start));
+    } while (in.take("|"));
+    file_.classes[declared] = std::move(members);
+  }
+
+  void read_pattern() {
+    read_new_name("the pattern's name");
+    in.expect("(");
+    listed(")", [&] { parameters_.push_back(in.word("a parameter's name")); });
+    in.expect("=");
+    NamedPattern pattern{declared, parameters_, {}};
+    do {
+      Syntax body = term();
+      pattern.alternatives.push_back({std::move(body), conditions()});
+    } while (in.take("|"));
+    std::erase_if(names.mentions, [&](const Names::Mention& each) { return is_parameter(each.name); });
+    file_.patterns[declared] = {std::make_shared<const NamedPattern>(std::move(pattern)), std::move(names)};
+  }
+
+  Rule read_rule() {
+    Rule rule{declared = in.word("the rule's name", "-.")};
+    text_.common.version = file_.version;
+    if (in.take("[")) listed("]", [&] { tag(rule); });
+    in.expect(":", "':' after the rule's name");
+    const std::size_t start = in.position();
+    if (take_new("for")) variants();
+    do {
+      clause();
+    } while (take_new("|"));
+    if (!in.at_end() && !in.at("rule") && !in.at("pattern") && !in.at("class"))
+      in.fail_expecting(text_.clauses.back().conditions.empty() ? "'if' or 'rule'" : "'and' or 'rule'");
+    text_.common.source = in.since(start);
+    try {
+      return with_text(std::move(rule), std::move(text_));
+    } catch (const BadForm& bad) {
+      const auto [left, arrow] = places_.at(bad.clause);
+      in.fail_at(bad.fault == BadForm::Fault::right ? arrow : left, bad.what());
     }
-    while (in_.take("if") || (!pattern_.conditions.empty() && in_.take("and"))) condition();
-    if (!in_.at_end() && !in_.at("rule"))
-      in_.fail_expecting(pattern_.conditions.empty() ? "'if' or 'rule'" : "'and' or 'rule'");
-    for (const auto& [name, role, position] : uses_) check_use(name, role, position);
-    pattern_.source = in_.since(start);
-    return with_pattern(std::move(rule_), std::move(pattern_));
   }
 
  private:
-  enum class Role : std::uint8_t { tensor, attribute, rest };
-  struct NameUse {
-    std::string name;
-    Role role;
-    std::size_t position;
-  };
+  bool is_parameter(const std::string& name) const { return std::ranges::count(parameters_, name) > 0; }
 
-  template <class... Args>
-  [[noreturn]] void reject(std::size_t position, fmt::format_string<Args...> format, Args&&... args) const {
-    in_.fail_at(position, fmt::format(format, std::forward<Args>(args)...));
+  void read_new_name(std::string_view what) {
+    const std::size_t start = in.position();
+    declared = in.word(what);
+    if (find_op(declared) || find_constructor(declared) || !class_named(declared).empty() ||
+        file_.patterns.contains(declared) || declared == "Reshaped")
+      reject(start, "the name {} is taken", declared);
   }
 
-  void count_token() {
-    if (++tokens_ > most_tokens) reject(in_.position(), "{} is too long for a rule", rule_.name);
+  const Op* op_named(const std::string& name, std::size_t start) const {
+    const Op* op = find_op(name);
+    if (!op) reject(start, "rules know no operator '{}'", name);
+    return op;
   }
 
-  void listed(std::string_view close, const std::function<void()>& item) {
-    if (in_.take(close)) return;
-    do {
-      item();
-    } while (in_.take(","));
-    in_.expect(close, fmt::format("',' or '{}'", close));
+  std::vector<const Op*> class_named(const std::string& name) const {
+    return file_.classes.contains(name) ? file_.classes.at(name) : builtin_class(name);
   }
 
-  void tag() {
-    const std::size_t start = in_.position();
-    const std::string name = in_.word("a tag", "-");
-    if (name == "cleanup" || name == "portable" || name == "tuned") {
-      rule_.phase = name == "cleanup" ? Phase::cleanup : name == "portable" ? Phase::portable : Phase::tuned;
+  void tag(Rule& rule) {
+    static const std::map<std::string, Phase> phases{{"cleanup", Phase::cleanup},
+                                                     {"portable", Phase::portable},
+                                                     {"tuned", Phase::tuned},
+                                                     {"late", Phase::late},
+                                                     {"finish", Phase::finish}};
+    const std::size_t start = in.position();
+    const std::string name = in.word("a tag", "-");
+    if (phases.contains(name)) {
+      rule.phase = phases.at(name);
     } else if (name == "reals" || name == "any-type") {
-      rule_.domain = name == "reals" ? Domain::reals : Domain::any;
-    } else if (name == "unshared") {
-      pattern_.unshared = true;
+      rule.domain = name == "reals" ? Domain::reals : Domain::any;
+    } else if (name == "unshared" || name == "any-size") {
+      (name == "unshared" ? text_.common.unshared : text_.common.takes_empty) = true;
     } else {
-      reject(start, "there is no tag '{}'; the tags are cleanup, portable, tuned, reals, any-type and unshared", name);
+      reject(start,
+             "there is no tag '{}'; the tags are cleanup, late, finish, portable, tuned, reals, any-type, any-size and "
+             "unshared",
+             name);
     }
   }
 
-  /// A name is bound where the left side has it alone, and can be used anywhere in the rule.
-  std::string name(Role role, bool binds) {
-    const std::size_t start = in_.position();
-    if (in_.at("rule") || in_.at("if") || in_.at("and")) in_.fail_expecting("a name");
-    std::string text = in_.word(role == Role::tensor ? "a tensor's name" : "a value");
-    note_use(text, role, start, binds);
-    return text;
+  void variants() {
+    text_.variants.name = in.word("a name");
+    in.expect("in");
+    do {
+      count_token();
+      text_.variants.values.push_back(number<std::int64_t>());
+    } while (in.take(","));
+    in.expect("named", "',' or 'named'");
+    if (!in.at("\"")) in.fail_expecting("the variants' name in quotation marks");
+    text_.variants.prefix = in.quoted();
+    in.expect(":");
   }
 
-  void note_use(const std::string& name, Role role, std::size_t position, bool binds) {
-    if (binds && on_left_) roles_.emplace(name, role);
-    uses_.push_back({name, role, position});
+  void clause() {
+    Clause& made = text_.clauses.emplace_back();
+    names.bound.clear();
+    if (!text_.variants.values.empty()) names.bound[text_.variants.name] = Role::attribute;
+    const std::size_t start = in.position();
+    on_left_ = true;
+    made.left = side();
+    on_left_ = false;
+    places_.emplace_back(start, in.position());
+    in.expect("=>");
+    made.right = side();
+    made.conditions = conditions();
+    check_mentions();
   }
 
-  void check_use(const std::string& name, Role role, std::size_t position) const {
-    constexpr std::array descriptions{"a tensor", "an attribute's value", "the attributes after '**'"};
-    const auto bound = roles_.find(name);
-    if (bound == roles_.end()) reject(position, "'{}' is not bound by the left side of {}", name, rule_.name);
-    if (bound->second == role) return;
-    reject(position, "'{}' stands for {}, not {}", name, descriptions.at(static_cast<int>(bound->second)),
-           descriptions.at(static_cast<int>(role)));
-  }
-
-  std::vector<Operand> side() {
-    std::vector<Operand> results;
-    term(results, on_left_ ? 2 : pattern_.left.size());
-    while (in_.take(",")) term(results);
+  std::vector<Syntax> side() {
+    std::vector<Syntax> results{repeatable_term()};
+    while (in.take(",")) results.push_back(repeatable_term());
     return results;
   }
 
-  /// The matcher finds each further result from what the earlier ones read.
-  void check_left(std::size_t start) const {
-    std::set<std::size_t> seen;
-    for (const Operand& result : pattern_.left) {
-      if (!pattern_.terms[result.term].op) reject(start, "each result of the left side must be an operator's");
-      if (std::ranges::count(pattern_.left, result) > 1) reject(start, "the left side has the same result twice");
-      const std::size_t before = seen.size();
-      std::set<std::size_t> own{result.term};
-      for (std::size_t each = result.term; each > 0; --each) {
-        if (!own.contains(each)) continue;
-        for (const Operand& operand : pattern_.terms[each].operands) own.insert(operand.term);
-      }
-      seen.insert(own.begin(), own.end());
-      if (before > 0 && seen.size() == before + own.size()) {
-        reject(start, "each result of the left side must share a tensor with an earlier one");
-      }
-    }
+  void bind(const std::string& name, Role role) {
+    if (on_left_) names.bound.emplace(name, role);
   }
 
-  /// Appends a term's results. A Split that says nothing else has `parts` of them.
-  void term(std::vector<Operand>& results, std::size_t parts = 2) {
-    count_token();
-    const std::size_t start = in_.position(), known_terms = pattern_.terms.size();
-    Term made;
-    if (in_.at_number()) {
-      const std::string text = in_.number();
-      if (!read_number(text, made.number)) reject(start, "'{}' is not a number", text);
-      pattern_.terms.push_back(made);
-      return results.push_back({pattern_.terms.size() - 1});
+  /// The tensors' names in it. What a Split takes its parts of is the same for each part.
+  static void collect_names(const Syntax& syntax, std::vector<std::string>& found) {
+    if (syntax.takes_each_part) return found.emplace_back("each"), void();
+    if (syntax.kind == Syntax::Kind::variable) found.push_back(syntax.name);
+    for (const Syntax& operand : syntax.operands) collect_names(operand, found);
+    if (!syntax.label.empty()) found.push_back(syntax.label);
+  }
+
+  /// The names that first appear in a repeated term of the left side stand for another tensor each time.
+  Syntax repeatable_term() {
+    const std::size_t start = in.position();
+    const std::map<std::string, Role> bound_before = names.bound;
+    Syntax made = term();
+    if (!take_new("...")) return made;
+    if (text_.clauses.empty()) reject(start, "a named pattern holds no '...'");
+    auto& repetitions = text_.clauses.back().repetitions;
+    std::vector<std::string> own;
+    collect_names(made, own);
+    const auto known = std::ranges::find_if(own, [&](const std::string& name) { return repetitions.contains(name); });
+    if (known != own.end()) made.repetition = repetitions.at(*known);
+    for (const std::string& name : own) {
+      if (!on_left_ || bound_before.contains(name)) continue;
+      if (made.repetition.empty()) made.repetition = name + "...";
+      repetitions.emplace(name, made.repetition);
     }
-    if (in_.at("rule") || in_.at("if")) in_.fail_expecting("an operator or a name");
-    const std::string word = in_.word("an operator or a name");
-    if (in_.take("(")) {
-      made = call(word, start, parts);
+    if (made.repetition.empty()) reject(start, "nothing in this term is repeated on the left side");
+    return made;
+  }
+
+  Syntax term() {
+    count_token();
+    const bool is_root = take_new("@");
+    const std::size_t start = in.position();
+    if (in.at_number()) return {.number = number<double>()};
+    if (in.at("rule") || in.at("if")) in.fail_expecting("an operator or a name");
+    const std::string word = in.dotted_word("an operator or a name");
+    Syntax made = in.take("(") ? call(word, start) : tensor(word, start);
+    made.is_root = is_root;
+    if (made.kind != Syntax::Kind::variable && made.kind != Syntax::Kind::parameter && take_new("as"))
+      bind(made.label = in.word("a name"), Role::tensor);
+    return made;
+  }
+
+  Syntax tensor(const std::string& word, std::size_t start) {
+    if (is_parameter(word)) return {.kind = Syntax::Kind::parameter, .name = word};
+    bind(word, Role::tensor);
+    names.mentions.push_back({word, Role::tensor, start});
+    return {.kind = Syntax::Kind::variable, .name = word, .is_optional = take_new("?")};
+  }
+
+  Syntax call(const std::string& word, std::size_t start) {
+    if (file_.patterns.contains(word)) return pattern_use(word, start);
+    if (const Constructor* constructor = find_constructor(word)) return construction(*constructor, start);
+    Syntax made{.kind = Syntax::Kind::call, .ops = class_named(word), .by_shape = word == "Reshaped"};
+    if (made.ops.empty()) {
+      made.ops = {op_named(made.by_shape ? "Reshape" : word, start)};
     } else {
       made.name = word;
-      note_use(word, Role::tensor, start, true);
     }
-    std::string key = fmt::format("{}{}", made.parts, in_.since(start));
-    std::erase(key, ' ');
-    const auto [known, is_new] = written_.emplace(key, pattern_.terms.size());
-    if (is_new) {
-      pattern_.terms.push_back(made);
-    } else {
-      pattern_.terms.resize(known_terms);  // Its numbers were read before.
-    }
-    if (!made.is("Split") || !in_.take("[")) {
-      for (std::size_t part = 0; part < made.parts; ++part) results.push_back({known->second, part});
-      return;
-    }
-    const std::size_t place = in_.position();
-    std::size_t part = 0;
-    if (!read_number(in_.number(), part) || part >= made.parts) reject(place, "this Split has {} parts", made.parts);
-    in_.expect("]");
-    results.push_back({known->second, part});
-  }
-
-  Term call(const std::string& op_type, std::size_t start, std::size_t parts) {
-    Term made{.op = find_op(op_type)};
-    if (!made.op) reject(start, "rules know no operator '{}'", op_type);
     int slot = 0;
     listed(")", [&] { argument(made, slot++); });
-    const auto count = std::ssize(made.operands);
-    if (count < made.op->min_inputs || count > made.op->max_inputs) {
-      const int limit = count < made.op->min_inputs ? made.op->min_inputs : made.op->max_inputs;
-      const char* bound = made.op->min_inputs == made.op->max_inputs ? "" : count < limit ? "at least " : "at most ";
-      reject(start, "{} takes {}{} operand{}, not {}", op_type, bound, limit, limit == 1 ? "" : "s", count);
-    }
-    if (made.is("Split")) {
-      const Expression* sizes = made.attribute("split");
-      const bool is_listed = sizes && sizes->kind == Kind::list && !sizes->operands.empty();
-      made.parts = is_listed ? sizes->operands.size() : in_.at("[") ? 2 : std::max<std::size_t>(parts, 2);
-    }
+    if (made.by_shape && (made.attributes.size() != 1 || made.attributes[0].first != "shape" || !made.rest.empty()))
+      reject(start, "Reshaped takes a tensor and a shape");
+    for (const Op* op : made.ops) check_operand_count(made, *op, start);
+    if (word == "Split") split_parts(made);
     return made;
   }
 
-  void argument(Term& made, int slot) {
-    const std::size_t start = in_.position();
-    const auto& specs = made.op->attributes;
-    if (in_.take("**")) {
+  void check_operand_count(const Syntax& made, const Op& op, std::size_t start) const {
+    std::int64_t count = 0;
+    for (const Syntax& operand : made.operands) {
+      if (!operand.repetition.empty()) return;
+      const bool is_whole_split = operand.ops.size() == 1 && operand.ops[0]->name == "Split" && !operand.part;
+      count += !is_whole_split || operand.takes_each_part ? 1 : operand.parts > 0 ? static_cast<int>(operand.parts) : 2;
+    }
+    if (op.min_inputs <= count && count <= op.max_inputs) return;
+    const int limit = count < op.min_inputs ? op.min_inputs : op.max_inputs;
+    const char* bound = op.min_inputs == op.max_inputs ? "" : count < limit ? "at least " : "at most ";
+    reject(start, "{} takes {}{} operand{}, not {}", op.name, bound, limit, limit == 1 ? "" : "s", count);
+  }
+
+  void split_parts(Syntax& made) {
+    for (const auto& [name, sizes] : made.attributes) {
+      if (name == "split" && sizes.kind == Expression::Kind::list) made.parts = sizes.operands.size();
+    }
+    if (!in.take("[")) return;
+    made.takes_each_part = take_new("each");
+    if (!made.takes_each_part) {
+      const std::size_t place = in.position();
+      if (made.parts == 0) made.parts = 2;
+      const auto part = number<double>();
+      made.part = 0 <= part && part < static_cast<double>(made.parts) ? static_cast<std::size_t>(part) : 0;
+      if (static_cast<double>(*made.part) != part) reject(place, "this Split has {} parts", made.parts);
+    }
+    in.expect("]");
+  }
+
+  Syntax pattern_use(const std::string& word, std::size_t start) {
+    const auto& [pattern, own_names] = file_.patterns.at(word);
+    Syntax made{.kind = Syntax::Kind::named_pattern, .pattern = pattern};
+    listed(")", [&] { made.operands.push_back(term()); });
+    if (made.operands.size() != pattern->parameters.size())
+      reject(start, "{} takes {} operands, not {}", word, pattern->parameters.size(), made.operands.size());
+    for (const auto& [name, role] : own_names.bound) bind(name, role);
+    if (names.mentions.size() > 10000) reject(start, "{} is too long for a rule", declared);
+    names.mentions.insert(names.mentions.end(), own_names.mentions.begin(), own_names.mentions.end());
+    return made;
+  }
+
+  Syntax construction(const Constructor& constructor, std::size_t start) {
+    Syntax made{.kind = Syntax::Kind::constructor, .constructor = &constructor};
+    listed(")", [&] {
+      made.operands.size() < constructor.tensors ? made.operands.push_back(term())
+                                                 : void(made.attributes.emplace_back("", expression()));
+    });
+    const std::size_t arity = constructor.tensors + constructor.values,
+                      count = made.operands.size() + made.attributes.size();
+    if (count != arity) reject(start, "{} takes {} arguments, not {}", constructor.name, arity, count);
+    return made;
+  }
+
+  void argument(Syntax& made, int slot) {
+    const std::size_t start = in.position();
+    if (in.take("**")) {
       if (!made.rest.empty()) reject(start, "an operator takes one '**'");
-      made.rest = name(Role::rest, true);
-      return;
+      return bind(made.rest = name(Role::rest), Role::rest);
     }
     // What ONNX passes as a constant input, such as Reshape's shape, may be written in that place too.
-    auto spec = std::ranges::find(specs, slot, &AttributeSpec::slot);
-    if (in_.at_attribute()) {
-      const std::string key = in_.word("an attribute");
-      in_.expect("=");
-      spec = std::ranges::find(specs, key, &AttributeSpec::name);
-      if (spec == specs.end()) reject(start, "{} has no attribute '{}'", made.op->name, key);
+    const auto& specs = made.ops[0]->attributes;
+    const auto placed = std::ranges::find(specs, slot, &AttributeSpec::slot);
+    const bool is_named = in.at_attribute();
+    if (!is_named && placed == specs.end()) return made.operands.push_back(repeatable_term());
+    const std::string key = is_named ? in.word("an attribute") : std::string(placed->name);
+    if (is_named) in.expect("=");
+    for (const Op* op : made.ops) {
+      if (std::ranges::count(op->attributes, key, &AttributeSpec::name) == 0)
+        reject(start, "{} has no attribute '{}'", op->name, key);
     }
-    if (spec == specs.end()) return term(made.operands);
-    if (made.attribute(spec->name)) reject(start, "'{}' is given twice", spec->name);
-    made.attributes.emplace_back(spec->name, expression());
-    if (on_left_) note_binders(made.attributes.back().second);
+    if (std::ranges::count(made.attributes, key, &Term::Arguments::value_type::first) > 0)
+      reject(start, "'{}' is given twice", key);
+    bind_attribute_names(made.attributes.emplace_back(key, expression()).second);
   }
 
-  void note_binders(const Expression& value) {
-    if (value.kind == Kind::name) roles_.emplace(value.text, Role::attribute);
-    if (value.kind != Kind::list) return;
-    for (const Expression& element : value.operands) note_binders(element);
+  void bind_attribute_names(const Expression& value) {
+    if (value.kind == Expression::Kind::name) bind(value.text, Role::attribute);
+    if (value.kind != Expression::Kind::list) return;
+    for (const Expression& element : value.operands) bind_attribute_names(element);
   }
 
-  void condition() {
-    Condition made;
-    if (in_.at("constant") || in_.at("moderate") || in_.at("nested")) {
-      made.test = in_.word("a predicate");
-      in_.expect("(");
-      made.left = {.kind = Kind::name, .text = name(Role::tensor, false)};
-      if (made.test == "nested") {
-        in_.expect(",");
-        made.right = {.kind = Kind::name, .text = name(Role::tensor, false)};
-      }
-      in_.expect(")");
-    } else {
-      made.left = expression();
-      for (const char* test : {"==", "!=", "<=", ">=", "<", ">"}) {
-        if (made.test.empty() && in_.take(test)) made.test = test;
-      }
-      if (made.test.empty()) in_.fail_expecting("a comparison such as '=='");
-      made.right = expression();
-    }
-    pattern_.conditions.push_back(std::move(made));
-  }
-
-  static Expression function(std::string name, std::vector<Expression> operands) {
-    return {.kind = Kind::function, .text = std::move(name), .operands = std::move(operands)};
-  }
-
-  Expression expression() {
-    Expression sum = product();
-    for (bool adds = false; (adds = in_.take("+")) || in_.take("-");)
-      sum = function(adds ? "+" : "-", {sum, product()});
-    return sum;
-  }
-
-  Expression product() {
-    Expression result = indexed();
-    while (in_.take("*")) result = function("*", {result, indexed()});
-    return result;
-  }
-
-  Expression indexed() {
-    Expression result = atom();
-    for (; in_.take("["); in_.expect("]")) result = function("[]", {result, expression()});
-    return result;
-  }
-
-  Expression atom() {
-    count_token();
-    const std::size_t start = in_.position();
-    Expression made;
-    if (in_.at_number()) {
-      const std::string text = in_.number();
-      made.kind = read_number(text, made.integer) ? Kind::integer : Kind::real;
-      if (made.kind == Kind::real && !read_number(text, made.real)) reject(start, "'{}' is not a number", text);
-    } else if (in_.at("\"")) {
-      made = {.kind = Kind::text, .text = in_.quoted()};
-    } else if (in_.take("[")) {
-      made.kind = Kind::list;
-      listed("]", [&] { made.operands.push_back(expression()); });
-    } else if (in_.take("(")) {
-      made = expression();
-      in_.expect(")");
-    } else {
-      made = {.kind = Kind::name, .text = name(Role::attribute, false)};
-      if (in_.take("(")) made = arguments_of(made.text, start);
-    }
-    return made;
-  }
-
-  Expression arguments_of(const std::string& function_name, std::size_t start) {
-    uses_.pop_back();
-    const std::size_t arity = arity_of(function_name);
-    if (arity == 0) reject(start, "there is no function '{}'", function_name);
-    const bool reads_tensor = function_name == "shape" || function_name == "rank" || function_name == "dim";
-    std::vector<Expression> operands;
-    listed(")", [&] {
-      const bool is_tensor = reads_tensor && operands.empty();
-      operands.push_back(is_tensor ? Expression{.kind = Kind::name, .text = name(Role::tensor, false)} : expression());
-    });
-    if (operands.size() != arity) reject(start, "{} takes {} arguments, not {}", function_name, arity, operands.size());
-    return function(function_name, std::move(operands));
-  }
-
-  Scanner& in_;
-  Rule rule_;
-  Pattern pattern_;
+  Declarations& file_;
+  RuleText text_;
+  std::vector<std::string> parameters_;
+  std::vector<std::pair<std::size_t, std::size_t>> places_;  ///< Of each clause: its start, and its arrow.
   bool on_left_ = true;
-  int tokens_ = 0;
-  std::map<std::string, std::size_t> written_;  ///< The terms, by their text.
-  std::map<std::string, Role> roles_;
-  std::vector<NameUse> uses_;
 };
 
-void read_version(Scanner& in) {
+int read_version(Scanner& in) {
   const std::size_t start = in.position();
-  if (!in.take("version")) return;
+  if (!in.take("version")) return 1;
   const std::string text = in.number();
-  if (text == std::to_string(language_version)) return;
-  in.fail_at(start, fmt::format("this is version {} of the rule language, and this release reads version {}", text,
-                                language_version));
+  for (int version = 1; version <= language_version; ++version) {
+    if (text == std::to_string(version)) return version;
+  }
+  in.fail_at(start, fmt::format("this is version {} of the rule language, and this release reads up to version {}",
+                                text, language_version));
 }
 
 }  // namespace
 
 Rules parse_rules(std::string_view text, const std::string& file_name) {
   Scanner in(text, file_name);
-  read_version(in);
+  Declarations file{read_version(in)};
   Rules rules;
   std::set<std::string> names;
-  do {
-    in.expect("rule");
-    const std::size_t start = in.position();
-    rules.push_back(RuleParser(in).parse());
-    if (!names.insert(rules.back().name).second) {
-      in.fail_at(start, fmt::format("there is already a rule named {}", rules.back().name));
+  while (rules.empty() || !in.at_end()) {
+    if (file.version < 2 && (in.at("class") || in.at("pattern")))
+      in.fail_at(in.position(), "classes and named patterns need the line 'version 2'");
+    if (in.take("class")) {
+      DeclarationReader(in, file).read_class();
+    } else if (in.take("pattern")) {
+      DeclarationReader(in, file).read_pattern();
+    } else {
+      in.expect("rule");
+      const std::size_t start = in.position();
+      rules.push_back(DeclarationReader(in, file).read_rule());
+      if (!names.insert(rules.back().name).second)
+        in.fail_at(start, fmt::format("there is already a rule named {}", rules.back().name));
     }
-  } while (!in.at_end());
+  }
   return rules;
 }
 

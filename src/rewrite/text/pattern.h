@@ -1,7 +1,9 @@
 #pragma once
 
-// A text rule as it was written. docs/rules.md describes the language.
+// One form of a text rule: two plain graphs and their conditions.
 
+#include <map>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -9,6 +11,9 @@
 #include "ops/op.h"
 
 namespace equigraph {
+
+struct Constructor;
+struct Predicate;
 
 /// What an attribute, or one side of a comparison, is computed from.
 struct Expression {
@@ -27,20 +32,26 @@ struct Operand {
   friend bool operator==(const Operand&, const Operand&) = default;
 };
 
-/// An operator on earlier terms if `op` is set; else the tensor variable `name`; or, with no name, a scalar constant.
+/// An operator or a constructor on earlier terms; else the tensor variable `name`; or, with no name, a scalar constant.
 struct Term {
+  using Arguments = std::vector<std::pair<std::string, Expression>>;
+
   const Op* op = nullptr;
   std::string name{};
   double number = 0;
   std::vector<Operand> operands{};
-  std::vector<std::pair<std::string, Expression>> attributes{};
+  Arguments attributes{};
   std::string rest{};     ///< The name after `**`, which stands for all the other attributes.
   std::size_t parts = 1;  ///< How many results it has.
+  const Constructor* constructor = nullptr;
+  /// A Reshape that stands for any node which only changes the shape. Its `shape` is the result's, and may be dynamic.
+  bool by_shape = false;
+  bool is_any_activation = false;  ///< The rule has the same form for each other member of that class.
 
-  bool is_variable() const { return !op && !name.empty(); }
-  bool is_number() const { return !op && name.empty(); }
+  bool is_variable() const { return !name.empty(); }
+  bool is_number() const { return !op && !constructor && name.empty(); }
   bool is(std::string_view type) const { return op && op->name == type; }
-  bool commutes() const { return is("Add") || is("Mul"); }
+  bool commutes() const { return op && op->commutes; }
   const Expression* attribute(std::string_view key) const {
     for (const auto& [each, value] : attributes) {
       if (each == key) return &value;
@@ -49,12 +60,14 @@ struct Term {
   }
 };
 
-/// A comparison such as `==` of two expressions, or a predicate such as `constant` of the tensors they name.
+/// A comparison such as `==` of two expressions, or a predicate such as `constant`, whose arguments `left` lists.
 struct Condition {
   std::string test;
   Expression left, right{};
+  const Predicate* predicate = nullptr;
+  bool is_negated = false;
 
-  bool is_predicate() const { return test == "constant" || test == "moderate" || test == "nested"; }
+  bool is_predicate() const { return predicate != nullptr; }
 };
 
 struct Pattern {
@@ -63,8 +76,15 @@ struct Pattern {
   std::size_t left_terms = 0;
   std::vector<Operand> left, right;  ///< The results of each side, in pairs.
   std::vector<Condition> conditions;
-  bool unshared = false;  ///< Whether a site's inner values may have no reader outside it.
-  std::string source;     ///< The sides and conditions, on one line.
+  std::map<std::string, Operand, std::less<>> labels;  ///< The operators' results that expressions name.
+  std::optional<std::size_t> root;  ///< The term that a site is named by, if that is not the first result.
+  std::string variant;              ///< Like `by 4`, where 4 is its number.
+  std::int64_t variant_number = 0;
+  std::size_t repeats = 0;   ///< How many terms its repetitions came to.
+  int version = 1;           ///< Of the language.
+  bool unshared = false;     ///< Whether a site's inner values may have no reader outside it.
+  bool takes_empty = false;  ///< Whether it matches tensors with an extent that is fixed at 0.
+  std::string source;        ///< The whole rule's sides and conditions, on one line.
 
   /// Whether this is a Split that is the whole right side and states no sizes, and so takes those of the left side.
   bool takes_left_sizes(std::size_t term) const {
@@ -75,6 +95,6 @@ struct Pattern {
 };
 
 /// The opset whose defaults and meanings rules are written in.
-inline constexpr int rule_opset = 21;
+inline constexpr int rule_opset = 23;
 
 }  // namespace equigraph

@@ -39,6 +39,11 @@ bool Scanner::at_attribute() const {
   return at_word() && after.starts_with('=') && !after.starts_with("==") && !after.starts_with("=>");
 }
 
+std::string_view Scanner::called_word() const {
+  const bool is_call = at_word() && text_.substr(past_space(position_ + word_length())).starts_with('(');
+  return text_.substr(position_, is_call ? word_length() : 0);
+}
+
 bool Scanner::take(std::string_view token) {
   const bool found = at(token);
   if (found) advance(token.size());
@@ -52,6 +57,12 @@ void Scanner::expect(std::string_view token, std::string_view what) {
 std::string Scanner::word(std::string_view what, std::string_view also) {
   if (word_length(also) == 0 || (also.empty() && !at_word())) fail_expecting(what);
   return advance(word_length(also));
+}
+
+std::string Scanner::dotted_word(std::string_view what) {
+  if (!at_word()) fail_expecting(what);
+  const std::string_view dotted = text_.substr(position_, word_length("."));
+  return advance(dotted.substr(0, dotted.find("..")).size());
 }
 
 std::string Scanner::number() {

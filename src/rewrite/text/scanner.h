@@ -18,12 +18,16 @@ class Scanner {
   bool at_number() const;
   /// Whether a word and a single `=` come next.
   bool at_attribute() const;
+  /// The word that comes next if a `(` follows it, and else nothing.
+  std::string_view called_word() const;
 
   bool take(std::string_view token);
   // These throw `InputError` if something else comes next. `what` says what is wanted.
   void expect(std::string_view token, std::string_view what = {});
   /// Letters, digits and `_`, and the characters in `also`.
   std::string word(std::string_view what, std::string_view also = {});
+  /// A word, or several with dots between them, like `com.microsoft.Gelu`.
+  std::string dotted_word(std::string_view what);
   std::string number();
   std::string quoted();
 

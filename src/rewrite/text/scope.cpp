@@ -1,6 +1,7 @@
 #include "rewrite/text/scope.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "support/fail.h"
 
@@ -14,17 +15,6 @@ const T& as(const Datum& datum) {
   const T* value = std::get_if<T>(&datum);
   require(value != nullptr, "an expression has a value of the wrong kind");
   return *value;
-}
-
-Ints ints_of(const Datum& datum) {
-  if (!is_static(as<Shape>(datum))) throw NotFixed("an attribute would depend on a dynamic extent");
-  return sizes(as<Shape>(datum));
-}
-
-std::int64_t integer_of(const Datum& datum) { return ints_of(Shape{as<Dim>(datum)})[0]; }
-
-float real_of(const Datum& datum) {
-  return std::holds_alternative<Dim>(datum) ? static_cast<float>(integer_of(datum)) : as<float>(datum);
 }
 
 Dim element(const Shape& list, const Datum& index) {
@@ -59,16 +49,63 @@ Datum arithmetic(const Data& x) {
   return Combine{}(real_of(x[0]), real_of(x[1]));
 }
 
+/// The quotient of two integers, rounded toward zero, or what is left over.
+template <class Divide>
+Datum division(const Data& x) {
+  require(integer_of(x[1]) > 0, "a divisor is not positive");
+  return Dim(Divide{}(integer_of(x[0]), integer_of(x[1])));
+}
+
+/// A length or a place in a list. Lists are as long as a few ranks at most.
+std::int64_t count_of(const Datum& datum) {
+  require(0 <= integer_of(datum) && integer_of(datum) <= 256, "a length is out of range");
+  return integer_of(datum);
+}
+
+Datum sublist(const Data& x) {
+  const Shape& list = as<Shape>(x[0]);
+  const std::int64_t end = std::min(integer_of(x[2]), std::ssize(list));
+  require(count_of(x[1]) <= end, "a part of a list is out of range");
+  return Shape(list.begin() + count_of(x[1]), list.begin() + end);
+}
+
+Datum sum_of(const Data& x) { return std::accumulate(as<Shape>(x[0]).begin(), as<Shape>(x[0]).end(), Dim(0)); }
+
+Datum largest_of(const Data& x) {
+  require(!as<Shape>(x[0]).empty(), "an empty list has no largest element");
+  return Dim(std::ranges::max(ints_of(x[0])));
+}
+
+Datum reduced(const Data& x) {
+  Shape shape = as<Type>(x[0]).shape;
+  const Ints axes = normal_axes(ints_of(x[1]), static_cast<int>(shape.size()));
+  for (auto axis = axes.rbegin(); axis != axes.rend(); ++axis)
+    integer_of(x[2]) != 0 ? void(shape[*axis] = 1) : void(shape.erase(shape.begin() + *axis));
+  return shape;
+}
+
 struct Function {
   std::size_t arity;
   Datum (*compute)(const Data&);
+  bool reads_tensor = false;
 };
 
 const std::map<std::string_view, Function>& functions() {
   static const std::map<std::string_view, Function> all{
-      {"shape", {1, [](const Data& x) -> Datum { return as<Type>(x[0]).shape; }}},
-      {"rank", {1, [](const Data& x) -> Datum { return Dim(as<Type>(x[0]).rank()); }}},
-      {"dim", {2, [](const Data& x) -> Datum { return element(as<Type>(x[0]).shape, x[1]); }}},
+      {"shape", {1, [](const Data& x) -> Datum { return as<Type>(x[0]).shape; }, true}},
+      {"rank", {1, [](const Data& x) -> Datum { return Dim(as<Type>(x[0]).rank()); }, true}},
+      {"dim", {2, [](const Data& x) -> Datum { return element(as<Type>(x[0]).shape, x[1]); }, true}},
+      {"dtype", {1, [](const Data& x) -> Datum { return std::string(name_of(as<Type>(x[0]).dtype)); }, true}},
+      {"reduced", {3, reduced, true}},
+      {"length", {1, [](const Data& x) -> Datum { return Dim(std::ssize(as<Shape>(x[0]))); }}},
+      {"sum", {1, sum_of}},
+      {"max", {1, largest_of}},
+      {"product", {1, [](const Data& x) -> Datum { return product(as<Shape>(x[0])); }}},
+      {"range", {1, [](const Data& x) -> Datum { return to_shape(iota(count_of(x[0]))); }}},
+      {"ones", {1, [](const Data& x) -> Datum { return Shape(count_of(x[0]), 1); }}},
+      {"[:]", {3, sublist}},
+      {"/", {2, division<std::divides<>>}},
+      {"%", {2, division<std::modulus<>>}},
       {"compose", {2, compose}},
       {"inverse", {1, inverse_of}},
       {"[]", {2, [](const Data& x) -> Datum { return element(as<Shape>(x[0]), x[1]); }}},
@@ -101,6 +138,22 @@ bool compare(std::string_view test, Datum a, Datum b) {
 
 }  // namespace
 
+Ints ints_of(const Datum& datum) {
+  if (!is_static(as<Shape>(datum))) throw NotFixed("an attribute would depend on a dynamic extent");
+  return sizes(as<Shape>(datum));
+}
+
+std::int64_t integer_of(const Datum& datum) { return ints_of(Shape{as<Dim>(datum)})[0]; }
+
+float real_of(const Datum& datum) {
+  return std::holds_alternative<Dim>(datum) ? static_cast<float>(integer_of(datum)) : as<float>(datum);
+}
+
+const std::string& text_of(const Datum& datum) { return as<std::string>(datum); }
+const Shape& shape_in(const Datum& datum) { return as<Shape>(datum); }
+
+bool reads_tensor(std::string_view function) { return arity_of(function) > 0 && functions().at(function).reads_tensor; }
+
 std::size_t arity_of(std::string_view function) {
   const auto found = functions().find(function);
   return found == functions().end() ? 0 : found->second.arity;
@@ -115,8 +168,11 @@ Datum evaluate(const Expression& expression, const Scope& scope) {
     case Expression::Kind::text: return expression.text;
     case Expression::Kind::function: return functions().at(expression.text).compute(operands);
     case Expression::Kind::list: {
-      Shape list(operands.size());
-      std::ranges::transform(operands, list.begin(), as<Dim>);
+      Shape list;
+      for (const Datum& operand : operands) {
+        const Shape* inner = std::get_if<Shape>(&operand);
+        inner ? void(list.insert(list.end(), inner->begin(), inner->end())) : list.push_back(as<Dim>(operand));
+      }
       return list;
     }
     case Expression::Kind::name: break;
@@ -128,9 +184,10 @@ Datum evaluate(const Expression& expression, const Scope& scope) {
 
 bool holds(const Condition& comparison, const Scope& scope) {
   try {
-    return compare(comparison.test, evaluate(comparison.left, scope), evaluate(comparison.right, scope));
+    return compare(comparison.test, evaluate(comparison.left, scope), evaluate(comparison.right, scope)) !=
+           comparison.is_negated;
   } catch (const IllFormed&) {
-    return false;
+    return comparison.is_negated;
   }
 }
 
@@ -152,6 +209,10 @@ Attribute to_attribute(const Datum& datum, const Op& op, std::string_view name) 
   const auto spec = std::ranges::find(op.attributes, name, &AttributeSpec::name);
   const bool is_real = spec->fallback ? std::holds_alternative<float>(*spec->fallback) : op.name == "Clip";
   if (is_real) return real_of(datum);
+  if (name == "scales") {
+    const Ints whole = ints_of(datum);
+    return std::vector<float>(whole.begin(), whole.end());
+  }
   if (std::holds_alternative<Shape>(datum)) return ints_of(datum);
   if (std::holds_alternative<Dim>(datum)) return integer_of(datum);
   return as<std::string>(datum);
@@ -165,6 +226,7 @@ Ints whole_permutation(const Ints& perm, int rank) {
 }
 
 Attributes attributes_of(const Term& term, const Scope& scope, int rank) {
+  require(term.rest.empty() || scope.contains(term.rest), "the attributes after '**' have no value");
   Attributes attributes = term.rest.empty() ? Attributes{} : as<Attributes>(scope.at(term.rest));
   for (const auto& [name, expression] : term.attributes) {
     attributes[name] = to_attribute(evaluate(expression, scope), *term.op, name);

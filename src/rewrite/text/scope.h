@@ -19,13 +19,23 @@ class NotFixed : public IllFormed {
   using IllFormed::IllFormed;
 };
 
+/// These throw `IllFormed` if the datum is of another kind, and `NotFixed` if it holds a dynamic extent.
+std::int64_t integer_of(const Datum& datum);
+Ints ints_of(const Datum& datum);
+float real_of(const Datum& datum);
+const std::string& text_of(const Datum& datum);
+/// A list, whose extents may be dynamic.
+const Shape& shape_in(const Datum& datum);
+
+/// Whether the function's first argument is a tensor.
+bool reads_tensor(std::string_view function);
 /// How many arguments a function of the language takes, or 0 if there is none of this name.
 std::size_t arity_of(std::string_view function);
 
 /// Throws `IllFormed` if the expression has no value, as for an axis out of range.
 Datum evaluate(const Expression& expression, const Scope& scope);
 
-/// Whether a comparison holds for every value of the dynamic extents.
+/// Whether a comparison holds for every value of the dynamic extents; or, if it is negated, whether that is not so.
 bool holds(const Condition& comparison, const Scope& scope);
 
 /// Gives a name, or the names in a list, their parts of `value`, unless they have a value already.
