@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(Equigraph VERSION 0.1.0 LANGUAGES CXX)
 
 option(EQUIGRAPH_TESTS "Build the tests" ON)
+option(EQUIGRAPH_UNITY "Compile each folder as one unit, which reads its headers once" ON)
 option(EQUIGRAPH_WERROR "Treat warnings as errors" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
@@ -21,10 +22,12 @@ add_link_options(LINKER:--as-needed)
 
 include(cmake/Dependencies.cmake)
 include(cmake/Embed.cmake)
+include(cmake/Unity.cmake)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
 list(FILTER sources EXCLUDE REGEX "src/cli/|src/runtime/worker/")
 add_library(equigraph_core STATIC ${sources})
+equigraph_unity(equigraph_core)
 equigraph_embed(equigraph_core rules/*.rules src/render/assets/*)
 target_include_directories(equigraph_core PUBLIC include src)
 target_link_libraries(equigraph_core
@@ -40,11 +43,13 @@ set_source_files_properties(src/ops/numeric.cpp PROPERTIES COMPILE_OPTIONS -O3)
 
 file(GLOB worker_sources CONFIGURE_DEPENDS src/runtime/worker/*.cpp)
 add_executable(equigraph-worker ${worker_sources})
+equigraph_unity(equigraph-worker)
 target_include_directories(equigraph-worker SYSTEM PRIVATE ${EQUIGRAPH_ORT_INCLUDE_DIR})
 target_link_libraries(equigraph-worker PRIVATE equigraph_core)
 
 file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.cpp)
 add_executable(equigraph ${cli_sources})
+equigraph_unity(equigraph)
 target_link_libraries(equigraph PRIVATE equigraph_core CLI11::CLI11)
 target_compile_definitions(equigraph PRIVATE EQUIGRAPH_VERSION="${PROJECT_VERSION}")
 # CLI11 is slow to optimize. But the linker keeps this target's copy of each template for the whole program, so not -O0.

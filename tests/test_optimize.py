@@ -23,8 +23,8 @@ def files_in(folder):
     return sorted(path.name for path in folder.iterdir() if path.is_file())
 
 
-def save_text(path, graph):
-    onnx.save(parser.parse_model('<ir_version: 8, opset_import: ["": 17, "custom": 1]> g ' + graph), path)
+def save_text(path, graph, opset=17):
+    onnx.save(parser.parse_model(f'<ir_version: 8, opset_import: ["": {opset}, "custom": 1]> g ' + graph), path)
 
 
 @pytest.fixture
@@ -84,6 +84,15 @@ def test_a_users_rules_are_verified_before_use(equigraph, tmp_path):
     (tmp_path / "good.rules").write_text("rule mine:\n  Relu(Abs(x)) => Abs(x)\n")
     equigraph("optimize", "m.onnx", "out", "--target", "static", "--rules", "good.rules")
     assert operators(tmp_path / "out") == {"Abs": 1}
+
+
+def test_a_users_rule_writes_a_contrib_operator_only_if_allowed(equigraph, tmp_path):
+    save_text(tmp_path / "m.onnx", "(float[4] x) => (float[4] y) { a = Gelu(x)  y = Neg(a) }", opset=20)
+    (tmp_path / "my.rules").write_text("version 2\nrule mine [finish]:\n  Gelu(x) => com.microsoft.Gelu(x)\n")
+    command = ["optimize", "m.onnx", "out", "--target", "static", "--rules", "my.rules"]
+    assert "--allow-contrib" in equigraph(*command, code=2).stderr
+    equigraph(*command, "--allow-contrib")
+    assert [node.domain for node in onnx.load(tmp_path / "out").graph.node] == ["com.microsoft", ""]
 
 
 def test_an_operator_that_the_runtime_lacks_is_carried_and_the_user_told(equigraph, tmp_path):

@@ -40,7 +40,12 @@ def test_list_shows_the_verdict_tags_and_text(equigraph):
 
 def test_list_shows_the_rules_that_finish_too(equigraph):
     line = equigraph("rules", "list", "--only", "matmul-to-gemm").stdout
-    assert line.split() == ["matmul-to-gemm", "checked", "finish", "reals", "(C++)"]
+    assert line.split()[:5] == ["matmul-to-gemm", "checked", "finish", "reals", "Add(MatMul(x,"]
+
+
+def test_list_marks_a_rule_that_has_no_text(equigraph):
+    line = equigraph("rules", "list", "--only", "fuse-norm").stdout
+    assert line.split() == ["fuse-norm", "checked", "portable", "reals", "(C++)"]
 
 
 def test_a_false_rule_exits_1_with_its_counterexample(equigraph, tmp_path):

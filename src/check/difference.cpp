@@ -58,7 +58,7 @@ Difference float_difference(const Values& wanted, const Values& found, double sh
   return result;
 }
 
-Difference difference(const Tensor& want, const Tensor& got, const Tolerance& tolerance, double floor) {
+Difference difference_with_floor(const Tensor& want, const Tensor& got, const Tolerance& tolerance, double floor) {
   if (want.type() != got.type()) return unlike(fmt::format("{} became {}", want.type().text(), got.type().text()));
   if (want == got) return {};
   if (!is_float(want.dtype())) return unlike("its elements differ", Fault::values);
@@ -84,7 +84,7 @@ void Difference::merge(Difference other) {
 double magnitude_of(const Tensor& tensor) { return magnitude_among(tensor.values<double>()); }
 
 Difference difference(const Tensor& want, const Tensor& got, const Tolerance& tolerance) {
-  return difference(want, got, tolerance, 0);
+  return difference_with_floor(want, got, tolerance, 0);
 }
 
 Difference difference(const Outputs& want, const Outputs& got, const Tolerance& tolerance,
@@ -97,7 +97,7 @@ Difference difference(const Outputs& want, const Outputs& got, const Tolerance& 
     if (wanted.size() != found.size())
       output = unlike(fmt::format("{} tensors became {}", wanted.size(), found.size()));
     for (std::size_t part = 0; part < std::min(wanted.size(), found.size()); ++part) {
-      output.merge(difference(wanted[part], found[part], tolerance, i < floors.size() ? floors[i] : 0));
+      output.merge(difference_with_floor(wanted[part], found[part], tolerance, i < floors.size() ? floors[i] : 0));
     }
     if (!output.agrees()) output.cause = fmt::format("output '{}': {}", want[i].name, output.cause);
     worst.merge(std::move(output));

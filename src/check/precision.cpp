@@ -7,12 +7,11 @@
 #include <limits>
 #include <unordered_map>
 
+#include "ir/precision.h"
 #include "ops/numeric.h"
 
 namespace equigraph {
 namespace {
-
-bool is_half(DataType dtype) { return dtype == DataType::f16 || dtype == DataType::bf16; }
 
 Tensor wide(const Tensor& tensor) {
   return is_half(tensor.dtype()) ? Tensor::of(DataType::f32, tensor.dims(), tensor.values<float>()) : tensor;

@@ -12,7 +12,7 @@ namespace {
 
 using view::printable;
 
-struct Arguments {
+struct CompareArguments {
   std::filesystem::path first, second;
   CompareOptions options;
 };
@@ -37,7 +37,7 @@ void print_divergence(const Divergence& found) {
     fmt::print("  It is right when its inputs are read too, so look for a fusion that ends in this node.\n");
 }
 
-void run(const Arguments& arguments) {
+void run_compare(const CompareArguments& arguments) {
   const Comparison result = compare(arguments.first, arguments.second, arguments.options);
   if (result.same) {
     fmt::print("The same, within tolerance, on {} set{} of inputs. The largest error is {:.3g}.\n", result.input_sets,
@@ -58,7 +58,7 @@ void run(const Arguments& arguments) {
 }  // namespace
 
 void add_compare(CLI::App& app) {
-  const auto arguments = std::make_shared<Arguments>();
+  const auto arguments = std::make_shared<CompareArguments>();
   CompareOptions& options = arguments->options;
   CLI::App& command = *app.add_subcommand("compare", "Check that two models, or two targets, compute the same");
   command.footer(
@@ -81,7 +81,7 @@ void add_compare(CLI::App& app) {
   command.get_option("--target")
       ->description(
           "Run as deployed on cpu or cuda; default: the reference, which is ONNX Runtime with its optimizer off");
-  command.callback([arguments] { run(*arguments); });
+  command.callback([arguments] { run_compare(*arguments); });
 }
 
 }  // namespace equigraph::cli

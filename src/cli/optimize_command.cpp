@@ -8,13 +8,13 @@
 namespace equigraph::cli {
 namespace {
 
-struct Arguments {
+struct OptimizeArguments {
   fs::path input, output;
   bool no_report = false;
   OptimizeOptions options;
 };
 
-void run(Arguments& arguments) {
+void run_optimize(OptimizeArguments& arguments) {
   OptimizeOptions& options = arguments.options;
   if (arguments.output.empty()) arguments.output = fs::path(arguments.input).replace_extension(".optimized.onnx");
   if (options.report.empty() && !arguments.no_report)
@@ -26,7 +26,7 @@ void run(Arguments& arguments) {
 }  // namespace
 
 void add_optimize(CLI::App& app) {
-  const auto arguments = std::make_shared<Arguments>();
+  const auto arguments = std::make_shared<OptimizeArguments>();
   OptimizeOptions& options = arguments->options;
   CLI::App& command = *app.add_subcommand("optimize", "Write a faster model that computes the same");
   command.footer(
@@ -60,7 +60,7 @@ void add_optimize(CLI::App& app) {
       add("--report", options.report, "FILE.html", "Write the report for people; default: beside the output");
   command.add_flag("--no-report", arguments->no_report, "Write no HTML report")->excludes(report)->option_text(" ");
   add_run_flags(command, options);
-  command.callback([arguments] { run(*arguments); });
+  command.callback([arguments] { run_optimize(*arguments); });
 }
 
 }  // namespace equigraph::cli

@@ -10,14 +10,14 @@
 namespace equigraph::cli {
 namespace {
 
-struct Arguments {
+struct RenderArguments {
   std::vector<std::filesystem::path> models;
   std::filesystem::path output;
   std::vector<std::string> highlights;
   RenderOptions options;
 };
 
-void run(Arguments arguments) {
+void run_render(RenderArguments arguments) {
   constexpr std::array colours{"#8fd3ff", "#d9b3ff", "#7fe0d0", "#ffab70"};  // Unlike those of changes.
   const std::vector<Selector> selectors(arguments.highlights.begin(), arguments.highlights.end());
   std::vector<bool> matched(selectors.size());
@@ -40,7 +40,7 @@ void run(Arguments arguments) {
 }  // namespace
 
 void add_render(CLI::App& app) {
-  const auto arguments = std::make_shared<Arguments>();
+  const auto arguments = std::make_shared<RenderArguments>();
   CLI::App& command = *app.add_subcommand("render", "Draw a model, or two with their differences marked");
   command.footer(
       "Examples:\n"
@@ -58,7 +58,7 @@ void add_render(CLI::App& app) {
       ->type_name("CONDITIONS");
   command.add_option("--max-nodes", arguments->options.max_nodes, "Fold .svg, .dot and .txt to about this many nodes")
       ->capture_default_str();
-  command.callback([arguments] { run(*arguments); });
+  command.callback([arguments] { run_render(*arguments); });
 }
 
 }  // namespace equigraph::cli

@@ -102,7 +102,7 @@ class Optimization {
     narrator_.warn(checker.take_warnings());
     add_figures(outcome, workloads, baseline, report_);
     require_gates(report_, options_);
-    narrator_.begin("writing the report");
+    narrator_.begin("writing the result");
     describe(outcome, baseline);
     write(outcome);
     return std::move(report_);

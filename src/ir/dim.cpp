@@ -8,9 +8,19 @@
 #include "ir/attributes.h"
 
 namespace equigraph {
-namespace {
 
 using Sample = std::optional<std::int64_t>;
+
+/// What a name in a polynomial stands for.
+struct Atom {
+  Sample sample;
+  std::uint64_t serial = 0;  ///< When the name was made. A formula has the latest of its operands'.
+  std::vector<Dim> operands{};
+  Dim::Compute compute{};  ///< Unset for a plain name.
+};
+using Atoms = std::map<std::string, std::shared_ptr<const Atom>>;
+
+namespace {
 
 // Extents come from files, so their arithmetic wraps instead of being undefined.
 std::int64_t plus(std::int64_t a, std::int64_t b) {
@@ -25,15 +35,6 @@ std::uint64_t next_serial() {
   static std::atomic<std::uint64_t> count;
   return ++count;
 }
-
-/// What a name in a polynomial stands for.
-struct Atom {
-  Sample sample;
-  std::uint64_t serial = 0;  ///< When the name was made. A formula has the latest of its operands'.
-  std::vector<Dim> operands{};
-  Dim::Compute compute{};  ///< Unset for a plain name.
-};
-using Atoms = std::map<std::string, std::shared_ptr<const Atom>>;
 
 template <class SizeOf>
 Sample computed(const Atom& atom, SizeOf size_of) {

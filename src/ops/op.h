@@ -124,6 +124,8 @@ DataType same_dtype(std::span<const Type> types);
 Ints iota(std::int64_t count);
 /// The permutation that undoes `perm`.
 Ints inverse(const Ints& perm);
+/// The spatial sizes of a convolution's weight.
+inline Ints kernel_of(const Type& weight) { return sizes(std::span(weight.shape).subspan(2)); }
 
 template <class T>
 std::vector<T> permuted(const std::vector<T>& items, const Ints& perm) {

@@ -9,8 +9,6 @@ namespace {
 
 using Arrays = Op::Arrays;
 
-Ints kernel_of(const Type& weight) { return sizes(std::span(weight.shape).subspan(2)); }
-
 void infer_conv_transpose(Call& call, const Setting&) {
   constexpr std::int64_t largest = 1 << 12;
   const Type &x = call.inputs[0], &w = call.inputs[1];

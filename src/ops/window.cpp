@@ -85,8 +85,6 @@ double padded_elements(const Call& call) {
   return elements;
 }
 
-Ints kernel_of(const Type& weight) { return sizes(std::span(weight.shape).subspan(2)); }
-
 void infer_conv(Call& call, const Setting&) {
   const Type &x = call.inputs[0], &w = call.inputs[1];
   require(is_float(same_dtype(call.inputs)) && w.rank() >= 3 && is_static(w.shape), "the weight must be static floats");

@@ -30,7 +30,7 @@ std::string escape(std::string_view text) {
 }
 
 /// A caller's attribute as one string of DOT. Its escapes, such as `\n`, keep their meaning.
-std::string quote(std::string_view text) {
+std::string dot_string(std::string_view text) {
   std::string result = "\"";
   bool is_escaped = false;
   for (const char each : text) {
@@ -59,7 +59,7 @@ std::string_view style_of(Change change) {
 
 std::string attribute_list(const GraphvizAttributes& attributes) {
   std::string result;
-  for (const auto& [name, value] : attributes) result += fmt::format(", {}={}", quote(name), quote(value));
+  for (const auto& [name, value] : attributes) result += fmt::format(", {}={}", dot_string(name), dot_string(value));
   return result;
 }
 
@@ -126,7 +126,7 @@ class SideWriter {
     std::string result = label(title_of(part), {contents.text(), contents.marks()}) + ", shape=box3d, style=filled";
     const ViewNode* lit = contents.first_highlighted;
     if (lit && lit->highlight.contains("fillcolor"))
-      return result + ", fillcolor=" + quote(lit->highlight.at("fillcolor"));
+      return result + ", fillcolor=" + dot_string(lit->highlight.at("fillcolor"));
     return result + (contents.changes[0] < contents.nodes ? R"(, fillcolor="#ffefc2")" : R"(, fillcolor="#eef1f5")");
   }
 

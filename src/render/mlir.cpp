@@ -15,7 +15,7 @@ namespace equigraph::view {
 namespace {
 
 /// Any bytes, as a string literal.
-std::string quote(std::string_view text) {
+std::string mlir_string(std::string_view text) {
   std::string result = "\"";
   for (const char each : text) {
     const auto byte = static_cast<unsigned char>(each);
@@ -28,7 +28,7 @@ std::string quote(std::string_view text) {
 std::string identifier(const std::string& name) {
   const bool is_plain = !name.empty() && !std::isdigit(static_cast<unsigned char>(name[0])) &&
                         std::ranges::all_of(name, [](unsigned char c) { return std::isalnum(c) || c == '_'; });
-  return is_plain ? name : quote(name.empty() ? "_" : name);
+  return is_plain ? name : mlir_string(name.empty() ? "_" : name);
 }
 
 std::string element_type(DataType dtype) {
@@ -77,7 +77,7 @@ std::string elements_text(const Tensor& tensor) {
 struct AttributePrinter {
   std::string operator()(std::int64_t value) const { return fmt::format("{} : si64", value); }
   std::string operator()(float value) const { return real_text(value) + " : f32"; }
-  std::string operator()(const std::string& value) const { return quote(value); }
+  std::string operator()(const std::string& value) const { return mlir_string(value); }
   std::string operator()(const Ints& values) const { return fmt::format("[{}]", fmt::join(values, ", ")); }
   std::string operator()(const std::vector<float>& values) const {
     constexpr std::size_t longest = 16;  // Longer lists are weights, as in a tree ensemble.
@@ -86,7 +86,7 @@ struct AttributePrinter {
   }
   std::string operator()(const std::vector<std::string>& values) const { return list(values); }
   std::string operator()(const Tensor& tensor) const { return elements_text(tensor); }
-  std::string operator()(const auto& other) const { return quote(to_text(Attribute(other))); }
+  std::string operator()(const auto& other) const { return mlir_string(to_text(Attribute(other))); }
 
   std::string list(const auto& values) const {
     std::vector<std::string> texts(values.size());
@@ -112,9 +112,10 @@ class BlockWriter {
   void write_function(std::string_view name) {
     std::vector<std::string> arguments, results;
     for (const Port& port : graph_.inputs())
-      arguments.push_back(fmt::format("{} {{onnx.name = {}}}", declare(port), quote(port.name)));
+      arguments.push_back(fmt::format("{} {{onnx.name = {}}}", declare(port), mlir_string(port.name)));
     for (const Port& port : graph_.outputs())
-      results.push_back(fmt::format("{} {{onnx.name = {}}}", type_text(graph_[port.value].type), quote(port.name)));
+      results.push_back(
+          fmt::format("{} {{onnx.name = {}}}", type_text(graph_[port.value].type), mlir_string(port.name)));
     text_ +=
         fmt::format("  func.func @{}({}) -> ({}) {{\n", name, fmt::join(arguments, ", "), fmt::join(results, ", "));
     const Operands returned = write_nodes();
@@ -143,7 +144,7 @@ class BlockWriter {
         const Value& value = graph_[id];  // Without elements, it is a sparse weight.
         write_line(fmt::format("{} = \"onnx.Constant\"() {{{}onnx_node_name = {}}} : () -> {}", name,
                                value.constant ? "value = " + elements_text(evaluate(*value.constant)) + ", " : "",
-                               quote(value.name), type));
+                               mlir_string(value.name), type));
       }
     }
     operands.names.push_back(names_[id]);
@@ -199,12 +200,13 @@ class BlockWriter {
     }
     std::string op = node.op_type == "MaxPool" && node.outputs.size() == 1 ? "MaxPoolSingleOut" : node.op_type;
     if (!node.domain.empty() && node.domain != "ai.onnx.ml") {
-      attributes.push_back("domain_name = " + quote(node.domain) + ", function_name = " + quote(node.op_type));
+      attributes.push_back("domain_name = " + mlir_string(node.domain) +
+                           ", function_name = " + mlir_string(node.op_type));
       op = "Custom";
     }
-    if (!node.name.empty()) attributes.push_back("onnx_node_name = " + quote(node.name));
-    text_ +=
-        fmt::format("{}{}{}({})", indent(), name_results(node, results), quote("onnx." + op), operands.name_list());
+    if (!node.name.empty()) attributes.push_back("onnx_node_name = " + mlir_string(node.name));
+    text_ += fmt::format("{}{}{}({})", indent(), name_results(node, results), mlir_string("onnx." + op),
+                         operands.name_list());
     for (std::size_t index = 0; index < bodies.size(); ++index) {
       text_ += index == 0 ? " (" : ", ";
       write_region(*bodies[index], node, captured);

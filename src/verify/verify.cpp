@@ -50,7 +50,10 @@ class FamilyCheck {
       // The forms take turns. Once there are enough instances, only those that have none yet are drawn.
       std::size_t form =
           failure_ ? failure_->form : seed / exact_values.size() % std::max<std::size_t>(examples_.size(), 1);
-      if (!failure_ && instances_ >= goal && (form = first_untried_form()) == examples_.size()) break;
+      if (!failure_ && instances_ >= goal) {
+        form = first_untried_form();
+        if (form == examples_.size()) break;
+      }
       Draw draw(seed, pass.dtype, pass.arithmetic == Arithmetic::exact ? exact_values[seed % 4] : Values::rounding,
                 rule_.is_text() ? landmarks_of(*rule_.forms[form]) : std::vector<double>{},
                 rule_.is_text() ? rule_opset : opsets[seed % 5]);

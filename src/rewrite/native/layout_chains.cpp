@@ -131,7 +131,7 @@ Shape unless_empty(Shape shape, const Dim& count) {
   return shape;
 }
 
-void match_chain(const Graph& graph, NodeId root, Sites& sites) {
+void match_layout_chain(const Graph& graph, NodeId root, Sites& sites) {
   constexpr std::size_t longest = 16;
   if (!is_layout(graph, root) || is_layout(graph, graph.sole_reader(graph[root].output()))) return;
   std::vector<NodeId> chain{root};
@@ -167,7 +167,7 @@ void match_chain(const Graph& graph, NodeId root, Sites& sites) {
                    }});
 }
 
-void sample_chain(Sketch& s) {
+void sample_layout_chain(Sketch& s) {
   ValueId x = s.data(s.between(1, 4, s.between(1, 4)));
   for (std::int64_t count = s.between(2, 5); count > 0; --count) x = sample_layout(s, x);
   s.output(x);
@@ -177,7 +177,7 @@ void sample_chain(Sketch& s) {
 
 Rules layout_rules() {
   const std::vector<std::string> layouts{"Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose"};
-  return {{"collapse-layout-chain", Phase::portable, Domain::any, layouts, match_chain, sample_chain}};
+  return {{"collapse-layout-chain", Phase::portable, Domain::any, layouts, match_layout_chain, sample_layout_chain}};
 }
 
 }  // namespace equigraph

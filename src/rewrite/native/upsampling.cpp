@@ -154,7 +154,7 @@ void sample_transposed_pair(Sketch& s) {
 }
 
 /// A pixel shuffle after a convolution, whose filters are put in the order that the quick shuffle takes.
-void match_shuffle(const Graph& graph, NodeId root, Sites& sites) {
+void match_depth_to_space(const Graph& graph, NodeId root, Sites& sites) {
   if (!graph[root].op || graph.sole_reader(graph[root].input()) != root) return;
   const auto [between, y] = before_activation(graph, graph[root].input());
   const auto conv = layer_producing(graph, y);
@@ -177,7 +177,7 @@ void match_shuffle(const Graph& graph, NodeId root, Sites& sites) {
       }));
 }
 
-void sample_shuffle(Sketch& s) {
+void sample_depth_to_space(Sketch& s) {
   const std::int64_t block = s.between(1, 3);
   ValueId y = sample_conv(s, sample_image(s, s.between(1, 2), 2), block * block * s.between(1, 2));
   if (s.one_in(3)) y = s.op(sample_activation(s), {y});
@@ -207,7 +207,12 @@ Rules upsampling_rules() {
        {"ConvTranspose"},
        match_transposed_pair,
        sample_transposed_pair},
-      {"shuffle-channels-last", Phase::tuned, Domain::reals, {"DepthToSpace"}, match_shuffle, sample_shuffle},
+      {"shuffle-channels-last",
+       Phase::tuned,
+       Domain::reals,
+       {"DepthToSpace"},
+       match_depth_to_space,
+       sample_depth_to_space},
   };
 }
 
