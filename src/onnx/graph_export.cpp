@@ -187,10 +187,7 @@ class GraphExporter {
     const std::string first_output = node.outputs.empty() ? "" : name_of(node.outputs[0]);
     std::vector<std::string> inputs;
     inputs.reserve(node.inputs.size());
-    for (std::size_t i = 0; i < node.inputs.size(); ++i) {
-      if (node.op && !node.op->slots.empty()) inputs.resize(node.op->slots.at(i));
-      inputs.push_back(name_of(node.inputs[i]));
-    }
+    for (const ValueId input : spelled_inputs(node)) inputs.push_back(name_of(input));
     std::map<std::string, std::string> captures;
     for (auto name = node.captures.rbegin(); name != node.captures.rend(); ++name, inputs.pop_back())
       captures[*name] = inputs.back();
@@ -203,7 +200,7 @@ class GraphExporter {
     if (!proto.MergeFromString(node.envelope)) throw std::logic_error("an envelope does not parse");
     if (!node.domain.empty()) proto.set_domain(node.domain);
     proto.mutable_input()->Assign(inputs.begin(), inputs.end());
-    for (const ValueId output : node.outputs) proto.add_output(name_of(output));
+    for (const ValueId output : spelled_outputs(node)) proto.add_output(name_of(output));
     for (const auto& [name, value] : spelling.attributes) {
       onnx::AttributeProto& attribute = *proto.add_attribute();
       write_attribute(name, value, attribute);

@@ -1,34 +1,14 @@
-// Operators that stand for several others. What each computes is its decomposition into those.
+// Activations and normalizations that stand for several operators. What each computes is its decomposition into those.
 
 #include <algorithm>
 #include <cmath>
 #include <numbers>
 
 #include "ops/axis_flow.h"
-#include "ops/builder.h"
-#include "ops/numeric.h"
+#include "ops/decomposition.h"
 
 namespace equigraph {
 namespace {
-
-using Values = std::span<const ValueId>;
-using Decomposition = std::function<ValueId(Builder& b, const Attributes& attributes, Values operands)>;
-
-/// `op`, with the meaning of its decomposition. `op.infer` says which calls are modelled.
-Op fused(Op op, Decomposition decompose) {
-  op.meaning = [decompose = std::move(decompose)](Algebra& a, const Call& call, Op::Arrays operands) {
-    constexpr int any_opset = 23;
-    Graph graph(any_opset);
-    Builder b(graph);
-    std::vector<ValueId> inputs;
-    for (const Array& operand : operands) inputs.push_back(b.input("x", operand->type));
-    b.output(decompose(b, call.attributes, inputs));
-    return evaluate(a, graph, operands);
-  };
-  return op;
-}
-
-ValueId with(Builder& b, const char* op, ValueId x, double number) { return b.op(op, {x, b.filled(number, x)}); }
 
 /// Without `is_approximate`, its attribute says which curve it has.
 Op gelu(std::string_view name, int since, std::optional<bool> is_approximate) {
@@ -43,12 +23,12 @@ Op gelu(std::string_view name, int since, std::optional<bool> is_approximate) {
     const ValueId x = operands[0];
     ValueId curve = no_value;
     if (is_approximate ? *is_approximate : attributes.text("approximate") == "tanh") {
-      const ValueId cubic = b.add(x, with(b, "Mul", with(b, "Pow", x, 3), 0.044715));
-      curve = b.op("Tanh", {with(b, "Mul", cubic, std::numbers::sqrt2 * std::numbers::inv_sqrtpi)});
+      const ValueId cubic = b.add(x, with_number(b, "Mul", with_number(b, "Pow", x, 3), 0.044715));
+      curve = b.op("Tanh", {with_number(b, "Mul", cubic, std::numbers::sqrt2 * std::numbers::inv_sqrtpi)});
     } else {
-      curve = b.op("Erf", {with(b, "Div", x, std::numbers::sqrt2)});
+      curve = b.op("Erf", {with_number(b, "Div", x, std::numbers::sqrt2)});
     }
-    return with(b, "Mul", b.mul(x, with(b, "Add", curve, 1)), 0.5);
+    return with_number(b, "Mul", b.mul(x, with_number(b, "Add", curve, 1)), 0.5);
   });
 }
 
@@ -58,7 +38,7 @@ ValueId normalized(Builder& b, ValueId x, std::int64_t first, float epsilon, boo
   axes.erase(axes.begin(), axes.begin() + first);
   const auto mean = [&](ValueId of) { return b.op("ReduceMean", {of}, {{"axes", axes}}); };
   if (is_centred) x = b.op("Sub", {x, mean(x)});
-  return b.op("Div", {x, b.op("Sqrt", {with(b, "Add", mean(b.mul(x, x)), epsilon)})});
+  return b.op("Div", {x, b.op("Sqrt", {with_number(b, "Add", mean(b.mul(x, x)), epsilon)})});
 }
 
 void infer_layer_norm(Call& call, const Setting&) {
@@ -116,64 +96,33 @@ Op instance_norm() {
   });
 }
 
-/// Minus infinity where a query would see a later key.
-Tensor causal_mask(DataType dtype, std::int64_t length) {
-  std::vector<float> mask(length * length);
-  for (std::int64_t at = 0; at < length * length; ++at) mask[at] = at % length > at / length ? -INFINITY : 0;
-  return Tensor::of(dtype, {length, length}, std::move(mask));
-}
-
-/// The queries and the result are [batch, length, heads × width]. So are the keys and values, or with `takes_a_cache`
-/// they may be [batch, heads, length, width]. It has a stated scale, and perhaps a mask to add to the scores. `causal`
-/// names the attribute that stands for a causal mask.
-Op attention(std::string_view name, int since, const std::vector<std::string_view>& head_counts,
-             std::string_view causal, bool takes_a_cache) {
-  Op op{.name = name, .kind = OpKind::linear, .since = since, .min_inputs = 3, .max_inputs = 4};
-  op.attributes = {{"scale"}, {causal, 0}};
-  for (const std::string_view count : head_counts) op.attributes.push_back({count});
-  op.infer = [=](Call& call, const Setting&) {
-    const std::int64_t heads = call.attributes.integer(head_counts[0]);
-    require(heads > 0 && heads == call.attributes.integer(head_counts.back()) && call.attributes.real("scale") > 0 &&
-                is_float(same_dtype(call.inputs)) && call.inputs[0].dtype != DataType::f64,
-            "this attention is not modelled");
-    const Type &q = call.inputs[0], &k = call.inputs[1];
-    require(q.rank() == 3 && q.dim(2).size() % heads == 0 && k.rank() >= 3 && k == call.inputs[2],
-            "queries, keys and values do not fit");
-    const Dim keys = k.dim(-2);
-    require(k.shape == Shape{q.dim(0), keys, q.dim(2)} ||
-                (takes_a_cache && k.shape == Shape{q.dim(0), heads, keys, q.dim(2).size() / heads}),
-            "queries and keys do not fit");
-    require(call.attributes.integer(causal) == 0 || (q.dim(1) == keys && call.inputs.size() == 3),
-            "only a causal attention of a sequence to itself is modelled");
-    if (call.inputs.size() > 3) {
-      const Shape &mask = call.inputs[3].shape, scores{q.dim(0), heads, q.dim(1), keys};
-      require(
-          mask.size() == 4 && broadcast_shapes(mask, scores) == scores && mask[2] == scores[2] && mask[3] == scores[3],
-          "this mask is not modelled");
-    }
-    call.results = {q};
+/// A normalization of the sum of its first two operands. A second result is that sum.
+Op skip_norm(std::string_view name, bool is_centred) {
+  Op op{.name = name,
+        .min_inputs = 3,
+        .max_inputs = is_centred ? 4 : 3,
+        .attributes = {{"epsilon"}},
+        .work = [](const Call&) { return 9; },
+        .result_slots = {0, 3}};
+  op.infer = [](Call& call, const Setting& setting) {
+    const Type& x = call.inputs[0];
+    same_dtype(call.inputs);
+    require((x.dtype == DataType::f32 || x.dtype == DataType::f16) && (x.rank() == 2 || x.rank() == 3) &&
+                x == call.inputs[1] && call.attributes.real("epsilon") >= 0 && setting.output_count <= 2,
+            "this sum is not modelled");
+    for (const Type& parameter : std::span(call.inputs).subspan(2))
+      require(parameter.shape == Shape{x.dim(-1)}, "a parameter must cover the last axis");
+    call.results.assign(setting.output_count, x);
   };
-  op.work = [](const Call& call) { return 4 * static_cast<double>(call.inputs[1].dim(-2).sample().value_or(1)); };
-  return fused(std::move(op), [=](Builder& b, const Attributes& attributes, Values x) {
-    const std::int64_t heads = attributes.integer(head_counts[0]);
-    const Ints swap{0, 2, 1, 3};
-    const auto by_head = [&](ValueId rows) {
-      const Shape& shape = b.shape(rows);
-      return shape.size() == 4
-                 ? rows
-                 : b.transpose(b.reshape(rows, {shape[0], shape[1], heads, shape[2].size() / heads}), swap);
-    };
-    ValueId scores = b.op("MatMul", {by_head(x[0]), b.transpose(by_head(x[1]), {0, 1, 3, 2})});
-    scores = b.add(with(b, "Mul", scores, attributes.real("scale")), x.size() > 3 ? x[3] : no_value);
-    if (attributes.integer(causal) != 0)
-      scores = b.add(scores, b.constant(causal_mask(b.type(scores).dtype, b.type(scores).dim(3).size())));
-    return b.reshape(b.transpose(b.op("MatMul", {b.op("Softmax", {scores}), by_head(x[2])}), swap), b.shape(x[0]));
-  });
-}
-
-Op multi_head_attention() {
-  Op op = attention("com.microsoft.MultiHeadAttention", 7, {"num_heads"}, "unidirectional", true);
-  op.slots = {0, 1, 2, 5};
+  op.meaning = [=](Algebra& a, const Call& call, Op::Arrays operands) {
+    std::vector<Array> results = decomposed(a, operands, [&](Builder& b, Values x) {
+      const ValueId sum = b.add(x[0], x[1]);
+      const ValueId normal = normalized(b, sum, b.type(sum).rank() - 1, call.attributes.real("epsilon"), is_centred);
+      return std::vector{b.add(b.mul(normal, x[2]), x.size() > 3 ? x[3] : no_value), sum};
+    });
+    results.resize(call.results.size());
+    return results;
+  };
   return op;
 }
 
@@ -187,8 +136,8 @@ std::vector<Op> fused_ops() {
       layer_norm("LayerNormalization", 17, true),
       layer_norm("RMSNormalization", 23, false),
       instance_norm(),
-      attention("Attention", 23, {"q_num_heads", "kv_num_heads"}, "is_causal", false),
-      multi_head_attention(),
+      skip_norm("com.microsoft.SkipLayerNormalization", true),
+      skip_norm("com.microsoft.SkipSimplifiedLayerNormalization", false),
   };
 }
 

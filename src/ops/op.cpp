@@ -15,7 +15,7 @@ const std::vector<Op>& all_ops() {
   static const std::vector<Op> ops = [] {
     std::vector<Op> all;
     for (const auto family : {elementwise_ops, layout_ops, indexing_ops, window_ops, product_ops, reduction_ops,
-                              upsampling_ops, integer_ops, fused_ops}) {
+                              upsampling_ops, integer_ops, fused_ops, attention_ops}) {
       std::ranges::move(family(), std::back_inserter(all));
     }
     return all;

@@ -68,6 +68,8 @@ struct Op {
   std::function<bool(const Call& call)> is_step{};
   /// Where a file has each operand, if inputs that we never give lie between them.
   std::vector<std::size_t> slots{};
+  /// The same for its results.
+  std::vector<std::size_t> result_slots{};
 
   // What rules may rely on. tests/ops/claims_test.cpp holds each claim against `meaning`.
 
@@ -107,6 +109,7 @@ std::vector<Op> window_ops();
 std::vector<Op> product_ops();
 std::vector<Op> reduction_ops();
 std::vector<Op> fused_ops();
+std::vector<Op> attention_ops();
 
 /// Throws `IllFormed` with the reason unless the condition holds.
 void require(bool condition, const char* reason);

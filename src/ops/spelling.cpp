@@ -66,7 +66,22 @@ bool is_bare_transpose_of_quantized(const Graph& graph, const Node& node) {
   return source != no_node && graph[source].op_type == "DequantizeLinear";
 }
 
+std::vector<ValueId> in_slots(const std::vector<ValueId>& values, const std::vector<std::size_t>& slots) {
+  if (slots.empty()) return values;
+  std::vector<ValueId> placed(slots.at(values.size() - 1) + 1, no_value);
+  for (std::size_t i = 0; i < values.size(); ++i) placed[slots[i]] = values[i];
+  return placed;
+}
+
 }  // namespace
+
+std::vector<ValueId> spelled_inputs(const Node& node) {
+  return node.op ? in_slots(node.inputs, node.op->slots) : node.inputs;
+}
+
+std::vector<ValueId> spelled_outputs(const Node& node) {
+  return node.op ? in_slots(node.outputs, node.op->result_slots) : node.outputs;
+}
 
 std::optional<Call> adopt(const Graph& graph, Node& node) {
   if (graph.opset() > newest_known_opset) return std::nullopt;

@@ -19,6 +19,10 @@ struct Spelling {
 };
 Spelling spell(Call call, int opset);
 
+/// A node's inputs and outputs in the places where a file has them, with `no_value` for those that it omits.
+std::vector<ValueId> spelled_inputs(const Node& node);
+std::vector<ValueId> spelled_outputs(const Node& node);
+
 /// ONNX gave its operators bfloat16 a few at a time.
 int first_opset_with_bfloat16(const Op& op);
 /// The first opset in which the operator's first operand may have this type, if it may in any.

@@ -12,7 +12,8 @@ namespace {
 /// Whether the data may leave the node's input empty, and some runtimes then fail on it.
 bool refuses_empty_input(const Graph& graph, NodeId id) {
   const Node& node = graph[id];
-  if (node.op && (node.op_type.starts_with("Conv") || node.op_type.ends_with("Attention")))
+  if (node.op &&
+      (node.op_type.starts_with("Conv") || node.op_type.ends_with("Attention") || node.op_type == "RotaryEmbedding"))
     return may_come_empty(graph[node.input()].type);
   if (!node.is("MatMul")) return false;
   // They cannot repeat one operand of a product no times, unless it is a matrix on the right.

@@ -38,7 +38,7 @@ ValueId reshape_middle(Builder& b, ValueId x, const std::vector<Extent>& middle)
 /// A foreign node again, with `x` in place of its first operand, which has the same type.
 ValueId on_other_operand(Builder& b, NodeId id, ValueId x);
 
-/// The scalar `x`, repeated to fill these extents.
+/// `x`, broadcast to these extents.
 ValueId expanded(Builder& b, ValueId x, const std::vector<Extent>& extents);
 
 /// `x` without `before` and `after` places along each axis. The caller vouches that it then has this `shape`.

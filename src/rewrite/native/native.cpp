@@ -18,8 +18,8 @@ Rules native_rules() {
                             upsampling_rules,     relayout_rules,
                             table_rules,          maximum_rules,
                             attention_tile_rules, pair_rules,
-                            transpose_pair_rules, decoder_rules,
-                            resize_rules})
+                            transpose_pair_rules, repeated_head_rules,
+                            rotary_rules,         resize_rules})
     std::ranges::move(family(), std::back_inserter(all));
   return all;
 }

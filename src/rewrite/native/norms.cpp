@@ -91,7 +91,7 @@ class NormReader {
 std::optional<Norm> norm_at(const Graph& graph, NodeId root) {
   const Node& node = graph[root];
   if (!node.op) return std::nullopt;
-  if (!node.is("LayerNormalization")) {
+  if (!node.is("LayerNormalization") && !node.is("RMSNormalization")) {
     // Most products and quotients are turned away here, which is quicker than an exception.
     const auto is_deviation = [&](ValueId value) {
       const NodeId id = graph[value].producer;
@@ -104,7 +104,9 @@ std::optional<Norm> norm_at(const Graph& graph, NodeId root) {
   if (node.attributes.integer("axis") != graph[node.input()].type.rank() - 1 ||
       !std::ranges::all_of(std::span(node.inputs).subspan(1), is_fixed))
     return std::nullopt;
-  return Norm{{root}, node.input(), node.output(), node.attributes.real("epsilon"), true, node.input(1), node.input(2)};
+  return Norm{
+      {root},        node.input(), node.output(), node.attributes.real("epsilon"), node.is("LayerNormalization"),
+      node.input(1), node.input(2)};
 }
 
 Affine affine_of(Builder& b, const Norm& norm) {
@@ -145,6 +147,30 @@ void match_fusion(const Graph& graph, NodeId root, Sites& sites) {
                    }});
 }
 
+/// The sum before a normalization goes into it. Others that read the sum get it as a second result.
+void match_skip_norm(const Graph& graph, NodeId root, Sites& sites) {
+  const auto norm = norm_at(graph, root);
+  const Node* sum = norm ? graph.producer(norm->x, "Add") : nullptr;
+  if (!sum || with_constant(graph, *sum)) return;
+  std::vector<NodeId> nodes = norm->nodes;
+  const NodeId sum_id = nodes.emplace_back(graph[norm->x].producer);
+  sites.push_back({rooted(root, nodes), [=](Builder& b) {
+                     const Graph& now = b.graph();
+                     const bool is_shared = std::ranges::any_of(now[norm->x].uses, [&](const auto& use) {
+                       return std::ranges::count(norm->nodes, use.node) == 0;
+                     });
+                     auto [scale, shift] = affine_of(b, *norm);
+                     if (scale == no_value) scale = b.filled(1, norm->x, {b.type(norm->x).dim(-1).size()});
+                     const std::vector<ValueId> results =
+                         b.multi(norm->is_centred ? "com.microsoft.SkipLayerNormalization"
+                                                  : "com.microsoft.SkipSimplifiedLayerNormalization",
+                                 {now[sum_id].input(0), now[sum_id].input(1), scale, shift},
+                                 {{"epsilon", norm->epsilon}}, is_shared ? 2 : 1);
+                     b.replace(norm->output, results[0]);
+                     if (is_shared) b.replace(norm->x, results[1]);
+                   }});
+}
+
 ValueId sample_spelled_out(Sketch& s, ValueId x) {
   const auto mean = [&](ValueId of) { return s.op("ReduceMean", {of}, {{"axes", Ints{s.one_in(12) ? 0 : -1}}}); };
   const ValueId d = s.one_in(3) ? x : s.op("Sub", {x, mean(s.one_in(10) ? s.op("Relu", {x}) : x)});
@@ -168,6 +194,15 @@ void sample_norm(Sketch& s) {
   for (std::int64_t count = s.between(1, 2); count > 0; --count) sample_next_layer(s, y);
 }
 
+void sample_skip_norm(Sketch& s) {
+  const Ints dims = s.between(1, 3, s.pick({2, 3, 3, 4}));
+  const ValueId sum = s.add(s.data(dims), s.data(s.one_in(6) ? Ints{dims.back()} : dims));
+  s.output(s.one_in(2) ? sample_spelled_out(s, sum)
+                       : s.op(s.pick({"LayerNormalization", "RMSNormalization"}), {sum, s.weight({dims.back()})},
+                              {{"epsilon", 0.5F}}));
+  if (s.one_in(2)) s.output(s.one_in(2) ? sum : s.op("Relu", {sum}));
+}
+
 }  // namespace
 
 Rules norm_rules() {
@@ -179,6 +214,11 @@ Rules norm_rules() {
        {"LayerNormalization", "Div", "Mul"},
        match_instance_norm,
        sample_norm},
+      {.name = "contrib-skip-norm",
+       .roots = {"LayerNormalization", "RMSNormalization", "Div", "Mul"},
+       .match = match_skip_norm,
+       .sample = sample_skip_norm,
+       .writes_contrib = true},
   };
 }
 
