@@ -96,6 +96,7 @@ ValueId on_other_operand(Builder& b, NodeId id, ValueId x) {
 ValueId expanded(Builder& b, ValueId x, const std::vector<Extent>& extents) {
   const Shape shape = dims_of(extents);
   if (is_static(shape)) return b.op("Expand", {x}, {{"shape", sizes(shape)}});
+  require(b.graph().opset() >= find_op("Expand")->since, "this opset has no Expand");
   return add_typed(b, {.op_type = "Expand", .inputs = {x, list_of(b, extents)}}, {b.type(x).dtype, shape});
 }
 
