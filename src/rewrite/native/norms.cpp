@@ -116,6 +116,12 @@ Affine affine_of(Builder& b, const Norm& norm) {
   return {vector(norm.scale), vector(norm.shift)};
 }
 
+/// The fused operators need a scale, even where the formula has none.
+Affine parameters_of(Builder& b, const Norm& norm) {
+  const auto [scale, shift] = affine_of(b, norm);
+  return {scale == no_value ? b.filled(1, norm.x, {b.type(norm.x).dim(-1).size()}) : scale, shift};
+}
+
 /// Each row as an instance with one channel. Its scale and shift go into the layers after it, if those can take them.
 void match_instance_norm(const Graph& graph, NodeId root, Sites& sites) {
   const auto norm = norm_at(graph, root);
@@ -140,8 +146,7 @@ void match_fusion(const Graph& graph, NodeId root, Sites& sites) {
   const auto norm = norm_at(graph, root);
   if (!norm || graph[norm->x].type.dtype == DataType::f64) return;  // The operators compute in float32.
   sites.push_back({rooted(root, norm->nodes), [=](Builder& b) {
-                     auto [scale, shift] = affine_of(b, *norm);
-                     if (scale == no_value) scale = b.filled(1, norm->x, {b.type(norm->x).dim(-1).size()});
+                     const auto [scale, shift] = parameters_of(b, *norm);
                      b.replace(norm->output, b.op(norm->is_centred ? "LayerNormalization" : "RMSNormalization",
                                                   {norm->x, scale, shift}, {{"epsilon", norm->epsilon}}));
                    }});
@@ -159,8 +164,7 @@ void match_skip_norm(const Graph& graph, NodeId root, Sites& sites) {
                      const bool is_shared = std::ranges::any_of(now[norm->x].uses, [&](const auto& use) {
                        return std::ranges::count(norm->nodes, use.node) == 0;
                      });
-                     auto [scale, shift] = affine_of(b, *norm);
-                     if (scale == no_value) scale = b.filled(1, norm->x, {b.type(norm->x).dim(-1).size()});
+                     const auto [scale, shift] = parameters_of(b, *norm);
                      const std::vector<ValueId> results =
                          b.multi(norm->is_centred ? "com.microsoft.SkipLayerNormalization"
                                                   : "com.microsoft.SkipSimplifiedLayerNormalization",
