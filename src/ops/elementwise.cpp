@@ -113,6 +113,19 @@ Op where() {
   return op;
 }
 
+/// Only the slope broadcasts, so rules for elementwise operators, which may hand it any operands, must not take it.
+Op prelu() {
+  Op op = define("PRelu", {.inputs = 2}, [](Algebra& a, const Attributes&, Arrays x) {
+    return a.apply(Fn::select, {with(a, Fn::less, x[0], 0), a.map(Fn::mul, x), x[0]});
+  });
+  op.kind = OpKind::other;
+  op.infer = [broadcast = op.infer](Call& call, const Setting& setting) {
+    broadcast(call, setting);
+    require(call.results[0] == call.inputs[0], "the slope must not enlarge the result");
+  };
+  return op;
+}
+
 /// Of integers, with the sign of the divisor.
 Op modulo() {
   const auto formula = [](Algebra& a, const Attributes&, Arrays x) {
@@ -207,6 +220,7 @@ std::vector<Op> elementwise_ops() {
       step(define("LessOrEqual", weak_comparison, ordering(false, true))),
       step(define("GreaterOrEqual", weak_comparison, ordering(true, true))),
       partial(modulo()),
+      prelu(),
       where(),
       partial(cast()),
   };

@@ -100,8 +100,8 @@ std::optional<Call> adopt(const Graph& graph, Node& node) {
 
 int first_opset_with_operand(const Op& op, DataType dtype) {
   static const std::map<std::string_view, int> of_integers{
-      {"Less", 9}, {"Greater", 9}, {"MatMul", 9}, {"Gemm", 9}, {"Flatten", 9},  {"Pad", 11},
-      {"Max", 12}, {"Min", 12},    {"Clip", 12},  {"Pow", 12}, {"MaxPool", 12}, {"Relu", 14}};
+      {"Less", 9}, {"Greater", 9}, {"MatMul", 9}, {"Gemm", 9},     {"Flatten", 9}, {"Pad", 11}, {"Max", 12},
+      {"Min", 12}, {"Clip", 12},   {"Pow", 12},   {"MaxPool", 12}, {"Relu", 14},   {"PRelu", 9}};
   static const std::map<std::string_view, int> of_narrow_integers{{"ReduceMax", 12}, {"ReduceMin", 12}, {"Add", 14},
                                                                   {"Sub", 14},       {"Mul", 14},       {"Div", 14}};
   static const std::map<std::string_view, int> of_booleans{
@@ -120,6 +120,7 @@ int first_opset_with_bfloat16(const Op& op) {
   static const std::map<std::string_view, int> later{{"BatchNormalization", 14},
                                                      {"Where", 16},
                                                      {"LeakyRelu", 16},
+                                                     {"PRelu", 16},
                                                      {"LessOrEqual", 16},
                                                      {"GreaterOrEqual", 16},
                                                      {"Conv", 22},

@@ -1,6 +1,7 @@
 // Activations and scales in the forms that runtimes fuse into a convolution, or keep in its layout.
 
 #include <algorithm>
+#include <cmath>
 
 #include "ops/numeric.h"
 #include "ops/op.h"
@@ -132,6 +133,34 @@ ValueId as_depthwise(Builder& b, ValueId x, const Affine& affine) {
 
 bool is_fusable(const Node& node) { return node.is("LeakyRelu") || node.is("Clip"); }
 
+/// The attributes of the Clip that does the same as a Max or a Min of a tensor and a number.
+std::optional<Attributes> as_clip(const Graph& graph, NodeId id) {
+  const auto operands = graph[id].inputs.size() == 2 ? with_number(graph, id, graph[id].op_type) : std::nullopt;
+  const auto bound = operands ? uniform_value(graph[operands->constant]) : std::nullopt;
+  if (!bound || !std::isfinite(*bound)) return std::nullopt;
+  return Attributes{{graph[id].is("Max") ? "min" : "max", static_cast<float>(*bound)}};
+}
+
+/// A Clip fuses into the convolution before it, or into one that does nothing else.
+void match_bound(const Graph& graph, NodeId root, Sites& sites) {
+  const auto bounds =
+      graph[root].op && is_image(graph[graph[root].output()].type) ? as_clip(graph, root) : std::nullopt;
+  if (!bounds) return;
+  const ValueId x = with_constant(graph, graph[root])->data;
+  if (!follows_conv(graph, x)) return;
+  const bool fuses = graph.producer(x, "Conv") && graph[x].uses.size() == 1;
+  sites.push_back({{root}, [=](Builder& b) {
+                     b.replace(b.graph()[root].output(), b.op("Clip", {fuses ? x : as_depthwise(b, x, {})}, *bounds));
+                   }});
+}
+
+void sample_bound(Sketch& s) {
+  ValueId x = sample_conv(s, sample_image(s, s.between(1, 2), 2), s.between(2, 3));
+  if (s.one_in(2)) x = s.op("LeakyRelu", {x}, {{"alpha", 0.25F}});
+  const ValueId bound = s.one_in(8) ? s.weight({s.type(x).dim(1).size(), 1, 1}) : s.filled(s.pick({-0.5, 0.0, 2.0}), x);
+  s.output(s.op(s.pick({"Max", "Min"}), s.one_in(2) ? std::vector{x, bound} : std::vector{bound, x}));
+}
+
 /// Runtimes leave their blocked layout for scales and shifts by a number, and for some activations, but not for a
 /// depthwise convolution, which does all three in one pass.
 void match_as_depthwise(const Graph& graph, NodeId root, Sites& sites) {
@@ -185,6 +214,7 @@ Rules activation_rules() {
        {"BatchNormalization", "Mul", "Div", "Add", "Sub", "LeakyRelu", "Clip"},
        match_as_depthwise,
        sample_as_depthwise},
+      {"bound-as-clip", Phase::tuned, Domain::reals, {"Max", "Min"}, match_bound, sample_bound},
   };
 }
 

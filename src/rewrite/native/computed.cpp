@@ -117,6 +117,16 @@ ValueId cropped(Builder& b, ValueId x, const Ints& before, const Ints& after, co
   return add_typed(b, {"Slice", slice, {x}, call.attributes}, type);
 }
 
+ValueId first_along(Builder& b, ValueId x, int axis, const Extent& count) {
+  if (b.type(x).dim(axis) == count.dim) return x;
+  if (count.dim.is_static()) return b.slice(x, axis, 0, count.dim.size());
+  require(b.graph().opset() >= 10, "a Slice with a computed end needs opset 10");
+  Type type = b.type(x);
+  type.shape[axis] = count.dim;
+  const ValueId start = b.constant(Tensor::ints({0})), axes = b.constant(Tensor::ints({axis}));
+  return add_typed(b, {.op_type = "Slice", .inputs = {x, start, list_of(b, {count}), axes}}, type);
+}
+
 ValueId sum_of_type(Builder& b, ValueId x, ValueId y, const Type& type) {
   return add_typed(b, {"Add", find_op("Add"), {x, y}}, type);
 }

@@ -44,6 +44,9 @@ ValueId expanded(Builder& b, ValueId x, const std::vector<Extent>& extents);
 /// `x` without `before` and `after` places along each axis. The caller vouches that it then has this `shape`.
 ValueId cropped(Builder& b, ValueId x, const Ints& before, const Ints& after, const Shape& shape);
 
+/// The first `count` places of `x` along `axis`, which has at least as many.
+ValueId first_along(Builder& b, ValueId x, int axis, const Extent& count);
+
 /// `x + y`. The caller vouches that both have this type, although their extents may be spelled otherwise.
 ValueId sum_of_type(Builder& b, ValueId x, ValueId y, const Type& type);
 

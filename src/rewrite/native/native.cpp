@@ -19,7 +19,8 @@ Rules native_rules() {
                             table_rules,          maximum_rules,
                             attention_tile_rules, pair_rules,
                             transpose_pair_rules, repeated_head_rules,
-                            rotary_rules,         resize_rules})
+                            rotary_rules,         resize_rules,
+                            narrow_conv_rules})
     std::ranges::move(family(), std::back_inserter(all));
   return all;
 }

@@ -16,6 +16,7 @@ Rules folding_rules();
 Rules gather_rules();
 Rules layout_rules();
 Rules maximum_rules();
+Rules narrow_conv_rules();
 Rules norm_rules();
 Rules pair_rules();
 Rules product_chain_rules();
