@@ -210,7 +210,7 @@ std::optional<Difference> compare_regions(Runtime& runtime, Stage& stage, const 
   if (!std::ranges::all_of(after.graph.inputs(), [&](const Port& port) { return drawn.contains(port.name); }))
     drawn.merge(draw_feed(after.graph));
   const auto load = [&](const Model& region) {
-    return Loaded{region.graph, runtime.open(*stage.write(region), {.threads = 1})};
+    return Loaded{region.graph, runtime.open(*stage.write(region), {.threads = 1, .is_scratch = true})};
   };
   Loaded first = load(before);
   std::optional<Loaded> second;

@@ -75,7 +75,7 @@ bool Ladder::take_out_clean_ups(const Finding& failure, Instant deadline) {
 Outcome Ladder::choose(const std::vector<Move>& moves, const Limits& limits) {
   for (Finalist finalist = parts_.replay(moves);;) {
     const Instant start = now();
-    Outcome outcome = passing(std::move(finalist), limits.deadline);
+    Outcome outcome = passing(std::move(finalist), limits.deadline - limits.timing);
     const std::optional<Reason> reason = objection(outcome, limits);
     if (!reason) return outcome;
     if (limits.may_give_up && now() + (now() - start) > limits.deadline) return give_up(outcome, *reason);

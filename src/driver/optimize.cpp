@@ -1,6 +1,7 @@
 #include "driver/optimize.h"
 
 #include <algorithm>
+#include <array>
 
 #include "check/move_check.h"
 #include "check/noise.h"
@@ -15,6 +16,7 @@
 #include "driver/sizes.h"
 #include "driver/summary.h"
 #include "render/report.h"
+#include "search/alternatives.h"
 #include "search/model_search.h"
 #include "search/plan.h"
 #include "search/race.h"
@@ -160,8 +162,8 @@ class Optimization {
 
   std::vector<Move> find_moves(const Baseline& baseline, const Schedule& schedule,
                                const std::vector<SizedWorkload>& workloads, Exactness exactness) {
-    Graph graph = replay_.cleaned();
-    narrator_.say(fmt::format("Cleaned: {} nodes became {}", original_.graph.node_count(), graph.node_count()));
+    narrator_.say(
+        fmt::format("Cleaned: {} nodes became {}", original_.graph.node_count(), replay_.cleaned().node_count()));
     narrator_.begin("searching");
     const Instant start = now(), end = start + schedule.search;
     Race race(target_, workbench_.stage, replay_, baseline.feeds, schedule.shortest_timing);
@@ -175,17 +177,43 @@ class Optimization {
                                },
                            .progress = options_.progress,
                            .workloads = workloads,
-                           .exactness = exactness};
+                           .exactness = exactness,
+                           .profiled = profile_of_cleaned(baseline, schedule)};
     if (baseline.is_timed())
       settings.race = [&](const auto& longer, const auto& moves) { return race.gain_of(longer, moves, end); };
     Pricer pricer(target_, cache_);
-    Rewriter rewriter = replay_.rewriter_for(graph);
-    SearchResult found = search_model(rewriter, rules_, pricer, settings);
+    const auto search_without = [&](std::set<std::string> rules) {
+      Graph graph = replay_.cleaned();
+      Rewriter rewriter = replay_.rewriter_for(graph);
+      rules.insert(replay_.left_out().begin(), replay_.left_out().end());
+      rewriter.forbid(std::move(rules));
+      return search_model(rewriter, rules_, pricer, settings);
+    };
+    SearchResult found = search_without({});
+    if (baseline.is_timed()) {
+      found = best_alternative(std::move(found), {search_without,
+                                                  [&](const auto& others, const auto& moves) {
+                                                    return race.gain_of(others, moves, end).has_value();
+                                                  },
+                                                  [&] { return race.has_time(end); }});
+    }
     report_search(found, now() - start, race.heats(), baseline);
     if (schedule.race == Seconds{} || found.moves.empty()) return std::move(found.moves);
     narrator_.say("Racing whole models against each other");
     narrator_.begin("racing whole models");
     return race.without_losers(std::move(found.moves), now() + schedule.race, rejected_);
+  }
+
+  /// Empty if that would take much of the search's time, or if the target cannot profile a whole model.
+  std::map<std::string, Micros> profile_of_cleaned(const Baseline& baseline, const Schedule& schedule) try {
+    std::map<std::string, Micros> times;
+    if (!baseline.is_timed() || 2 * baseline.load + 3 * baseline.latencies[0] > schedule.search / 20) return times;
+    if (auto profile = target_.profile_on(std::array{&replay_.cleaned_model()}, baseline.feeds[0])) {
+      for (const Kernel& kernel : profile->kernels[0]) times[kernel.value] += profile->times[kernel.signature];
+    }
+    return times;
+  } catch (const CannotRun&) {
+    return {};
   }
 
   void report_search(const SearchResult& found, Seconds duration, int heats, const Baseline& baseline) {

@@ -1,5 +1,6 @@
 #include "driver/output.h"
 
+#include <malloc.h>
 #include <sys/xattr.h>
 
 #include <algorithm>
@@ -61,7 +62,11 @@ PendingOutput::~PendingOutput() {
 }
 
 const fs::path& PendingOutput::write(const Model& model) {
-  if (!needs_external_data(model)) return export_onnx(model, staged_.path()), staged_.path();
+  if (!needs_external_data(model)) {
+    export_onnx(model, staged_.path());
+    malloc_trim(0);  // The heap would keep the room of all the weights, beside the two models that are loaded next.
+    return staged_.path();
+  }
   if (!data_) reserve_data_file();
   DataFile data(*data_);
   export_onnx(model, staged_.path(), {.place = std::ref(data)});

@@ -208,7 +208,8 @@ Session Runtime::open(const fs::path& model, const SessionOptions& options) {
                          {"threads", options.threads},
                          {"save", options.save_optimized},
                          {"profile", options.profile_prefix},
-                         {"config", options.config}}};
+                         {"config", options.config},
+                         {"scratch", options.is_scratch}}};
   return {worker_, worker_->ask(request).header["session"]};
 }
 

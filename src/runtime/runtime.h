@@ -42,6 +42,9 @@ struct SessionOptions {
   fs::path save_optimized{};                    ///< Where to write the graph that the runtime will run.
   fs::path profile_prefix{};                    ///< Turns the profiler on.
   std::map<std::string, std::string> config{};  ///< The runtime's session configuration entries.
+  /// It shares its memory with the scratch sessions before and after it, until another kind is opened. Fresh pages
+  /// would slow its first runs.
+  bool is_scratch = false;
 };
 
 /// One output of a model: a tensor, or the tensors inside a sequence, map or optional, in order.

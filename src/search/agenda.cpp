@@ -1,5 +1,7 @@
 #include "search/agenda.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
 namespace equigraph {
@@ -12,7 +14,10 @@ constexpr int uphill_tier = 2;
 Agenda::Key Agenda::key_of(const Candidate& candidate) {
   const Step& last = candidate.move.steps.back();
   const bool goes_first = last.rule->phase == Phase::portable && !candidate.is_minor;
-  return {candidate.move.steps.size() > 1 ? uphill_tier : goes_first ? 0 : 1, last.rule->name + " " + last.variant};
+  return {candidate.move.steps.size() > 1 ? uphill_tier
+          : goes_first                    ? 0
+                                          : 1,
+          fmt::format("{} {} {}", last.rule->name, last.variant, candidate.grade)};
 }
 
 Agenda::Kind& Agenda::kind_of(const Candidate& candidate) {
@@ -33,7 +38,7 @@ std::optional<Candidate> Agenda::next(bool uphill) {
   int best_tier = 0;
   const auto worth = [](const Kind& kind) { return kind.waiting.begin()->first * kind.odds(); };
   for (auto& [key, kind] : kinds_) {
-    if ((best && key.first > best_tier) || (!uphill && key.first == uphill_tier)) break;
+    if ((best && best_tier == 0 && key.first > 0) || (!uphill && key.first == uphill_tier)) break;
     if (kind.waiting.empty() || (best && worth(kind) <= worth(*best))) continue;
     best = &kind;
     best_tier = key.first;
@@ -53,7 +58,7 @@ std::vector<Candidate> Agenda::take_rivals(const Candidate& candidate, std::size
   std::vector<Rival> found;
   for (auto& [key, kind] : kinds_) {
     for (auto place = kind.waiting.begin(); key.first <= last_tier && place != kind.waiting.end(); ++place) {
-      if (std::ranges::any_of(place->second.nodes, is_shared))
+      if (place->second.ceiling > candidate.move.gain && std::ranges::any_of(place->second.nodes, is_shared))
         found.push_back({place->first * kind.odds(), &kind, place});
     }
   }
@@ -64,8 +69,9 @@ std::vector<Candidate> Agenda::take_rivals(const Candidate& candidate, std::size
   return rivals;
 }
 
-void Agenda::record(const Candidate& candidate, bool won) {
+void Agenda::record(const Candidate& candidate, bool won, int weight) {
   Kind& kind = kind_of(candidate);
+  kind.record.tried += weight - 1;
   for (Record* record : {&kind.record, kind.of_rule}) {
     ++record->tried;
     record->won += won ? 1 : 0;

@@ -1,7 +1,11 @@
 #include "search/culprits.h"
 
 #include <algorithm>
+#include <functional>
+#include <numeric>
 #include <span>
+
+#include "search/thresholds.h"
 
 namespace equigraph {
 namespace {
@@ -70,7 +74,21 @@ Reason reason_for(const Finding& failure) {
   return is_refused ? Reason::runtime : Reason::precision;
 }
 
+Micros gain_of(const std::vector<Move>& moves) {
+  return std::transform_reduce(moves.begin(), moves.end(), Micros{}, std::plus(), std::mem_fn(&Move::gain));
+}
+
 }  // namespace
+
+std::vector<bool> without_trifles(const std::vector<Move>& moves) {
+  std::vector<std::size_t> order(moves.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, {}, [&](std::size_t i) { return moves[i].gain; });
+  std::vector kept(moves.size(), true);
+  Micros spare = thresholds::trifling_share * gain_of(moves);
+  for (const std::size_t i : order) kept[i] = !moves[i].reorders() || (spare -= moves[i].gain) <= Micros{};
+  return kept;
+}
 
 std::set<std::string> failing_clean_ups(const Replayer& replay, const Inquiry& inquiry) {
   std::map<std::string, int> sites;
@@ -112,7 +130,13 @@ std::vector<Move> passing_moves(const Replayer& replay, const std::vector<Move>&
   const auto passes = [&](const std::vector<bool>& kept) {
     return inquiry.checker.again(replay(chosen(kept)).model, inquiry.failure).agrees();
   };
-  const std::vector<bool> kept = Sieve(passes, inquiry.deadline).run(std::move(suspects));
+  // An error just over the tolerance has no one culprit. It often comes from early layers, where little was gained.
+  std::vector<bool> kept = without_trifles(moves);
+  const bool is_settled =
+      inquiry.failure.difference.fault == Fault::values &&
+      inquiry.failure.difference.excess < thresholds::narrow_miss && std::ranges::count(kept, false) > 0 &&
+      gain_of(replay(chosen(kept)).moves) > (1 - 2 * thresholds::trifling_share) * gain_of(moves) && passes(kept);
+  if (!is_settled) kept = Sieve(passes, inquiry.deadline).run(std::move(suspects));
   for (std::size_t i = 0; i < moves.size(); ++i) {
     if (!kept[i]) ++inquiry.rejected[{moves[i].rule()->name, reason_for(inquiry.failure)}];
   }

@@ -82,6 +82,7 @@ SearchResult search_model(Rewriter& rewriter, const Rules& rules, Pricer& pricer
     });
     if (is_edited) all.moves = followed_by(std::move(all.moves), found.moves, task.scope);
     for (const auto& [key, sites] : found.rejected) all.rejected[key] += sites;
+    for (const auto& [rule, gain] : found.contested) all.contested[rule] += gain;
     all.priced += found.priced;
     all.unchecked += found.unchecked;
     if (found.stop == SearchResult::Stop::budget) all.stop = found.stop;

@@ -15,8 +15,8 @@ std::optional<Price> Precedents::find(const Likeness& likeness) const {
   if (found == records_.end()) return std::nullopt;
   const auto& [sum, count, wins] = found->second;
   const double evidence = count * (sum.gain() / std::max(sum.before, sum.after));
-  const bool is_clear =
-      (wins == count && evidence > thresholds::clear_gain) || (wins == 0 && evidence < -thresholds::clear_loss);
+  const bool is_clear = (wins == count && evidence > thresholds::clear_gain) ||
+                        (wins == 0 && (evidence < -thresholds::clear_loss || count >= thresholds::losses_in_a_row));
   return is_clear ? std::optional(Price{sum.before / count, sum.after / count}) : std::nullopt;
 }
 
@@ -26,7 +26,7 @@ void Precedents::add(const Likeness& likeness, const Price& price, Seconds took)
   record.sum.before += price.before;
   record.sum.after += price.after;
   ++record.count;
-  record.wins += price.gain() > Micros{} ? 1 : 0;
+  record.wins += price.gain() > thresholds::least_gain * price.before ? 1 : 0;
 }
 
 }  // namespace equigraph

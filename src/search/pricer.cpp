@@ -11,9 +11,13 @@ namespace {
 
 /// Gains in this range, as shares of the time before, could be noise either way, and so need two timings.
 constexpr double doubtful_loss = -0.02, doubtful_gain = 0.2;
+/// Kernels that run this long even out most of the noise by themselves, and are costly to time again.
+constexpr Micros long_kernels{2000};
+constexpr double doubtful_long_gain = 0.06;
 
 bool is_near_tie(const Price& price) {
-  return doubtful_loss * price.before < price.gain() && price.gain() < doubtful_gain * price.before;
+  const double highest = price.before > long_kernels ? doubtful_long_gain : doubtful_gain;
+  return doubtful_loss * price.before < price.gain() && price.gain() < highest * price.before;
 }
 
 std::vector<std::string> signatures_of(const std::vector<Kernel>& kernels) {

@@ -36,20 +36,20 @@ void Race::count_heat(Instant start) {
   shortest_heat_ = std::min<Seconds>(now() - start, heats_++ == 0 ? Seconds::max() : shortest_heat_);
 }
 
-std::optional<Micros> Race::gain_of(const std::vector<Move>& longer, const std::vector<Move>& moves,
+std::optional<Micros> Race::gain_of(const std::vector<Move>& others, const std::vector<Move>& moves,
                                     Instant deadline) try {
   constexpr Seconds heat{1};
   constexpr double least_speedup = 1.015;  // Of many sets that are tried, chance alone would pass one with less.
   if (!has_time(deadline)) return std::nullopt;
   const Instant start = now();
-  const StagedModel file = stage_.write(replay_(longer).model);
+  const StagedModel file = stage_.write(replay_(others).model);
   const Timings timings = time_models(target_, {*best_file(moves), *file}, feeds_, heat, longest_heat - heat);
   count_heat(start);
   const auto is_slower = [](const Timing& timing) { return leans_below_one(timing.speedup); };
   if (timings.speedup.low <= 1 || timings.speedup.median < least_speedup ||
       std::ranges::any_of(timings.workloads, is_slower))
     return std::nullopt;
-  best_moves_ = longer;
+  best_moves_ = others;
   best_file_ = file;
   return timings.workloads[0].latencies[0] - timings.workloads[0].latencies[1];
 } catch (const CannotRun&) {

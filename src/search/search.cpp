@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "search/agenda.h"
+#include "search/forecast.h"
 #include "search/knapsack.h"
 #include "search/sweeps.h"
 #include "search/thresholds.h"
@@ -40,7 +41,7 @@ class Search {
         options_(options),
         appraiser_(rewriter, simplifier_, pricer, options.workloads),
         gatekeeper_(rewriter, simplifier_, options.check, options.exactness, appraiser_.first().sizes),
-        expected_(graph_, appraiser_.first().sizes, appraiser_.first().latency) {
+        forecast_(graph_, appraiser_.first().sizes, appraiser_.first().latency, options.profiled) {
     for (const Rule& rule : rules) {
       if (rule.phase == Phase::portable || (rule.phase == Phase::tuned && !options.portable)) index_.add(rule);
     }
@@ -52,7 +53,10 @@ class Search {
       // Matching everything again is cheap beside pricing, except on huge graphs, where it waits for several moves.
       constexpr std::size_t nodes_per_move = 200;
       if (unmatched_moves_ > graph_.node_count() / nodes_per_move) find_candidates();
-      if (auto candidate = agenda_.next(false)) {
+      const bool is_late = now() > uphill_from_;
+      if (is_late && !bulky_.empty()) {
+        settle_bulky();  // Their checks take time too.
+      } else if (auto candidate = agenda_.next(is_late)) {
         decide(std::move(*candidate));
       } else if (!bulky_.empty()) {
         settle_bulky();
@@ -100,7 +104,7 @@ class Search {
   /// Puts the sites that are new on the agenda. The estimate orders them, hottest first.
   void find_candidates() {
     unmatched_moves_ = 0;
-    std::map<std::string, std::vector<Candidate>> alike;
+    std::map<std::string, std::vector<std::pair<Candidate, Prospect>>> alike;
     for (const Match& match : match_at(graph_.sorted())) {
       Hash site;
       site.add(match.rule->name).add(match.site.variant);
@@ -110,21 +114,23 @@ class Search {
       const Rewriter::Mark start = rewriter_.mark();
       if (!apply(candidate.move)) continue;
       const Graph::Changes changes = graph_.changes_since(start.checkpoint);
-      const double before = expected_(graph_, changes.removed).count();
-      const double after = expected_(graph_, changes.added).count();
+      const Prospect prospect = forecast_(graph_, changes);
       rewriter_.rollback(start);
       candidate.nodes = changes.removed;
       std::ranges::sort(candidate.nodes);
-      candidate.promise = likely_share * before + std::max(before - after, 0.0);
-      alike[fmt::format("{} {} {} {}", match.rule->name, match.site.variant, before, after)].push_back(
-          std::move(candidate));
+      alike[fmt::format("{} {} {} {}", match.rule->name, match.site.variant, prospect.before.count(),
+                        prospect.after.count())]
+          .emplace_back(std::move(candidate), prospect);
     }
     // Equal sites are timed once and gain many times.
     for (auto& [kind, candidates] : alike) {
-      for (Candidate& candidate : candidates) {
+      for (auto& [candidate, prospect] : candidates) {
         candidate.alike = static_cast<int>(candidates.size());
-        candidate.promise *= candidate.alike;
-        candidate.is_minor = candidate.promise < negligible_share * appraiser_.first().latency.count();
+        const Micros gain = prospect.likely_gain() * candidate.alike;
+        candidate.promise = gain.count() / forecast_.effort(prospect);
+        candidate.ceiling = forecast_.ceiling(prospect);
+        candidate.grade = prospect.grade();
+        candidate.is_minor = gain < negligible_share * appraiser_.first().latency;
         agenda_.add(std::move(candidate));
       }
     }
@@ -165,12 +171,14 @@ class Search {
       }
       return;
     }
-    bool is_settled = false;
+    const Move* winner = nullptr;
     for (PricedCandidate& priced : contenders) {
-      if (priced.wins && is_settled) {
+      if (priced.wins && winner) {
+        if (priced.candidate.move.rule() != winner->rule() && !winner->is_portable())
+          result_.contested[winner->rule()->name] += priced.candidate.move.gain;
         agenda_.add(std::move(priced.candidate));  // It may still fit beside the winner.
       } else if (priced.wins) {
-        is_settled = accept_winner(priced.candidate);
+        winner = accept_winner(priced.candidate) ? &priced.candidate.move : nullptr;
       } else if (priced.is_near) {
         follow_up(priced);
       }
@@ -220,7 +228,8 @@ class Search {
     priced.wins =
         (priced.share > least_gain && matters) || (removes_work && priced.share > -least_gain && !found->is_refused);
     priced.is_near = found->price && priced.share > -uphill_slack;
-    if (pricer_.pairs() > pairs) agenda_.record(priced.candidate, priced.wins);
+    if (pricer_.pairs() > pairs)
+      agenda_.record(priced.candidate, priced.wins, priced.share < -uphill_slack ? clear_loss_weight : 1);
     if (!priced.wins) keep_in_mind(priced, *found);
     return priced;
   }
@@ -312,8 +321,14 @@ class Search {
       if (std::ranges::none_of(match.site.nodes, [&](NodeId id) { return std::ranges::binary_search(added, id); }))
         continue;
       Candidate longer = priced.candidate;
-      longer.move.steps.push_back(step_of(graph_, match));
+      const Step step = longer.move.steps.emplace_back(step_of(graph_, match));
       longer.promise *= (uphill_slack + std::min(priced.share, 0.0)) / uphill_slack / 2;
+      // A step that changes little cannot win back much.
+      const Rewriter::Mark middle = rewriter_.mark();
+      if (apply_move(rewriter_, simplifier_, {{step}}) != Rewriter::Outcome::applied) continue;
+      if (forecast_(graph_, graph_.changes_since(middle.checkpoint)).likely_gain() < -move.gain)
+        longer.promise *= long_shot;
+      rewriter_.rollback(middle);
       agenda_.add(std::move(longer));
       ++uphill_moves_;
     }
@@ -330,7 +345,7 @@ class Search {
   const SearchOptions& options_;
   Appraiser appraiser_;
   Gatekeeper gatekeeper_;
-  FittedEstimate expected_;
+  Forecast forecast_;
   Agenda agenda_;
   std::vector<Candidate> bulky_, postponed_;
   Sweeps sweeps_;
@@ -339,6 +354,9 @@ class Search {
   std::unordered_set<std::uint64_t> seen_;
   std::size_t unmatched_moves_ = 0;
   int uphill_moves_ = 0;
+  /// On a large model the single steps outlast the budget, and the last of them promise less than the best pairs.
+  Instant uphill_from_ =
+      options_.deadline == Instant::max() ? Instant::max() : now() + (options_.deadline - now()) * single_steps_first;
   Instant next_progress_ = now() + progress_interval;
 };
 

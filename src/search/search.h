@@ -18,6 +18,9 @@ struct SearchOptions {
   /// Moves are ranked on the first, and must not make the others slower. If empty, the sample sizes are the only one.
   std::vector<SizedWorkload> workloads{};
   Exactness exactness = Exactness::nowhere;
+  /// The time that went on each tensor when the model was profiled, by name. It shows the slow kernels that no estimate
+  /// would, and only orders the sites.
+  std::map<std::string, Micros> profiled{};
   /// What the whole model gains from having the `longer` list of moves, if it surely does. If unset, a rule is not
   /// tried at all its sites at once.
   std::function<std::optional<Micros>(const std::vector<Move>& longer, const std::vector<Move>& moves)> race{};
@@ -28,6 +31,8 @@ struct SearchResult {
 
   std::vector<Move> moves;  ///< Those that were accepted, in order.
   Rejections rejected;
+  /// The tuned rules that took a site from another rule which would have gained too, with what that would have been.
+  std::map<std::string, Micros> contested;
   int priced = 0;
   int unchecked = 0;  ///< Of the accepted moves, those whose regions could not be cut out or run.
   Stop stop = Stop::exhausted;

@@ -17,7 +17,10 @@ struct Effort {
   explicit Effort(Seconds run) : is_slow(run > Seconds(0.4)) {}
 
   bool is_slow;
-  int loads = is_slow ? 2 : 3, rounds = is_slow ? 2 : 3;
+  int loads = is_slow ? 1 : 3, rounds = is_slow ? 4 : 3;
+  /// A runtime may take fresh memory in its second run too, for the plan that it made in the first. A median of rounds
+  /// leaves that run out, but a sample of its own would not.
+  int warm_ups = is_slow ? 2 : 1;
 };
 
 /// The times of one or two models on one workload.
@@ -34,6 +37,10 @@ class Stopwatch {
     const Micros usual = times_[0].empty() ? first[0] : Micros(times_[0].back());
     runs_ = static_cast<int>(std::clamp(shortest_turn / usual, 1.0, 1000.0));
     return first[0];
+  }
+
+  void warm_up() {
+    for (const auto& model : loaded_) model->time(1);
   }
 
   /// Runs each model in turn, and returns the first one's time over the last one's.
@@ -123,6 +130,7 @@ Timings time_models(Target& target, const std::vector<fs::path>& models, std::sp
     // Each workload gets an equal part of this load's time, so a quick one gets more rounds.
     const Seconds part = (start + duration / usual_loads - now()) / static_cast<double>(feeds.size());
     for (Stopwatch& watch : watches) {
+      for (int warmed = 1; warmed < effort->warm_ups; ++warmed) watch.warm_up();
       for (int sample = 0; sample < (effort->is_slow ? effort->rounds : 1); ++sample) {
         const Instant end = now() + (effort->is_slow ? Seconds(0.2) : part);
         std::vector<double> rounds;
@@ -141,7 +149,7 @@ Timings time_models(Target& target, const std::vector<fs::path>& models, std::sp
 
 Seconds shortest_timing(Seconds load, Seconds run) {
   const Effort effort(run);
-  return 2 * effort.loads * (load + (1 + effort.rounds) * run);
+  return 2 * effort.loads * (load + (effort.warm_ups + effort.rounds) * run);
 }
 
 std::vector<std::vector<KernelTime>> time_kernels(Target& target, const std::vector<const Model*>& models,

@@ -109,6 +109,16 @@ std::vector<double> branch_values(const Reading& reading, const std::string& nam
   return {*bound, is_sample_rate(name) ? *bound / 2 : *bound == 1 ? 0 : *bound + 1};
 }
 
+/// Drawing an image takes longer than convolving it, so a large one repeats. The period is a prime, which no row
+/// shares.
+Tensor normal_noise(DataType dtype, const Ints& dims, std::mt19937& random) {
+  constexpr std::int64_t period = 65521;
+  std::normal_distribution<float> normal;
+  std::vector<float> drawn(std::min(product(dims), period));
+  std::ranges::generate(drawn, [&] { return normal(random); });
+  return generated(dtype, dims, [&](std::int64_t index) { return drawn[index % period]; });
+}
+
 }  // namespace
 
 Tensor draw_noise(const Graph& graph, const Port& port, const Ints& dims, int variant, std::mt19937& random) {
@@ -127,8 +137,7 @@ Tensor draw_noise(const Graph& graph, const Port& port, const Ints& dims, int va
     const std::int64_t length = dims.empty() ? 1 : dims.back();
     return generated(dtype, dims, [&](std::int64_t index) { return is_masked(index, length, variant) ? 0.F : 1.F; });
   }
-  if (std::normal_distribution<float> normal; is_float(dtype))
-    return generated(dtype, dims, [&](std::int64_t) { return normal(random); });
+  if (is_float(dtype)) return normal_noise(dtype, dims, random);
   if (dtype == DataType::boolean && count == 1) return filled(dtype, dims, 1 - variant % 2);
   // Where no table says more, 0 and 1 are the likeliest to be valid.
   const Readings readings = readings_of(graph, port.value);

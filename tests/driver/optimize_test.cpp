@@ -2,10 +2,12 @@
 
 #include <gmock/gmock.h>
 
+#include "check/feed.h"
 #include "driver/advice.h"
 #include "onnx/import.h"
 #include "support/testing.h"
 #include "target/static/static_target.h"
+#include "target/timing.h"
 
 namespace equigraph::testing {
 namespace {
@@ -19,6 +21,8 @@ struct Script {
   std::function<double(int nodes, std::int64_t rows)> latency;
   bool loads_slowly = false;
   std::function<bool(const Graph&)> refuses_window = [](const Graph&) { return false; };
+  /// The first two runs of a load take this many times as long, by the model's nodes.
+  std::function<double(int nodes)> cold_factor = [](int) { return 1; };
   int windows = 0;  ///< How many it was asked to lower.
 };
 
@@ -42,15 +46,17 @@ class ScriptedTarget : public Target {
   }
   std::unique_ptr<Executable> load(const fs::path& model, const Feed& feed) override {
     const auto nodes = static_cast<int>(import_onnx(model).graph.node_count());
-    return std::make_unique<Loaded>(Micros(script_.latency(nodes, feed.at("x").dims()[0])));
+    return std::make_unique<Loaded>(Micros(script_.latency(nodes, feed.at("x").dims()[0])), script_.cold_factor(nodes));
   }
 
  private:
   struct Loaded : Executable {
-    explicit Loaded(Micros each) : latency(each) {}
+    Loaded(Micros each, double factor) : latency(each), cold_factor(factor) {}
     Outputs run() override { return {}; }
-    Micros time(int /*runs*/) override { return latency; }
+    Micros time(int /*runs*/) override { return ++calls <= 2 ? cold_factor * latency : latency; }
     Micros latency;
+    double cold_factor;
+    int calls = 0;
   };
 
   TargetIdentity identity_{.name = "scripted", .executor = "a script"};
@@ -119,6 +125,16 @@ TEST_F(Ladder, TakesOutTunedMovesWhoseGainIsWithinTheNoise) {
   int loads = 0;
   script.latency = [&](int nodes, std::int64_t) { return is_last && nodes == 1 ? (++loads % 3 == 0 ? 400 : 85) : 100; };
   EXPECT_EQ(optimize(joined_products), 3);
+}
+
+TEST(WholeModels, AreNotTimedInTheirFirstTwoRunsIfSlow) {
+  Script script{.latency = [](int nodes, std::int64_t) { return nodes == 1 ? 8e5 : 1e6; },
+                .cold_factor = [](int nodes) { return nodes == 1 ? 3 : 1; }};
+  ScriptedTarget target(script);
+  const Model lean = parse("(float[2,8] x) => (float[2,8] y) { y = Relu(x) }");
+  const Timings timings = time_models(target, {*stage().write(parse(joined_products)), *stage().write(lean)},
+                                      std::array{draw_feed(lean.graph)}, Seconds{});
+  EXPECT_DOUBLE_EQ(timings.speedup.low, 1.25);
 }
 
 TEST_F(Ladder, TakesOutMovesThatSlowAnotherWorkload) {

@@ -23,6 +23,11 @@ TEST(Precedents, StandForLikeMovesOnceTheyAreClear) {
   EXPECT_EQ(precedent_after({150, 170}), 160);
 }
 
+TEST(Precedents, StandOnceSeveralHaveGainedNothing) {
+  EXPECT_EQ(precedent_after({103, 99}), 0);
+  EXPECT_EQ(precedent_after({103, 99, 104}), 102);
+}
+
 TEST(Precedents, DoNotStandIfTheyDisagreeOrWereQuickToMeasure) {
   EXPECT_EQ(precedent_after({101, 40}), 0);
   EXPECT_EQ(precedent_after({70}, Seconds(0.01)), 0);

@@ -9,6 +9,7 @@
 #include <csignal>
 #include <fstream>
 #include <thread>
+#include <utility>
 
 #include "runtime/channel.h"
 #include "runtime/worker/loaded_model.h"
@@ -104,11 +105,24 @@ class Server {
     options.AddConfigEntry("session.force_spinning_stop", "1");  // An idle session must not hold a core.
     for (const auto& [key, value] : request["config"].get<Entries>())
       options.AddConfigEntry(key.c_str(), value.c_str());
+    set_scratch_arena(request["scratch"]);
+    if (has_scratch_arena_) options.AddConfigEntry("session.use_env_allocators", "1").DisableMemPattern();
     if (const std::string file = request["save"]; !file.empty()) options.SetOptimizedModelFilePath(file.c_str());
     if (const std::string prefix = request["profile"]; !prefix.empty()) options.EnableProfiling(prefix.c_str());
     sessions_.try_emplace(++last_id_, environment_.value(), release_, provider_ ? &*provider_ : nullptr,
                           request["model"].get<std::string>(), options);
     return {{"session", last_id_}};
+  }
+
+  /// The arena lives on in the sessions that use it, and no longer.
+  void set_scratch_arena(bool is_wanted) {
+    if (std::exchange(has_scratch_arena_, is_wanted) == is_wanted) return;
+    const Ort::MemoryInfo host = Ort::MemoryInfo::CreateCpu(OrtArenaAllocator, OrtMemTypeDefault);
+    if (is_wanted) {
+      environment_.value().CreateAndRegisterAllocator(host, nullptr);
+    } else {
+      Ort::ThrowOnError(Ort::GetApi().UnregisterAllocator(environment_.value(), host));
+    }
   }
 
   static Message to_message(const Outputs& outputs) {
@@ -125,6 +139,7 @@ class Server {
   std::optional<ProviderSetup> provider_;
   std::map<int, LoadedModel> sessions_;
   int last_id_ = 0;
+  bool has_scratch_arena_ = false;
 };
 
 void serve() {
@@ -148,6 +163,9 @@ void serve() {
 int main() {
   // The parent decides what Ctrl-C and a closed terminal mean, and what it prints.
   for (const int signal : {SIGINT, SIGHUP}) std::signal(signal, SIG_IGN);
+  // A fresh page takes longer to get than to fill, so large tensors come from the heap too, which keeps some room.
+  mallopt(M_MMAP_MAX, 0);
+  mallopt(M_TRIM_THRESHOLD, 256 << 20);
   dup2(STDERR_FILENO, STDOUT_FILENO);
   const rlimit no_core{0, 0};
   setrlimit(RLIMIT_CORE, &no_core);

@@ -17,11 +17,12 @@ namespace {
 
 /// Quick graphs get many runs. Slow ones, which noise moves less, get few, and so do graphs that are far apart.
 bool is_enough(std::size_t rounds, Seconds elapsed, const std::vector<Micros>& fastest) {
-  const bool is_clear = rounds > 0 && std::ranges::max(fastest) > 1.25 * std::ranges::min(fastest);
-  return rounds >= (elapsed.count() > 2                                             ? 1
-                    : elapsed.count() > 0.3 || (is_clear && elapsed.count() > 0.01) ? 3
-                    : elapsed.count() > 0.03                                        ? 6
-                                                                                    : 24);
+  const double apart = rounds > 0 ? std::ranges::max(fastest) / std::ranges::min(fastest) : 1,
+               seconds = elapsed.count();
+  if (seconds > 1 || (seconds > 0.1 && apart > 2)) return rounds >= 1;
+  if (seconds > 0.15 || (seconds > 0.03 && apart > 1.25)) return rounds >= 2;
+  if (seconds > 0.08 || (seconds > 0.005 && apart > 1.25)) return rounds >= 3;
+  return rounds >= (seconds > 0.015 ? 6 : 14);
 }
 
 /// The runtime names a node that it rewrote after the node or value that it came from, with a suffix.
@@ -43,7 +44,8 @@ class Probe {
                                .save_optimized = *saved_,
                                .profile_prefix = *saved_,
                                .config = {{"session.optimized_model_external_initializers_file_name",
-                                           saved_->filename().string() + ".data"}}})) {
+                                           saved_->filename().string() + ".data"}},
+                               .is_scratch = weights == Weights::placeholder})) {
     session_.bind(feed);
     const Graph lowered = import_onnx(*saved_, {.keep_spelling = true}).graph;
     for (const NodeId id : lowered.sorted()) {
