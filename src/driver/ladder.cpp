@@ -116,7 +116,8 @@ std::optional<Reason> Ladder::objection(Outcome& outcome, const Limits& limits) 
   const Rung rung = rung_of(outcome.finalist);
   const Seconds left = limits.deadline - now();
   const Seconds duration = std::clamp(left, limits.timing / 4, limits.timing);
-  const Seconds overtime = rung == Rung::searched ? std::clamp(left - duration, Seconds{}, 2 * duration) : Seconds{};
+  // There is always some, since the next rung would take longer to check and to time.
+  const Seconds overtime = rung == Rung::searched ? std::clamp(left - duration, duration, 2 * duration) : Seconds{};
   try {
     const StagedModel file = repeatable_file(outcome.finalist.model, outcome.file, parts_.stage);
     outcome.timings = time_models(parts_.target, {*baseline.file, *file}, baseline.feeds, duration, overtime);
@@ -130,7 +131,7 @@ std::optional<Reason> Ladder::objection(Outcome& outcome, const Limits& limits) 
   }
   if (limits.may_be_slower || rung == Rung::as_it_came) return std::nullopt;
   const std::vector<Timing>& timings = outcome.timings->workloads;
-  const bool gains = std::ranges::any_of(timings, is_surely_faster);
+  const bool gains = outcome.timings->speedup.low > 1 || std::ranges::any_of(timings, is_surely_faster);
   const auto seems_slower = [&](const Timing& timing) {
     return timing.speedup.median < (gains ? beside_a_gain : within_noise);
   };

@@ -11,7 +11,7 @@ Schedule::Schedule(Seconds budget, Seconds spent, Seconds shortest, Seconds chec
   if (shortest_timing <= std::max(measurement, always_affordable)) race = 0.15 * budget;
   // Half a timing more is kept for the report's kernel times, or for a result that has to be taken back.
   const Seconds after_search = race + check + 1.5 * std::max(measurement, shortest_timing);
-  search = std::clamp(end_of(budget) - spent - after_search, 0.15 * budget, search);
+  search = std::clamp(end_of(budget) - spent - after_search, budget / 4, search);
 }
 
 }  // namespace equigraph

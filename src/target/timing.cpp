@@ -57,6 +57,15 @@ class Stopwatch {
     return times_.front().back() / times_.back().back();
   }
 
+  /// Of one round, or of several on a slow model's quick workload.
+  void add_short_sample() {
+    constexpr Micros enough{100'000};
+    std::vector<double> rounds;
+    for (Micros spent{}; spent < enough; spent += std::max(Micros(times_[0].back()) * runs_, shortest_turn))
+      rounds.push_back(round());
+    ratios.push_back(median(rounds));
+  }
+
   void stop() { loaded_.clear(); }
 
   Timing result() const {
@@ -85,7 +94,16 @@ Interval geometric_mean(const std::vector<Stopwatch>& watches) {
 bool is_undecided(const std::vector<Stopwatch>& watches) {
   constexpr double least_gain = 1.005;
   const auto is_sure = [](const Stopwatch& watch) { return ratio_interval(watch.ratios).low > 1; };
-  return geometric_mean(watches).median > least_gain && std::ranges::none_of(watches, is_sure);
+  const Interval overall = geometric_mean(watches);
+  return overall.median > least_gain && overall.low <= 1 && std::ranges::none_of(watches, is_sure);
+}
+
+/// A further round of a slow model tells as much as one of a further load, which would have to warm up first.
+void add_rounds_while_undecided(std::vector<Stopwatch>& watches, Instant deadline) {
+  constexpr std::size_t most_samples = 12;
+  while (now() < deadline && watches[0].ratios.size() < most_samples && is_undecided(watches)) {
+    for (Stopwatch& watch : watches) watch.add_short_sample();
+  }
 }
 
 Profile profile_of(Target& target, const std::vector<const Model*>& models, const Feed& feed) {
@@ -131,14 +149,16 @@ Timings time_models(Target& target, const std::vector<fs::path>& models, std::sp
     const Seconds part = (start + duration / usual_loads - now()) / static_cast<double>(feeds.size());
     for (Stopwatch& watch : watches) {
       for (int warmed = 1; warmed < effort->warm_ups; ++warmed) watch.warm_up();
-      for (int sample = 0; sample < (effort->is_slow ? effort->rounds : 1); ++sample) {
-        const Instant end = now() + (effort->is_slow ? Seconds(0.2) : part);
-        std::vector<double> rounds;
-        while (std::ssize(rounds) < (effort->is_slow ? 1 : effort->rounds) || now() < end)
-          rounds.push_back(watch.round());
-        watch.ratios.push_back(median(rounds));
+      if (effort->is_slow) {
+        for (int sample = 0; sample < effort->rounds; ++sample) watch.add_short_sample();
+        continue;
       }
+      std::vector<double> rounds;
+      for (const Instant end = now() + part; std::ssize(rounds) < effort->rounds || now() < end;)
+        rounds.push_back(watch.round());
+      watch.ratios.push_back(median(rounds));
     }
+    if (effort->is_slow && load == 0) add_rounds_while_undecided(watches, now() + overtime);
     for (Stopwatch& watch : watches) watch.stop();
     last_load = now() - start;
   }

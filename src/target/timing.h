@@ -22,8 +22,8 @@ struct Timings {
 };
 
 /// Times one or two models for about `duration`, taking turns, and loading them afresh several times: two loads of one
-/// file can differ by several percent, so the interval is taken over loads. While the last model seems faster but
-/// chance could explain that, it goes on for up to `overtime` more. Throws `CannotRun`.
+/// file can differ by several percent, so the interval is taken over loads, or over rounds if a run is slow. While the
+/// last model seems faster but chance could explain that, it goes on for up to `overtime` more. Throws `CannotRun`.
 Timings time_models(Target& target, const std::vector<fs::path>& models, std::span<const Feed> feeds, Seconds duration,
                     Seconds overtime = {});
 

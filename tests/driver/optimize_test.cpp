@@ -21,8 +21,8 @@ struct Script {
   std::function<double(int nodes, std::int64_t rows)> latency;
   bool loads_slowly = false;
   std::function<bool(const Graph&)> refuses_window = [](const Graph&) { return false; };
-  /// The first two runs of a load take this many times as long, by the model's nodes.
-  std::function<double(int nodes)> cold_factor = [](int) { return 1; };
+  /// How many times as long one timing of a load takes. They are counted from 0.
+  std::function<double(int nodes, int timing)> delay = [](int, int) { return 1; };
   int windows = 0;  ///< How many it was asked to lower.
 };
 
@@ -46,16 +46,17 @@ class ScriptedTarget : public Target {
   }
   std::unique_ptr<Executable> load(const fs::path& model, const Feed& feed) override {
     const auto nodes = static_cast<int>(import_onnx(model).graph.node_count());
-    return std::make_unique<Loaded>(Micros(script_.latency(nodes, feed.at("x").dims()[0])), script_.cold_factor(nodes));
+    return std::make_unique<Loaded>(Micros(script_.latency(nodes, feed.at("x").dims()[0])),
+                                    std::bind_front(script_.delay, nodes));
   }
 
  private:
   struct Loaded : Executable {
-    Loaded(Micros each, double factor) : latency(each), cold_factor(factor) {}
+    Loaded(Micros each, std::function<double(int)> factor) : latency(each), delay(std::move(factor)) {}
     Outputs run() override { return {}; }
-    Micros time(int /*runs*/) override { return ++calls <= 2 ? cold_factor * latency : latency; }
+    Micros time(int /*runs*/) override { return delay(calls++) * latency; }
     Micros latency;
-    double cold_factor;
+    std::function<double(int)> delay;
     int calls = 0;
   };
 
@@ -127,14 +128,25 @@ TEST_F(Ladder, TakesOutTunedMovesWhoseGainIsWithinTheNoise) {
   EXPECT_EQ(optimize(joined_products), 3);
 }
 
-TEST(WholeModels, AreNotTimedInTheirFirstTwoRunsIfSlow) {
+/// Of a model that takes 0.8 s, and longer by `delay`, over one that takes 1 s.
+Interval slow_speedup(const std::function<double(int timing)>& delay, Seconds overtime = {}) {
   Script script{.latency = [](int nodes, std::int64_t) { return nodes == 1 ? 8e5 : 1e6; },
-                .cold_factor = [](int nodes) { return nodes == 1 ? 3 : 1; }};
+                .delay = [&](int nodes, int timing) { return nodes == 1 ? delay(timing) : 1; }};
   ScriptedTarget target(script);
   const Model lean = parse("(float[2,8] x) => (float[2,8] y) { y = Relu(x) }");
-  const Timings timings = time_models(target, {*stage().write(parse(joined_products)), *stage().write(lean)},
-                                      std::array{draw_feed(lean.graph)}, Seconds{});
-  EXPECT_DOUBLE_EQ(timings.speedup.low, 1.25);
+  return time_models(target, {*stage().write(parse(joined_products)), *stage().write(lean)},
+                     std::array{draw_feed(lean.graph)}, Seconds{}, overtime)
+      .speedup;
+}
+
+TEST(SlowModels, AreNotTimedInTheirFirstTwoRuns) {
+  EXPECT_DOUBLE_EQ(slow_speedup([](int timing) { return timing < 2 ? 3 : 1; }).low, 1.25);
+}
+
+TEST(SlowModels, GetFurtherRoundsUntilTheirGainIsSure) {
+  const auto noisy = [](int timing) { return timing % 2 == 0 ? 1.2 : 1; };
+  EXPECT_LT(slow_speedup(noisy).low, 1);
+  EXPECT_GT(slow_speedup(noisy, Seconds(30)).low, 1);
 }
 
 TEST_F(Ladder, TakesOutMovesThatSlowAnotherWorkload) {

@@ -19,7 +19,7 @@ TEST(Schedule, DoesNotRaceASlowModelAndEndsTheSearchInTimeToCheckAndTimeIt) {
 }
 
 TEST(Schedule, SearchesHoweverSlowTheModelIs) {
-  EXPECT_DOUBLE_EQ(Schedule(Seconds(60), Seconds(100), Seconds(500)).search.count(), 9);
+  EXPECT_DOUBLE_EQ(Schedule(Seconds(60), Seconds(100), Seconds(500)).search.count(), 15);
 }
 
 }  // namespace
