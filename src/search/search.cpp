@@ -54,9 +54,8 @@ class Search {
       constexpr std::size_t nodes_per_move = 200;
       if (unmatched_moves_ > graph_.node_count() / nodes_per_move) find_candidates();
       const bool is_late = now() > uphill_from_;
-      if (is_late && !bulky_.empty()) {
-        settle_bulky();  // Their checks take time too.
-      } else if (auto candidate = agenda_.next(is_late)) {
+      if (is_late) settle_bulky();  // Their checks take time too.
+      if (auto candidate = agenda_.next(is_late)) {
         decide(std::move(*candidate));
       } else if (!bulky_.empty()) {
         settle_bulky();
