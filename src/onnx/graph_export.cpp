@@ -192,8 +192,8 @@ class GraphExporter {
     for (auto name = node.captures.rbegin(); name != node.captures.rend(); ++name, inputs.pop_back())
       captures[*name] = inputs.back();
     for (const auto& [slot, tensor] : spelling.operands) {
-      inputs.resize(slot);
-      inputs.push_back(name_of(Constant::stored(tensor), first_output + "/operand"));
+      if (std::ssize(inputs) <= slot) inputs.resize(slot + 1);
+      inputs[slot] = name_of(Constant::stored(tensor), first_output + "/operand");
     }
 
     onnx::NodeProto& proto = add_node(node.op_type, options_.name_nodes_by_output ? first_output : node.name);

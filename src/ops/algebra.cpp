@@ -1,6 +1,7 @@
 #include "ops/algebra.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "ops/op.h"
 
@@ -59,6 +60,8 @@ Array Algebra::reduce_axes(Fn fn, const Array& array, const Ints& axes) {
   }
   return reshape(result, kept);
 }
+
+double softplus(double x) { return std::max(x, 0.0) + std::log1p(std::exp(-std::abs(x))); }
 
 Type map_type(Fn fn, std::span<const Array> operands) {
   const bool is_test = fn == Fn::equal || fn == Fn::less || fn == Fn::is_nan;

@@ -27,6 +27,7 @@ enum class Fn : std::uint8_t {
   sqrt,
   exp,
   log,
+  softplus,  ///< log(1 + exp(x)), without its overflow and cancellation.
   tanh,
   erf,
   sin,
@@ -46,6 +47,8 @@ enum class Fn : std::uint8_t {
   // Three: a condition, the value if it holds, and the value if not.
   select,
 };
+
+double softplus(double x);
 
 /// Where a view reads along one axis of its source: `offset` plus the view's indices times their steps.
 struct Coordinate {

@@ -113,12 +113,25 @@ Op where() {
   return op;
 }
 
+Op sheltered(Op op) {
+  op.kind = OpKind::sheltered;
+  return op;
+}
+
+Array elu(Algebra& a, const Attributes& attributes, Arrays x) {
+  const Array below = with(a, Fn::sub, a.apply(Fn::exp, {with(a, Fn::min, x[0], 0)}), 1);
+  return a.apply(Fn::add, {with(a, Fn::max, x[0], 0), with(a, Fn::mul, below, attributes.real("alpha"))});
+}
+
+Array mish(Algebra& a, const Attributes&, Arrays x) {
+  return a.apply(Fn::mul, {x[0], a.apply(Fn::tanh, {a.map(Fn::softplus, x)})});
+}
+
 /// Only the slope broadcasts, so rules for elementwise operators, which may hand it any operands, must not take it.
 Op prelu() {
   Op op = define("PRelu", {.inputs = 2}, [](Algebra& a, const Attributes&, Arrays x) {
     return a.apply(Fn::select, {with(a, Fn::less, x[0], 0), a.map(Fn::mul, x), x[0]});
   });
-  op.kind = OpKind::other;
   op.infer = [broadcast = op.infer](Call& call, const Setting& setting) {
     broadcast(call, setting);
     require(call.results[0] == call.inputs[0], "the slope must not enlarge the result");
@@ -220,7 +233,10 @@ std::vector<Op> elementwise_ops() {
       step(define("LessOrEqual", weak_comparison, ordering(false, true))),
       step(define("GreaterOrEqual", weak_comparison, ordering(true, true))),
       partial(modulo()),
-      prelu(),
+      sheltered(prelu()),
+      sheltered(define("Elu", transcendental, elu, {{"alpha", 1.0F}})),
+      sheltered(define("Softplus", transcendental, directly(Fn::softplus))),
+      sheltered(define("Mish", {.since = 18, .work = 24}, mish)),
       where(),
       partial(cast()),
   };

@@ -66,6 +66,7 @@ T apply_to(Fn fn, T a, T b, T c) {
     case Fn::sqrt: return static_cast<T>(std::sqrt(a));
     case Fn::exp: return static_cast<T>(std::exp(a));
     case Fn::log: return static_cast<T>(std::log(a));
+    case Fn::softplus: return static_cast<T>(softplus(static_cast<double>(a)));
     case Fn::tanh: return static_cast<T>(std::tanh(a));
     case Fn::erf: return static_cast<T>(std::erf(a));
     case Fn::sin: return static_cast<T>(std::sin(a));

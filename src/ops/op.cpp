@@ -4,6 +4,7 @@
 #include <numeric>
 #include <unordered_map>
 
+#include "ops/fourier.h"
 #include "ops/integer.h"
 #include "ops/spelling.h"
 #include "ops/upsampling.h"
@@ -15,7 +16,7 @@ const std::vector<Op>& all_ops() {
   static const std::vector<Op> ops = [] {
     std::vector<Op> all;
     for (const auto family : {elementwise_ops, layout_ops, indexing_ops, window_ops, product_ops, reduction_ops,
-                              upsampling_ops, integer_ops, fused_ops, attention_ops}) {
+                              upsampling_ops, integer_ops, fused_ops, attention_ops, fourier_ops}) {
       std::ranges::move(family(), std::back_inserter(all));
     }
     return all;

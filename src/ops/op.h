@@ -24,9 +24,12 @@ struct AttributeSpec {
 
 enum class OpKind : std::uint8_t {
   elementwise,  ///< Each result element comes from the operands' elements at its place, after broadcasting.
-  reshape,      ///< The same elements in the same order.
-  movement,     ///< Copies elements, and computes none.
-  linear,       ///< A convolution or a matrix product: where the time usually goes.
+  /// The same, but only a rule that names it takes it. Saved plans count on the clean-ups and the regions stopping at
+  /// it.
+  sheltered,
+  reshape,   ///< The same elements in the same order.
+  movement,  ///< Copies elements, and computes none.
+  linear,    ///< A convolution or a matrix product: where the time usually goes.
   other,
 };
 
@@ -66,7 +69,7 @@ struct Op {
   /// Whether the result jumps where a float operand passes a threshold, so that its last bit can decide. Unset means
   /// no.
   std::function<bool(const Call& call)> is_step{};
-  /// Where a file has each operand, if inputs that we never give lie between them.
+  /// Where a file has each operand, if other inputs lie between them.
   std::vector<std::size_t> slots{};
   /// The same for its results.
   std::vector<std::size_t> result_slots{};

@@ -32,6 +32,15 @@ void drop_omitted_tail(std::vector<ValueId>& values) {
   while (!values.empty() && values.back() == no_value) values.pop_back();
 }
 
+std::vector<ValueId> out_of_slots(std::vector<ValueId> placed, const std::vector<std::size_t>& slots) {
+  std::vector<ValueId> values;
+  for (const std::size_t slot : slots)
+    values.push_back(slot < placed.size() ? std::exchange(placed[slot], no_value) : no_value);
+  drop_omitted_tail(placed);
+  require(placed.empty(), "an input is not modelled");
+  return values;
+}
+
 Call normalize(const Graph& graph, Node& node) {
   const Op& op = *node.op;
   drop_omitted_tail(node.outputs);
@@ -46,6 +55,7 @@ Call normalize(const Graph& graph, Node& node) {
       node.attributes.insert_or_assign(std::string(spec.name), as_attribute(operand));
     }
   }
+  if (!op.slots.empty()) node.inputs = out_of_slots(std::move(node.inputs), op.slots);
   drop_omitted_tail(node.inputs);
   std::vector<Type> inputs;
   for (const ValueId input : node.inputs) {
@@ -131,6 +141,9 @@ int first_opset_with_bfloat16(const Op& op) {
                                                      {"GlobalAveragePool", 22},
                                                      {"HardSwish", 22},
                                                      {"Sin", 22},
+                                                     {"Elu", 22},
+                                                     {"Softplus", 22},
+                                                     {"Mish", 22},
                                                      {"Cos", 22},
                                                      {"InstanceNormalization", 22}};
   const auto found = later.find(op.name);

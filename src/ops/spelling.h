@@ -14,7 +14,7 @@ std::optional<Call> adopt(const Graph& graph, Node& node);
 /// How a file spells a known node.
 struct Spelling {
   Attributes attributes;
-  /// Constant inputs by slot. They come after the node's own inputs; slots in between are omitted.
+  /// Constant inputs by slot. Slots that neither these nor the node's own inputs fill are omitted.
   std::map<int, Tensor> operands;
 };
 Spelling spell(Call call, int opset);

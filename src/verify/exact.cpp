@@ -45,6 +45,38 @@ std::uint64_t hashed(Fn fn, std::uint64_t a, std::uint64_t b = 0) {
   return Hash().add(a).add(b).add(static_cast<std::uint64_t>(fn)).value() % prime;
 }
 
+/// A seemingly random permutation of the residues, or its inverse, that commutes with negation.
+std::uint64_t scrambled(std::uint64_t residue, bool backwards = false) {
+  constexpr int half_width = 30, rounds = 3;
+  constexpr std::uint64_t mask = (1ULL << half_width) - 1;
+  if (residue > prime / 2) return prime - scrambled(prime - residue, backwards);
+  if (residue == 0) return 0;
+  do {  // A Feistel network, applied until it leads back among the positive residues.
+    for (int step = 0; step < rounds; ++step) {
+      const int round = backwards ? rounds - 1 - step : step, shift = round % 2 * half_width;
+      residue ^= (hashed(Fn::exp, residue >> shift & mask, round) & mask) << (half_width - shift);
+    }
+  } while (residue == 0 || residue > prime / 2);
+  return residue;
+}
+
+std::uint64_t over(std::uint64_t a, std::uint64_t b) { return times(a, raised(b, prime - 2)); }
+
+/// What stands for the function's value. It keeps these laws, and no others: how the value at -x follows from that at
+/// x, that log undoes exp, and how tanh follows from exp. So exp(x) is (1 + t) / (1 - t), where t is x scrambled.
+std::uint64_t opaque_residue(Fn fn, std::uint64_t x) {
+  switch (fn) {
+    case Fn::exp: return over(reduced(1 + scrambled(x)), reduced(prime + 1 - scrambled(x)));
+    case Fn::log: return scrambled(over(reduced(x + prime - 1), reduced(x + 1)), true);
+    case Fn::softplus: return opaque_residue(Fn::log, reduced(1 + opaque_residue(Fn::exp, x)));
+    case Fn::tanh: return over(times(2, scrambled(x)), reduced(1 + times(scrambled(x), scrambled(x))));
+    case Fn::sqrt: return hashed(fn, x);
+    default:
+      if (x <= prime / 2) return hashed(fn, x);
+      return fn == Fn::cos ? hashed(fn, prime - x) : reduced(prime - hashed(fn, prime - x));
+  }
+}
+
 /// The approximation, without its rounding error if the number is an integer.
 double snapped(const Exact& number) {
   const double nearest = std::round(number.approximation());
@@ -185,14 +217,10 @@ Exact Exact::power(const Exact& exponent) const {
 
 Exact Exact::transcendental(Fn fn, double (*function)(double)) const {
   const double value = function(shadow_);
-  if (!is_finite() || residue_ == 0 || (std::isnan(value) && less({}))) return Exact(value);
+  if (!is_finite() || (residue_ == 0 && fn != Fn::softplus) || (std::isnan(value) && less({}))) return Exact(value);
   if (fn == Fn::log && residue_ == 1) return {};
   if (const Exact root(static_cast<float>(value)); fn == Fn::sqrt && root * root == *this) return root;
-  // The one law that is kept: how the value at -x follows from that at x.
-  const bool is_mirrored = residue_ > prime / 2 && fn != Fn::sqrt && fn != Fn::log;
-  const std::uint64_t hash = hashed(fn, is_mirrored ? prime - residue_ : residue_);
-  if (!is_mirrored || fn == Fn::cos) return {hash, value, true};
-  return {fn == Fn::exp ? raised(hash, prime - 2) : reduced(prime - hash), value, true};
+  return {opaque_residue(fn, residue_), value, true};
 }
 
 Exact Exact::apply(Fn fn, const Exact& a, const Exact& b, const Exact& c) {
@@ -202,6 +230,7 @@ Exact Exact::apply(Fn fn, const Exact& a, const Exact& b, const Exact& c) {
     case Fn::sqrt: return a.transcendental(fn, [](double x) { return std::sqrt(x); });
     case Fn::exp: return a.transcendental(fn, [](double x) { return std::exp(x); });
     case Fn::log: return a.transcendental(fn, [](double x) { return std::log(x); });
+    case Fn::softplus: return a.transcendental(fn, softplus);
     case Fn::tanh: return a.transcendental(fn, [](double x) { return std::tanh(x); });
     case Fn::erf: return a.transcendental(fn, [](double x) { return std::erf(x); });
     case Fn::sin: return a.transcendental(fn, [](double x) { return std::sin(x); });

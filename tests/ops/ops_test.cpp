@@ -53,9 +53,9 @@ std::vector<std::string> op_names() {
   std::vector<std::string> names;
   // The others need operands that no blind draw finds. The rules that write them meet the runtime in
   // rewrite/families_test.cpp, and their meanings in the verifier.
-  const std::set<std::string_view> picky{"InstanceNormalization", "Resize",       "ConvTranspose",
-                                         "DepthToSpace",          "Attention",    "RotaryEmbedding",
-                                         "ConvInteger",           "MatMulInteger"};
+  const std::set<std::string_view> picky{"InstanceNormalization", "Resize",        "ConvTranspose",
+                                         "DepthToSpace",          "Attention",     "RotaryEmbedding",
+                                         "ConvInteger",           "MatMulInteger", "STFT"};
   for (const Op& op : all_ops()) {
     if (!picky.contains(op.name) && op.domain().empty()) names.emplace_back(op.name);
   }

@@ -28,6 +28,13 @@ TEST(Simplifier, FoldsIntegersAsTheRuntimeDoes) {
   EXPECT_EQ(known_ints(model.graph[model.graph.outputs()[1].value]), (Ints{1, -1, -1, 0}));
 }
 
+// Folding them would let the scale join the weight, and a saved plan may name the product.
+TEST(Simplifier, LeavesShelteredOperatorsOnConstants) {
+  EXPECT_EQ(ops_when_cleaned(R"((float[1,2] x, float[2,2] w, float[2] wscale) => (float[] y) {
+    s = Softplus(wscale)  p = MatMul(x, w)  y = Mul(p, s) })"),
+            "Softplus MatMul Mul");
+}
+
 TEST(Simplifier, DoesNotFoldWhatWouldBloatTheFile) {
   EXPECT_EQ(ops_when_cleaned(R"((float[1] x, float[1] w) => (float[512,512] y) {
     s = Constant<value_ints=[512,512]>()  e = Expand(w, s)  y = Mul(x, e) })"),

@@ -153,6 +153,14 @@ TEST(Verify, WithoutEvidenceItIsUnknown) {
   EXPECT_EQ(verdict_on(": Where(Equal(Mul(x, 3), 1), 0, x) => x"), "unknown");  // False at 1/3 alone.
 }
 
+TEST(Verify, KnowsHowLogAndTanhFollowFromExp) {
+  EXPECT_EQ(verdict_on(": Softplus(x) => Log(Add(Exp(x), 1))"), "checked");
+  EXPECT_EQ(verdict_on(": Log(Exp(x)) => x"), "checked");
+  EXPECT_EQ(verdict_on(": Tanh(x) => Sub(1, Div(2, Add(Mul(Exp(x), Exp(x)), 1)))"), "checked");
+  EXPECT_EQ(verdict_on(": Tanh(x) => Sub(1, Div(2, Add(Exp(x), 1)))"), "refuted");
+  EXPECT_EQ(verdict_on(": Exp(Log(x)) => x"), "refuted");  // Below 0.
+}
+
 TEST(Verify, AClaimForAnyTypeIsCheckedInItsOwnArithmetic) {
   for (const std::string text : {": Add(Add(x, y), z) => Add(x, Add(y, z))", ": Div(Mul(x, 2), 2) => x"}) {
     EXPECT_EQ(verdict_on(text), "proved");

@@ -27,6 +27,7 @@ Rules rotary_rules();
 Rules shuffle_rules();
 Rules sibling_rules();
 Rules slice_rules();
+Rules spectrum_rules();
 Rules split_concat_rules();
 Rules sum_rules();
 Rules table_rules();
@@ -35,6 +36,7 @@ Rules unmerging_rules();
 Rules upsampling_rules();
 Rules winograd_product_rules();
 Rules winograd_rules();
+Rules zero_rules();
 
 Rules native_rules();
 

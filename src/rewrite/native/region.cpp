@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <deque>
 
+#include "rewrite/native/layers.h"
+
 namespace equigraph {
 namespace {
 
@@ -65,6 +67,27 @@ std::vector<NodeId> AxisRegion::nodes() const {
 
 AxisRegion grow_region(const Graph& graph, ValueId seed, int axis, const RegionPolicy& policy) {
   return RegionGrower(graph, policy).grow(seed, axis);
+}
+
+ValueId selected_through(Builder& b, ValueId seed, const Selection& selection, const std::vector<Crossing>& region) {
+  std::map<std::pair<ValueId, int>, ValueId> made;
+  const auto selected = [&](ValueId value, int axis) {
+    if (axis == whole) return value;
+    const auto [entry, is_new] = made.try_emplace({value, axis});
+    return is_new ? entry->second = b.gather(value, axis, selection.indices) : entry->second;
+  };
+  for (auto each = region.rbegin(); each != region.rend(); ++each) {
+    const Node& node = b.graph()[each->node];
+    std::vector<ValueId> inputs = node.inputs;
+    for (std::size_t slot = 0; slot < inputs.size(); ++slot)
+      inputs[slot] = selected(inputs[slot], each->operand_axes[slot]);
+    Shape shape = b.shape(node.output());
+    shape[each->axis] = std::ssize(selection.indices);
+    made[{node.output(), each->axis}] = is_reshape(b.graph(), each->node)
+                                            ? b.reshape(inputs[0], shape)
+                                            : with_extent(b, node, inputs, each->axis, std::ssize(selection.indices));
+  }
+  return selected(seed, selection.axis);
 }
 
 }  // namespace equigraph

@@ -44,4 +44,7 @@ inline constexpr const char* farthest = "farthest";
 /// `axis` may be `every_axis`.
 AxisRegion grow_region(const Graph& graph, ValueId seed, int axis, const RegionPolicy& policy);
 
+/// The selected places of `seed`, from a copy of its upstream region that computes no others.
+ValueId selected_through(Builder& b, ValueId seed, const Selection& selection, const std::vector<Crossing>& region);
+
 }  // namespace equigraph

@@ -1,7 +1,6 @@
 // A slice or gather, pushed up through everything that computes only for it, so that what it drops is never computed.
 
 #include <algorithm>
-#include <map>
 #include <utility>
 
 #include "ops/op.h"
@@ -24,25 +23,8 @@ OperandAxes crosses_at_first(const Graph& graph, NodeId id, int axis) {
 }
 
 void push_up(Builder& b, NodeId root, const Selection& selection, const std::vector<Crossing>& region) {
-  std::map<std::pair<ValueId, int>, ValueId> made;
-  const auto selected = [&](ValueId value, int axis) {
-    if (axis == whole) return value;
-    const auto [entry, is_new] = made.try_emplace({value, axis});
-    return is_new ? entry->second = b.gather(value, axis, selection.indices) : entry->second;
-  };
-  for (auto each = region.rbegin(); each != region.rend(); ++each) {
-    const Node& node = b.graph()[each->node];
-    std::vector<ValueId> inputs = node.inputs;
-    for (std::size_t slot = 0; slot < inputs.size(); ++slot)
-      inputs[slot] = selected(inputs[slot], each->operand_axes[slot]);
-    Shape shape = b.shape(node.output());
-    shape[each->axis] = std::ssize(selection.indices);
-    made[{node.output(), each->axis}] = is_reshape(b.graph(), each->node)
-                                            ? b.reshape(inputs[0], shape)
-                                            : with_extent(b, node, inputs, each->axis, std::ssize(selection.indices));
-  }
   const Node& node = b.graph()[root];
-  b.replace(node.output(), b.reshape(selected(node.input(), selection.axis), b.shape(node.output())));
+  b.replace(node.output(), b.reshape(selected_through(b, node.input(), selection, region), b.shape(node.output())));
 }
 
 void match_selection(const Graph& graph, NodeId root, Sites& sites) {

@@ -35,7 +35,7 @@ void cancel(Builder& b, NodeId root, const std::vector<NodeId>& between) {
 /// Nothing is timed, so only operators that take as long in any layout are crossed: those that reduce no axis.
 OperandAxes crosses_pointwise(const Graph& graph, NodeId id, int axis) {
   const Node& node = graph[id];
-  return node.op && node.op->kind == OpKind::other && !node.is("PRelu") ? std::nullopt : operand_axes(graph, id, axis);
+  return node.op && node.op->kind == OpKind::other ? std::nullopt : operand_axes(graph, id, axis);
 }
 
 /// Walks up from the second transpose. Every path must end at a constant, or at a transpose that the root undoes.
