@@ -156,6 +156,24 @@ std::vector<Array> average_pool(Algebra& a, const Call& call, Arrays x) {
   return {a.apply(Fn::div, {pooled(a, call, Fn::add, x[0], 0), count})};
 }
 
+/// Before opset 22, ONNX's inference counts a last window that runtimes drop, and a runtime then refuses nodes that
+/// have the true extents. So such a pool is written without ceil_mode, and with padding for the windows that overhang.
+void spell_pool(Call& call) {
+  if (call.attributes.integer("ceil_mode") == 0) return;
+  const Ints &kernel = call.attributes.ints("kernel_shape"), &strides = call.attributes.ints("strides");
+  Ints pads = call.attributes.ints("pads");
+  bool drops = false;
+  for (std::size_t i = 0; i < kernel.size(); ++i) {
+    const Dim &extent = call.inputs[0].shape[i + 2], &places = call.results[0].shape[i + 2];
+    if (!extent.is_static() || call.attributes.ints("dilations")[i] != 1) return;
+    std::int64_t& end = pads[kernel.size() + i];
+    const std::int64_t overhang = (places.size() - 1) * strides[i] + kernel[i] - extent.size() - pads[i] - end;
+    drops |= overhang < 0;
+    end += std::max<std::int64_t>(overhang, 0);
+  }
+  if (drops) call.attributes = call.attributes.with("pads", pads).with("ceil_mode", 0);
+}
+
 Op pool(std::string_view name, AttributeSpec own, int dilations_since, decltype(Op::meaning) meaning) {
   return spatial(
       {.name = name,
@@ -169,7 +187,8 @@ Op pool(std::string_view name, AttributeSpec own, int dilations_since, decltype(
        .infer = infer_pool,
        .meaning = std::move(meaning),
        .work = [](const Call& call) { return static_cast<double>(product(call.attributes.ints("kernel_shape"))); },
-       .scratch = padded_elements});
+       .scratch = padded_elements,
+       .spell = spell_pool});
 }
 
 }  // namespace

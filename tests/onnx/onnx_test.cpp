@@ -30,6 +30,19 @@ TEST(Import, TypesTheSpectrumOfASignalOfAnyLength) {
   EXPECT_EQ(type.dim(3), Dim(2));
 }
 
+TEST(Export, WritesAPoolThatDropsItsLastWindowWithoutCeilMode) {
+  const auto pool = [](const std::string& dims) {
+    return parse("(float[1,2," + dims + R"(] x) => (float[] y) {
+      y = AveragePool<ceil_mode=1, kernel_shape=[2,3], strides=[2,2], pads=[1,0,1,0]>(x) })");
+  };
+  const Model dropping = pool("5,6"), written = round_trip(dropping);
+  EXPECT_EQ(last_node(written).attributes.integer("ceil_mode"), 0);
+  EXPECT_EQ(last_node(written).attributes.ints("pads"), (Ints{1, 0, 1, 1}));
+  EXPECT_EQ(output_type(written), "float32[1,2,3,3]");
+  EXPECT_EQ(output_type(dropping), output_type(written));
+  EXPECT_EQ(last_node(round_trip(pool("6,6"))).attributes.integer("ceil_mode"), 1);
+}
+
 TEST(Import, SortsNodesCountingWhatBodiesCapture) {
   const Model model = parse(R"((float[2] x, bool c) => (float[2] y) {
     y = If(c) <then_branch = a () => (float[2] p) { p = Neg(t) }, else_branch = b () => (float[2] q) { q = Abs(x) }>
