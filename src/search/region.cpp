@@ -1,5 +1,6 @@
 #include "search/region.h"
 
+#include <algorithm>
 #include <set>
 #include <utility>
 
@@ -48,6 +49,26 @@ std::set<NodeId> near_ancestors(const Graph& graph, std::set<ValueId> values) {
   return found;
 }
 
+/// The nodes that compute `values` from `sources`, as when a move reuses what an earlier one made of its input.
+std::set<NodeId> nodes_between(const Graph& graph, std::set<ValueId> sources, std::set<ValueId> values) {
+  constexpr int depth = 24;
+  std::set<NodeId> above, between;
+  for (int step = 0; step < depth; ++step) {
+    for (const ValueId value : std::exchange(values, {})) {
+      const NodeId id = value == no_value || sources.contains(value) ? no_node : graph[value].producer;
+      if (id != no_node && graph[id].domain.empty() && graph[id].captures.empty() && above.insert(id).second)
+        values.insert(graph[id].inputs.begin(), graph[id].inputs.end());
+    }
+  }
+  for (const NodeId id : graph.sorted(std::vector(above.begin(), above.end()))) {
+    if (std::ranges::none_of(graph[id].inputs, [&](ValueId input) { return sources.contains(input); })) continue;
+    between.insert(id);
+    sources.insert(graph[id].outputs.begin(), graph[id].outputs.end());
+    sources.erase(no_value);
+  }
+  return between;
+}
+
 }  // namespace
 
 std::optional<Regions> regions_of(Rewriter& rewriter, const Simplifier& simplifier, const Move& move,
@@ -68,8 +89,9 @@ std::optional<Regions> regions_of(Rewriter& rewriter, const Simplifier& simplifi
   // both sides then take in the nodes that relate them.
   std::set<NodeId> shared;
   if (std::set<ValueId> former = before.inputs(graph); with_sources || former != inputs) {
+    shared = nodes_between(graph, former, inputs);
     inputs.merge(former);
-    shared = near_ancestors(graph, inputs);
+    shared.merge(near_ancestors(graph, inputs));
   }
   auto first = before.cut(graph, shared, sizes);
   apply_move(rewriter, simplifier, move);
