@@ -21,7 +21,7 @@ Workbench::Workbench(const RunOptions& options, std::int64_t model_bytes) : runt
   } else if (options.target == "static") {
     target = make_static_target();
   } else if (options.target == "cpu") {
-    target = make_cpu_target(runtime, stage, options.threads);
+    target = make_cpu_target(runtime, stage, options.threads, model_bytes);
   } else if (options.target == "cuda") {
     target = make_cuda_target(runtime, stage, options);
   } else if (options.target == "auto") {
@@ -31,7 +31,7 @@ Workbench::Workbench(const RunOptions& options, std::int64_t model_bytes) : runt
     } catch (const WorkerKilled&) {
       throw;
     } catch (const DeviceError& error) {
-      target = make_cpu_target(runtime, stage, options.threads);
+      target = make_cpu_target(runtime, stage, options.threads, model_bytes);
       tell(options, fmt::format("Target: cpu ({})", error.what()));
     }
   } else {

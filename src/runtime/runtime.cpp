@@ -156,7 +156,7 @@ std::vector<KernelRun> Session::profile() {
     const auto& details = event["args"];
     runs.push_back({name.substr(0, name.size() - suffix.size()), details["op_name"],
                     details["input_type_shape"].dump() + details["output_type_shape"].dump(),
-                    Micros(event["dur"].get<double>())});
+                    Micros(event["dur"].get<double>()), std::stoll(details["output_size"].get<std::string>())});
   }
   return runs;
 }

@@ -59,6 +59,7 @@ struct KernelRun {
   std::string node, op_type;
   std::string operands;  ///< The types and shapes of its inputs and outputs.
   Micros time;
+  std::int64_t output_bytes = 0;
 };
 
 /// How many nodes of a model its provider runs, and how many it leaves to the CPU.

@@ -75,7 +75,10 @@ std::vector<NodeId> context_of(const Graph& graph, const Graph::Changes& changes
     if (framing.uses_stand_ins && is_worth_replacing(graph, id, framing.sizes)) continue;
     if ((depth > 1 && context.size() >= most_context) || !context.insert(id).second) continue;
     if (is_linear(graph[id]) || depth == context_depth) continue;
-    go_up(graph[id], depth + 1);
+    // A runtime fuses a normalization only if it is whole, so the steps on its one number for each row are not counted.
+    const Type& result = graph[graph[id].output()].type;
+    const bool is_per_row = depth > 1 && result.rank() > 1 && result.dim(-1) == 1;
+    go_up(graph[id], is_per_row ? depth : depth + 1);
     for (const ValueId output : graph[id].outputs) {
       if (!downstream || graph[output].uses.size() > most_readers) continue;
       for (const NodeId reader : graph.readers(output)) frontier.push_back({reader, depth + 1, true});

@@ -11,7 +11,8 @@ namespace equigraph {
 
 KernelCache::KernelCache(fs::path file, const TargetIdentity& target, std::function<void(const std::string&)> warn)
     : file_(std::move(file)),
-      target_(fmt::format("{}; {}; {}; {}", target.name, target.device, target.libraries, target.settings)),
+      target_(fmt::format("{}; {}; {}; {}{}", target.name, target.device, target.libraries, target.settings,
+                          target.streams_weights ? "; weights from memory" : "")),
       warn_(std::move(warn)) {
   if (file_.empty()) return;
   std::error_code reported_on_use;

@@ -31,11 +31,12 @@ struct Profile {
 
 /// What a kernel's time depends on beside its signature: the cache's key, and what a report says of the measurement.
 struct TargetIdentity {
-  std::string name;         ///< `cuda`, `cpu`, `provider` or `static`.
-  std::string device{};     ///< Like `NVIDIA H100 80GB HBM3`.
-  std::string libraries{};  ///< Like `ONNX Runtime 1.26.0`.
-  std::string settings{};   ///< Threads and precision, like `1 thread`.
-  std::string executor{};   ///< What runs whole graphs, like `ONNX Runtime's CPU provider`. Empty if nothing does.
+  std::string name;              ///< `cuda`, `cpu`, `provider` or `static`.
+  std::string device{};          ///< Like `NVIDIA H100 80GB HBM3`.
+  std::string libraries{};       ///< Like `ONNX Runtime 1.26.0`.
+  std::string settings{};        ///< Threads and precision, like `1 thread`.
+  std::string executor{};        ///< What runs whole graphs, like `ONNX Runtime's CPU provider`. Empty if nothing does.
+  bool streams_weights = false;  ///< Kernels that mostly read weights are timed with those out of the caches.
 };
 
 /// The target cannot run this graph: it lacks a kernel, or memory, or the runtime failed on it. The message says which.

@@ -202,12 +202,13 @@ TEST(Plan, ReplaysOnOtherWeightsAndIsRefusedOnAnotherGraph) {
 
 TEST(KernelCache, KeepsTargetsApart) {
   const ScratchFolder folder;
-  const auto open = [&](const std::string& settings) {
-    return KernelCache(folder.path() / "times", {"cpu", "chip", "runtime", settings}, ignore);
+  const auto open = [&](const std::string& settings, bool streams_weights = false) {
+    return KernelCache(folder.path() / "times", {"cpu", "chip", "runtime", settings, "", streams_weights}, ignore);
   };
   open("1 thread").store_time("it's \"quoted\"; --", {Micros(2.5), 2});
   EXPECT_EQ(open("1 thread").time("it's \"quoted\"; --")->time, Micros(2.5));
   EXPECT_FALSE(open("2 threads").time("it's \"quoted\"; --"));
+  EXPECT_FALSE(open("1 thread", true).time("it's \"quoted\"; --"));
 }
 
 TEST(Statistics, TheIntervalIsStudentsOnLogarithms) {

@@ -9,6 +9,7 @@
 #include "check/feed.h"
 #include "onnx/import.h"
 #include "ops/builder.h"
+#include "target/cpu/cache_sweeper.h"
 #include "target/session_executable.h"
 #include "target/statistics.h"
 
@@ -32,6 +33,27 @@ std::string origin_of(std::string name, const Graph& graph) {
   return name;
 }
 
+/// Whether a kernel does so little with each weight that fetching them decides its time, as in a product with few rows.
+bool is_weight_bound(std::int64_t weight_bytes, std::int64_t output_bytes) {
+  constexpr std::int64_t least_bytes = 128 << 10, least_ratio = 64;
+  return weight_bytes >= std::max(least_bytes, least_ratio * output_bytes);
+}
+
+bool has_weight_bound_node(const Model* model) {
+  const Graph& graph = model->graph;
+  return std::ranges::any_of(graph.sorted(), [&](NodeId id) {
+    const ValueId weight = graph[id].input(1), output = graph[id].output();
+    return weight != no_value && output != no_value && graph[weight].constant &&
+           is_weight_bound(graph[weight].type.bytes(), graph[output].type.bytes());
+  });
+}
+
+struct TimedKernel {
+  Kernel kernel;
+  Micros time;
+  bool is_weight_bound;
+};
+
 /// A session with its profiler on, and what the runtime made of each node.
 class Probe {
  public:
@@ -51,30 +73,41 @@ class Probe {
     for (const NodeId id : lowered.sorted()) {
       const Node& node = lowered[id];
       std::string signature = fmt::format("{}.{}({})", node.domain, node.op_type, to_text(node.attributes));
-      for (const ValueId input : node.inputs)
-        signature += input != no_value && lowered[input].constant ? lowered[input].type.text() : "_";
+      std::int64_t weight_bytes = 0;
+      for (const ValueId input : node.inputs) {
+        const bool is_weight = input != no_value && lowered[input].constant;
+        signature += is_weight ? lowered[input].type.text() : "_";
+        weight_bytes += is_weight ? lowered[input].type.bytes() : 0;
+      }
       std::string origin = origin_of(node.name, model.graph);
       if (origin.empty() && node.output() != no_value) origin = origin_of(lowered[node.output()].name, model.graph);
-      kernels_[node.name] = {std::move(signature), node.op_type, origin};
+      nodes_[node.name] = {{std::move(signature), node.op_type, origin}, weight_bytes};
     }
   }
 
   Micros run() { return session_.time(1); }
 
   /// Every run of a kernel so far, in order. The nodes inside control flow are counted with the node that holds them.
-  std::vector<std::pair<Kernel, Micros>> finish() {
-    std::vector<std::pair<Kernel, Micros>> runs;
+  std::vector<TimedKernel> finish() {
+    std::vector<TimedKernel> runs;
     for (const KernelRun& run : session_.profile()) {
-      const auto kernel = kernels_.find(run.node);
-      if (kernel != kernels_.end()) runs.emplace_back(kernel->second, run.time).first.signature += run.operands;
+      const auto node = nodes_.find(run.node);
+      if (node == nodes_.end()) continue;
+      runs.push_back({node->second.kernel, run.time, is_weight_bound(node->second.weight_bytes, run.output_bytes)});
+      runs.back().kernel.signature += run.operands;
     }
     return runs;
   }
 
  private:
+  struct LoweredNode {
+    Kernel kernel;
+    std::int64_t weight_bytes;
+  };
+
   StagedModel saved_;
   Session session_;
-  std::map<std::string, Kernel> kernels_;
+  std::map<std::string, LoweredNode> nodes_;
 };
 
 /// What the profiler adds to the time of each node, and what a node that does next to nothing takes without it. Left
@@ -85,21 +118,30 @@ struct NodeCost {
   Micros corrected(Micros profiled) const { return std::max(profiled - profiling, least); }
 };
 
-Profile profile_of(std::vector<Probe>& probes, const NodeCost& node_cost) {
+/// With a `sweeper`, weight-bound kernels get their times from further rounds, each after a sweep. The others do not:
+/// a sweep also drops their code and their operands, which a model keeps in the cache.
+Profile profile_of(std::vector<Probe>& probes, const NodeCost& node_cost, CacheSweeper* sweeper = nullptr) {
   const Instant start = now();
   std::vector<Micros> fastest(probes.size(), Micros::max());
   std::size_t rounds = 0;
   for (; !is_enough(rounds, now() - start, fastest); ++rounds) {
     for (std::size_t i = 0; i < probes.size(); ++i) fastest[i] = std::min(fastest[i], probes[i].run());
   }
+  const std::size_t cold_rounds = sweeper ? std::min<std::size_t>(2 * rounds, 6) : 0;
+  for (std::size_t round = 0; round < cold_rounds; ++round) {
+    sweeper->sweep();
+    for (std::size_t i = 0; i < probes.size(); ++i) probes[(round + i) % probes.size()].run();
+  }
   Profile profile;
   std::map<std::string, std::vector<double>> samples;
   for (Probe& probe : probes) {
     std::vector<Kernel>& kernels = profile.kernels.emplace_back();
-    const auto runs = probe.finish();
-    for (const auto& [kernel, time] : runs) {
-      samples[kernel.signature].push_back(time.count());
-      if (kernels.size() < runs.size() / rounds) kernels.push_back(kernel);
+    const std::vector<TimedKernel> runs = probe.finish();
+    const std::size_t per_round = runs.size() / (rounds + cold_rounds);
+    for (std::size_t i = 0; i < runs.size(); ++i) {
+      if (!sweeper || runs[i].is_weight_bound == (i >= rounds * per_round))
+        samples[runs[i].kernel.signature].push_back(runs[i].time.count());
+      if (i < per_round) kernels.push_back(runs[i].kernel);
     }
   }
   for (auto& [signature, values] : samples)
@@ -127,12 +169,16 @@ NodeCost measure_node_cost(Runtime& runtime, Stage& stage, int threads) {
 
 class CpuTarget : public Target {
  public:
-  CpuTarget(Runtime& runtime, Stage& stage, int threads)
+  CpuTarget(Runtime& runtime, Stage& stage, int threads, bool streams_weights)
       : runtime_(runtime),
         stage_(stage),
         threads_(threads),
-        identity_{"cpu", processor_name(), "ONNX Runtime " + runtime.version(), threads_text(threads),
-                  "ONNX Runtime's CPU provider"} {}
+        identity_{"cpu",
+                  processor_name(),
+                  "ONNX Runtime " + runtime.version(),
+                  threads_text(threads),
+                  "ONNX Runtime's CPU provider",
+                  streams_weights} {}
 
   const TargetIdentity& identity() const override { return identity_; }
 
@@ -141,7 +187,7 @@ class CpuTarget : public Target {
     Probe probe(runtime_, stage_, model, feed_for(model.graph), threads_);
     probe.run();
     std::vector<Kernel> kernels;
-    for (auto& [kernel, time] : probe.finish()) kernels.push_back(std::move(kernel));
+    for (TimedKernel& run : probe.finish()) kernels.push_back(std::move(run.kernel));
     return kernels;
   }
 
@@ -152,7 +198,10 @@ class CpuTarget : public Target {
   std::optional<Profile> profile(std::span<const Model* const> models) override {
     std::vector<Probe> probes;
     for (const Model* model : models) probes.emplace_back(runtime_, stage_, *model, feed_for(model->graph), threads_);
-    return profile_of(probes, node_cost());
+    if (!identity_.streams_weights || std::ranges::none_of(models, has_weight_bound_node))
+      return profile_of(probes, node_cost());
+    CacheSweeper sweeper(runtime_, stage_, threads_);
+    return profile_of(probes, node_cost(), &sweeper);
   }
 
   // The sizes inside a whole model can depend on its weights.
@@ -222,8 +271,9 @@ std::string threads_text(int threads) {
                       : fmt::format("{} thread{}", threads, threads == 1 ? "" : "s");
 }
 
-std::unique_ptr<Target> make_cpu_target(Runtime& runtime, Stage& stage, int threads) {
-  return std::make_unique<CpuTarget>(runtime, stage, threads);
+std::unique_ptr<Target> make_cpu_target(Runtime& runtime, Stage& stage, int threads, std::int64_t model_bytes) {
+  const std::int64_t cache = largest_cache_bytes();
+  return std::make_unique<CpuTarget>(runtime, stage, threads, cache > 0 && model_bytes > cache);
 }
 
 }  // namespace equigraph
