@@ -19,10 +19,9 @@ from results import Result, Results, chart, tables
 SETS = {
     "deployed": """batched_vad detr kokoro_int8 magika minilm minilm_int8 ocr_classifier ocr_detector ocr_recognizer
         piper resnet18_qdq silero_vad smollm2 smollm2_int4 whisper_decoder whisper_encoder""",
-    "more_deployed": """aecmos basic_pitch dnsmos ocr6_detector ocr6_recognizer page_layout page_orientation smart_turn
-        table_structure wake_word""",
-    "unseen_deployed": """arabic_vowels distilgpt2 glyph_detector glyph_reader hebrew_vowels mel_frontend
-        ocr3_recognizer plcmos swift_f0 wav2vec2""",
+    "more_deployed": """aecmos arabic_vowels basic_pitch distilgpt2 dnsmos glyph_detector glyph_reader hebrew_vowels
+        mel_frontend ocr3_recognizer ocr6_detector ocr6_recognizer page_layout page_orientation plcmos smart_turn
+        swift_f0 table_structure wake_word wav2vec2""",
     "zoo": """bert bert_cls bert_dynamic bert_lora convnext_tiny densenet121 efficientnet_b0 googlenet gpt2 inception_v3
         llama mobilenet_v2 mobileone_s0 nasrnn nasrnn_unshared repvgg_a0 resnet18 resnet50 resnext50 shufflenet_v2
         squeezenet1_1 swin_t vgg16_features vit_tiny""",
@@ -93,7 +92,7 @@ def generated(name: str, args: argparse.Namespace) -> Path:
     command: list[str | Path]
     if name.startswith("classic_"):
         command = [sys.executable, GENERATORS / "classics.py", args.folder]
-    elif shipped := [group for group in SETS if group.endswith("deployed") and name in SETS[group].split()]:
+    elif shipped := [group for group in ("deployed", "more_deployed") if name in SETS[group].split()]:
         python = python_of(".env-deployed", GENERATORS / "deployed-environment.yml")
         command = [python, GENERATORS / f"{shipped[0]}.py", args.folder, name]
     else:
