@@ -1,5 +1,5 @@
-// Weights that are zero along a whole channel or tap. Training and pruning leave such, and so do windows and filter
-// banks that were padded to a round size.
+// Weights that are zero along a whole channel. Training and pruning leave such, and so do filter banks that skip the
+// lowest or the highest frequencies.
 
 #include <algorithm>
 #include <iterator>
@@ -36,43 +36,6 @@ Ints zero_places(const Constant& weight, int axis) {
   return places;
 }
 
-void match_zero_taps(const Graph& graph, NodeId root, Sites& sites) {
-  const auto conv = layer_at(graph, root);
-  if (!conv || !is_cheap_to_change(graph, conv->weight)) return;
-  const Attributes& window = graph[root].attributes;
-  const Ints kernel = kernel_of(graph, conv->weight);
-  const std::size_t count = kernel.size();
-  Ints pads = window.ints("pads"), before(count + 2), after(count + 2), first(count), end = kernel;
-  Shape shape = graph[conv->x].type.shape;
-  for (std::size_t i = 0; i < count; ++i) {
-    if (kernel[i] == 1) continue;
-    const Ints zeros = zero_places(*graph[conv->weight].constant, static_cast<int>(i + 2));
-    if (std::ssize(zeros) == kernel[i]) return;
-    while (std::ranges::binary_search(zeros, first[i])) ++first[i];
-    while (std::ranges::binary_search(zeros, end[i] - 1)) --end[i];
-    const std::int64_t dilation = window.ints("dilations")[i];
-    const auto take_from = [&](std::int64_t& pad, std::int64_t taps) {
-      const std::int64_t missing = std::max<std::int64_t>(taps * dilation - pad, 0);
-      pad += missing - taps * dilation;
-      return missing;
-    };
-    before[i + 2] = take_from(pads[i], first[i]);
-    after[i + 2] = take_from(pads[count + i], kernel[i] - end[i]);
-    shape[i + 2] = shape[i + 2] - before[i + 2] - after[i + 2];
-    // If a window can lie in the padding alone, cropping may leave nothing of a short input.
-    if (before[i + 2] + after[i + 2] > 0 && pads[i] + pads[count + i] > (end[i] - first[i] - 1) * dilation) return;
-  }
-  if (end == kernel && first == Ints(count)) return;
-  sites.push_back({{root}, [=, layer = *conv](Builder& b) {
-                     ValueId weight = layer.weight;
-                     for (std::size_t i = 0; i < count; ++i)
-                       weight = b.slice(weight, static_cast<std::int64_t>(i + 2), first[i], end[i]);
-                     b.replace(layer.output,
-                               b.op("Conv", {cropped(b, layer.x, before, after, shape), weight, layer.bias},
-                                    b.graph()[root].attributes.with("pads", pads)));
-                   }});
-}
-
 /// A weight that is mostly zero at some places along `axis`.
 ValueId sample_holed(Sketch& s, const Ints& dims, std::size_t axis) {
   const Ints is_kept = s.between(0, 1, dims[axis]);
@@ -82,18 +45,6 @@ ValueId sample_holed(Sketch& s, const Ints& dims, std::size_t axis) {
     elements[i] *= s.one_in(40) ? 1 : is_kept[i / run % dims[axis]];
   const ValueId weight = s.constant(Tensor::of(DataType::f32, dims, std::move(elements)));
   return s.one_in(3) ? s.op(s.pick({"Mul", "Div", "Add"}), {weight, s.weight({dims.back()})}) : weight;
-}
-
-void sample_zero_taps(Sketch& s) {
-  const auto count = s.pick<std::size_t>({1, 2});
-  Ints dims = s.between(1, 7, count + 2), kernel = s.between(1, 4, count + 2);
-  const std::int64_t groups = s.pick({1, 1, 2});
-  dims[0] = s.between(1, 2), dims[1] = 2, kernel[0] = 2, kernel[1] = 2 / groups;
-  s.output(s.op("Conv", {s.data(dims), sample_holed(s, kernel, s.between(2, std::ssize(dims) - 1)), s.weight({2})},
-                {{"group", groups},
-                 {"pads", s.between(0, 2, 2 * count)},
-                 {"strides", s.between(1, 2, count)},
-                 {"dilations", s.between(1, 2, count)}}));
 }
 
 /// A layer of one group, with the axes on which its input and its weight have the input's channels.
@@ -134,6 +85,9 @@ void narrow(Builder& b, const ChannelReader& reader, const Ints& kept, const std
 
 constexpr std::size_t most_nodes_for_dead_channels = 64;
 
+/// Whether the region computes every tensor that has its axis, so that no channel flows in from outside.
+bool starts_at_layers(const AxisRegion& region) { return region.values.size() == region.crossings.size(); }
+
 void match_unread_channels(const Graph& graph, NodeId root, Sites& sites) {
   const auto reader = channel_reader_at(graph, root);
   if (!reader) return;
@@ -142,6 +96,8 @@ void match_unread_channels(const Graph& graph, NodeId root, Sites& sites) {
   if (!choice) return;
   const AxisRegion region =
       grow_region(graph, reader->layer.x, reader->axis, {RegionPolicy::Reach::upstream, most_nodes_for_dead_channels});
+  // Only channels that layers compute are dropped. A NaN in their input still shows in the others.
+  if (!starts_at_layers(region)) return;
   std::vector<NodeId> nodes = region.nodes();
   std::ranges::copy(reader->layer.nodes, std::back_inserter(nodes));
   sites.push_back({rooted(root, nodes),
@@ -185,7 +141,7 @@ void match_constant_channels(const Graph& graph, NodeId root, Sites& sites) {
   const AxisRegion region =
       grow_region(graph, reader->layer.x, reader->axis,
                   {RegionPolicy::Reach::upstream, most_nodes_for_dead_channels, crosses_to_filters});
-  if (region.values.size() != region.crossings.size()) return;  // Something else flows in, or out.
+  if (!starts_at_layers(region)) return;
   Ints dead = iota(reader->channels);
   for (const Crossing& each : region.crossings) {
     if (graph[each.node].op->kind != OpKind::linear) continue;
@@ -233,14 +189,14 @@ void sample_dead_channels(Sketch& s, bool in_first) {
     }
   }
   if (s.one_in(10)) s.output(y);
+  if (s.one_in(6)) y = s.add(y, s.data(sizes(s.shape(y))));
   s.output(layer(y, hidden, s.between(1, 2), !in_first));
 }
 
 }  // namespace
 
 Rules zero_rules() {
-  return {{"trim-zero-taps", Phase::portable, Domain::reals, {"Conv"}, match_zero_taps, sample_zero_taps},
-          {"drop-unread-channels",
+  return {{"drop-unread-channels",
            Phase::portable,
            Domain::reals,
            {"Conv", "MatMul"},
