@@ -44,6 +44,7 @@ struct OptimizeOptions : RunOptions {
   bool allow_contrib = false;
   bool require_check = false;
   std::optional<double> min_speedup;
+  bool fast_math = false;
 };
 
 }  // namespace equigraph

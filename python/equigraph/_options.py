@@ -33,6 +33,7 @@ class RunOptions(TypedDict, total=False):
 class OptimizeOptions(RunOptions, total=False):
     time_budget: float
     portable: bool
+    fast_math: bool
     max_size_growth: float
     rules: StrPath | Sequence[StrPath] | None
     skip_rules: str | Sequence[str] | None

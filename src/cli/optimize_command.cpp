@@ -41,6 +41,7 @@ void add_optimize(CLI::App& app) {
   add("output,-o,--output", arguments->output, "OUT.onnx", "Where to write the result; default: IN.optimized.onnx");
   add("--time-budget", options.time_budget, "SECONDS", "For the search and the race; default 60");
   command.add_flag("--portable", options.portable, "Only rewrites that remove work, and so should help anywhere");
+  command.add_flag("--fast-math", options.fast_math, "Let rewrites assume that inputs are finite and hold no far outliers");
   add("--opset", options.opset, "N", "Convert the model to this newer opset, and use its operators");
   command.add_flag("--allow-contrib", options.allow_contrib,
                    "Also use com.microsoft operators, which only ONNX Runtime runs");

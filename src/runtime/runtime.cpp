@@ -18,6 +18,9 @@
 namespace equigraph {
 namespace {
 
+/// A loop may never end on inputs that we made up.
+constexpr Seconds usual_patience{600};
+
 /// Whether a process that ends by this signal did so through a fault of its own.
 bool is_crash(int signal) {
   return signal == SIGSEGV || signal == SIGABRT || signal == SIGFPE || signal == SIGBUS || signal == SIGILL ||
@@ -58,9 +61,9 @@ class Worker {
     if (is_alive()) send_message(socket_, message);
   }
 
-  Message ask(const Message& request) {
+  Message ask(const Message& request, Seconds patience = usual_patience) {
     if (!is_alive()) throw RuntimeFailure("ONNX Runtime crashed on another model");
-    if (send_message(socket_, request)) wait_for_reply();
+    if (send_message(socket_, request)) wait_for_reply(patience);
     auto reply = receive_message(socket_);
     if (!reply) {
       const int status = reap();
@@ -76,13 +79,12 @@ class Worker {
   }
 
  private:
-  void wait_for_reply() {
+  void wait_for_reply(Seconds patience) {
     constexpr int tick_ms = 100;
-    constexpr Seconds patience{600};  // A loop may never end on inputs that we made up.
     const Instant deadline = now() + patience;
     try {
       for (pollfd readable{socket_, POLLIN, 0}; check_interrupt(), poll(&readable, 1, tick_ms) <= 0;) {
-        if (now() > deadline) fail<RuntimeFailure>("ONNX Runtime did not answer in {} s", patience.count());
+        if (now() > deadline) fail<RuntimeFailure>("ONNX Runtime did not answer in {:.0f} s", patience.count());
       }
     } catch (const Error&) {
       stop();
@@ -121,8 +123,12 @@ void Session::bind(const Feed& feed, int slot) {
   worker_->ask(request);
 }
 
-Outputs Session::run(int slot) {
-  const Message reply = worker_->ask({{{"do", "run"}, {"session", id_}, {"slot", slot}}});
+Outputs Session::run(int slot) { return outputs_of(slot, usual_patience); }
+
+Outputs Session::run(const Feed& feed, Seconds patience) { return bind(feed), outputs_of(0, patience); }
+
+Outputs Session::outputs_of(int slot, Seconds patience) {
+  const Message reply = worker_->ask({{{"do", "run"}, {"session", id_}, {"slot", slot}}}, patience);
   Outputs outputs;
   auto next = reply.tensors.begin();
   for (const auto& output : reply.header["outputs"]) {

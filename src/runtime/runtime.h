@@ -82,6 +82,8 @@ class Session {
   void bind(const Feed& feed, int slot = 0);
   Outputs run(int slot = 0);
   Outputs run(const Feed& feed) { return bind(feed), run(); }
+  /// For inputs that may keep the model busy without end. A run that takes longer fails, and takes the session with it.
+  Outputs run(const Feed& feed, Seconds patience);
   /// The mean time of `runs` runs in a row. On a provider, the outputs stay on the device.
   Micros time(int runs, int slot = 0);
   /// Nothing without a provider, or if the runtime is too old to say.
@@ -90,6 +92,8 @@ class Session {
   std::vector<KernelRun> profile();
 
  private:
+  Outputs outputs_of(int slot, Seconds patience);
+
   std::shared_ptr<Worker> worker_;
   int id_;
 };
