@@ -42,6 +42,9 @@ struct Comparison {
   int input_sets = 0;    ///< How many were run.
   int tensors = 0;       ///< How many `per_node` compared.
   std::optional<Divergence> divergence;
+  /// False if the outputs were NaN or empty on all inputs, so that their agreement proves nothing. `same` is then
+  /// false.
+  bool checked = true;
 };
 
 /// Runs `first` and says whether it computes the same as `second`: another model, an ONNX test-data folder with the

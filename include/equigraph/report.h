@@ -54,7 +54,7 @@ struct Rewrite {
 
 struct Rejection {
   std::string rule;
-  std::string reason;  ///< `slower`, `size`, `precision` or `mismatch`.
+  std::string reason;  ///< `slower`, `size`, `precision`, `outliers`, `runtime` or `mismatch`.
   int sites = 0;
 };
 

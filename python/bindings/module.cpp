@@ -158,6 +158,8 @@ void bind_comparison(nb::module_& module) {
   record<Comparison>(module, "Comparison", "What `compare` found. It is true if the two are the same.")
       .def("__bool__", [](const Comparison& comparison) { return comparison.same; })
       .def_ro("same", &Comparison::same, "Whether every output is within tolerance on every set of inputs.")
+      .def_ro("checked", &Comparison::checked,
+              "False if the outputs were NaN or empty on all inputs. So is `same` then.")
       .def_ro("cause", &Comparison::cause, "If not, how they differ, in words.")
       .def_ro("max_error", &Comparison::max_error, "The largest absolute error of an output.")
       .def_ro("input_sets", &Comparison::input_sets, "How many were run.")

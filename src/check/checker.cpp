@@ -3,11 +3,8 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cmath>
 
-#include "check/noise.h"
 #include "check/precision.h"
-#include "check/rounding.h"
 
 namespace equigraph {
 namespace {
@@ -16,176 +13,92 @@ void note(Finding& finding, const std::string& text) {
   if (std::ranges::count(finding.notes, text) == 0) finding.notes.push_back(text);
 }
 
-void record(Finding& finding, Setup setup, std::size_t workload, Difference found) {
+/// `where` is null for a model that does not load.
+void record(Finding& finding, Setup setup, const Case* where, Difference found) {
   if (!finding.agrees()) return;
-  finding.errors[workload] = std::max(finding.errors[workload], found.error);
+  const bool is_at_edge = where && where->is_edge;
+  if (where && !is_at_edge) finding.errors[where->number] = std::max(finding.errors[where->number], found.error);
   if (found.agrees()) return;
+  if (is_at_edge) found.cause = fmt::format("with {}, {}", where->workload.name, found.cause);
   if (setup == Setup::optimizer) found.cause += ", but only with ONNX Runtime's own optimizer on";
   finding.difference = std::move(found);
   finding.setup = setup;
-  finding.workload = workload;
+  finding.workload = where ? where->number : 0;
+  finding.is_at_edge = is_at_edge;
+}
+
+std::vector<Feed> feeds_of(const std::vector<const Case*>& cases) {
+  std::vector<Feed> feeds;
+  for (const Case* each : cases) feeds.push_back(each->workload.feed);
+  return feeds;
 }
 
 }  // namespace
 
-Checker::Checker(Runtime& runtime, Stage& stage, const Model& original, const Workloads& workloads, StagedModel file,
-                 Tolerance tolerance, Seconds allowance)
-    : runtime_(runtime),
-      stage_(stage),
-      original_(original),
-      workloads_(workloads),
-      file_(std::move(file)),
-      tolerance_(tolerance),
-      is_random_(has_random_operators(original.graph)),
-      is_quantized_(is_quantized(original.graph)) {
-  take_references(allowance);
-  if (!can_check()) {
-    warnings_ = {"the outputs were not checked, because " + obstacles_.begin()->second};
-    return;
-  }
-  take_optimized_outputs();
-  if (has_half_precision(original.graph)) take_half_precision_outputs();
-  const Graph& graph = original.graph;
-  // A user who gives a tolerance says how much a step may move.
-  watch_.quantizers = !tolerance.rtol && !tolerance.atol &&
-                      std::ranges::any_of(graph.sorted(), [&](NodeId id) { return is_quantizer(graph[id]); });
-  for (const Case& each : cases_) {
-    for (std::size_t i = 0; i < each.reference.size(); ++i)
-      watch_.saturations |= is_near_zero(each.reference[i]) && saturating_source(graph, graph.outputs().at(i).value);
-  }
-}
-
-void Checker::take_references(Seconds allowance) {
-  std::optional<Session> session;
-  std::optional<Instant> end;
-  const auto run = [&](const Feed& feed) {
-    if (!session || is_random_) session.emplace(runtime_.open(*file_));
-    end = end.value_or(now() + allowance);
-    return session->run(feed);
-  };
-  for (std::size_t i = 0; i < workloads_.size(); ++i) {
-    const Workload& workload = workloads_[i];
-    if (!workload.is_timed && can_check() && now() > *end) break;
-    try {
-      Outputs outputs = run(workload.feed);
-      std::vector<double> floors = rounding_floors(original_.graph, workload.feed, outputs, run);
-      cases_.push_back({i, std::move(outputs), std::move(floors)});
-    } catch (const RuntimeFailure& failure) {
-      obstacles_[i] = fmt::format("{}: {}",
-                                  session ? "the original fails on its inputs; give real ones with --inputs"
-                                          : "ONNX Runtime cannot load the original",
-                                  failure.what());
-      if (!session) {
-        for (std::size_t later = i; later < workloads_.size(); ++later) obstacles_[later] = obstacles_[i];
-        return;
-      }
-      if (workload.is_timed)
-        warnings_.push_back(fmt::format("the workload '{}' was left out, because {}", workload.name, obstacles_[i]));
-      session.reset();  // A crash takes the session with it.
-    }
-  }
-}
-
-void Checker::take_optimized_outputs() {
-  // The runtime's integer kernels differ from its float reference by a few steps. An original that moves by more than
-  // this share of its outputs amplifies rounding without bound, and no two files of it would agree.
-  constexpr double chaotic_share = 0.25;
-  const Cases all = cases_in(Setup::reference);
-  std::vector<Outputs> results;
-  Difference fault;
-  try {
-    results = run(*file_, Level::all, feeds_of(all));
-  } catch (const RuntimeFailure& failure) {
-    fault = Difference::of_failure(failure);
-    for (const Case& each : cases_)
-      obstacles_[each.workload] = std::string("the original fails with ONNX Runtime's optimizer on: ") + failure.what();
-  }
-  std::vector<std::size_t> unrepeatable;
-  for (std::size_t i = 0; i < results.size(); ++i) {
-    Case& each = cases_[i];
-    const Difference found = difference(each.reference, results[i], tolerance_, each.floors);
-    const bool is_by_steps = is_quantized_ && found.fault == Fault::values && std::isfinite(found.excess) &&
-                             found.error < chaotic_share * found.magnitude;
-    const auto repeats = [&] {
-      return difference(each.reference, run(*file_, Level::none, feeds_of({&each}))[0], tolerance_, each.floors)
-          .agrees();
-    };
-    if (found.agrees() || is_by_steps) {
-      each.moves_with_optimizer = !found.agrees();
-      each.deployed[Setup::optimizer] = found.agrees() && !is_quantized_ ? each.reference : std::move(results[i]);
-    } else if (fault.agrees() && !repeats()) {
-      unrepeatable.push_back(each.workload);
-    } else if (!first_choice(original_.graph).empty() && found.fault != Fault::refused) {
-      each.deployed[Setup::optimizer] = each.reference;  // It may only have broken a near tie the other way.
-    } else {
-      fault.merge(found);
-    }
-  }
-  std::erase_if(cases_, [&](const Case& each) { return std::ranges::count(unrepeatable, each.workload) > 0; });
-  if (!can_check()) {
-    warnings_.emplace_back("the outputs were not checked, because the original's outputs differ from run to run");
-  } else if (!fault.agrees()) {
-    warnings_.push_back(fmt::format("{} ({}), so there the result was checked with it off",
-                                    fault.fault != Fault::refused
-                                        ? "the original's own outputs change with ONNX Runtime's optimizer on"
-                                        : "ONNX Runtime's own optimizer fails on the original model",
-                                    fault.cause));
-  }
-}
-
-void Checker::take_half_precision_outputs() try {
-  const Cases all = cases_in(Setup::reference);
-  std::vector<Feed> feeds = feeds_of(all);
-  for (Feed& feed : feeds) feed = widened(std::move(feed));
-  std::vector<Outputs> exact = run(*stage_.write(widened(original_, Rounding::none)), Level::none, feeds);
-  std::vector<Outputs> rounded = run_rounded(original_, all);
-  for (std::size_t i = 0; i < cases_.size(); ++i) {
-    cases_[i].exact = std::move(exact[i]);
-    cases_[i].deployed[Setup::half_precision] = std::move(rounded[i]);
-  }
-} catch (const RuntimeFailure& failure) {
-  warnings_.push_back(std::string("the model does not run in float32, so its rounding was checked only as the CPU "
-                                  "provider does it: ") +
-                      failure.what());
-}
-
 void Checker::add_device(Device device, std::string name) {
   Cases timed = cases_in(Setup::reference);
-  std::erase_if(timed, [&](const Case* each) { return !workloads_[each->workload].is_timed; });
+  std::erase_if(timed, [](const Case* each) { return !each->workload.is_timed; });
   if (timed.empty()) return;
-  std::vector<Outputs> results = device(*file_, feeds_of(timed));
-  for (std::size_t i = 0; i < timed.size(); ++i) timed[i]->deployed[Setup::device] = widened(std::move(results[i]));
-  device_ = std::move(device);
+  std::vector<Outputs> results = device(*standard_.file, feeds_of(timed));
   device_name_ = std::move(name);
+  for (std::size_t i = 0; i < timed.size(); ++i) {
+    const Case& each = *timed[i];
+    const Outputs exact = widened(each.exact.empty() ? each.reference : each.exact);
+    results[i] = widened(std::move(results[i]));
+    if (!is_beyond_rounding(exact, results[i], standard_.tolerance, each.floors)) continue;
+    standard_.warnings.push_back(
+        fmt::format("the original itself is far off on {} ({}), so the result was checked only on the CPU provider",
+                    device_name_, difference(exact, results[i], standard_.tolerance, each.floors).cause));
+    standard_.notes.push_back(fmt::format(
+        "The largest error is the CPU provider's. Nothing was checked on {}, where the original is far off.",
+        device_name_));
+    return;
+  }
+  auto result = results.begin();
+  for (Case& each : standard_.cases) {
+    if (each.workload.is_timed) each.deployed[Setup::device] = std::move(*result++);
+  }
+  device_ = std::move(device);
+}
+
+bool Checker::sees_quantizers() {
+  const Outputs* probed = can_check() ? probed_original(standard_.watch, {standard_.cases.data()})[0] : nullptr;
+  return probed && shows_every_quantizer(standard_.original.graph, *probed);
 }
 
 std::string Checker::obstacle_to_timing(std::size_t workload) const {
-  const auto found = obstacles_.find(workload);
-  return found == obstacles_.end() ? "" : found->second;
+  const auto found = standard_.obstacles.find(workload);
+  return found == standard_.obstacles.end() ? "" : found->second;
 }
 
 Finding Checker::operator()(const Model& candidate, const fs::path& file) {
-  Finding finding;
-  for (const Setup setup : {Setup::reference, Setup::optimizer, Setup::half_precision, Setup::device})
-    check(setup, candidate, file, cases_in(setup), finding);
-  if (is_random_ && can_check()) note(finding, "Random operators drew the same noise in both models.");
+  const Model whole = inlined(candidate, stage_);
+  const StagedModel repeatable = standard_.is_random ? stage_.write(whole) : std::make_shared<const fs::path>(file);
+  Finding finding{.notes = standard_.notes};
+  for (const Setup setup : {Setup::reference, Setup::optimizer, Setup::outliers, Setup::half_precision, Setup::device})
+    check(setup, whole, repeatable, cases_in(setup), finding);
+  if (!can_check()) finding.errors.clear();
+  if (standard_.is_random && can_check()) note(finding, "Random operators drew the same noise in both models.");
   return finding;
 }
 
 Finding Checker::again(const Model& candidate, const Finding& where) {
   Cases cases = cases_in(where.setup);
-  // The other setups sum their errors over all workloads.
-  if (where.setup <= Setup::optimizer && where.difference.fault != Fault::refused)
-    std::erase_if(cases, [&](const Case* each) { return each->workload != where.workload; });
-  Finding finding;
-  if (!cases.empty()) check(where.setup, candidate, *stage_.write(candidate), cases, finding);
-  return finding;
+  // The later setups sum their errors over all workloads, and a refusal may come of the runs before it.
+  if (where.setup <= Setup::outliers && (where.difference.fault != Fault::refused || where.is_at_edge))
+    std::erase_if(cases, [&](const Case* each) { return each->number != where.workload; });
+  return check_part(candidate, where.setup, cases);
 }
 
 Finding Checker::glance(const Model& candidate) {
-  const std::size_t first = can_check() ? cases_[0].workload : 0;
+  const std::size_t first = standard_.cases.empty() ? 0 : standard_.cases[0].number;
   const Finding finding = again(candidate, {.workload = first});
-  return finding.agrees() && is_quantized_ ? again(candidate, {.setup = Setup::optimizer, .workload = first}) : finding;
+  if (!finding.agrees() || !standard_.is_quantized) return finding;
+  return again(candidate, {.setup = Setup::optimizer, .workload = first});
+}
+
+bool Checker::contains_outliers(const Model& candidate) {
+  return check_part(candidate, Setup::outliers, cases_in(Setup::outliers)).agrees();
 }
 
 bool Checker::gives_up(const Model& failed, const Finding& where) {
@@ -194,133 +107,160 @@ bool Checker::gives_up(const Model& failed, const Finding& where) {
   constexpr Seconds longest{1};
   if (where.setup > Setup::optimizer || where.difference.fault == Fault::refused) return false;
   const Instant end = now() + longest;
-  const auto doubted = std::ranges::find(cases_, where.workload, &Case::workload);
+  std::vector<Case>& cases = standard_.cases;
+  const auto doubted = std::ranges::find(cases, where.workload, &Case::number);
   // Where the runtime's optimizer changes the original's answers, the order of its nodes may decide how.
-  const StagedModel original = doubted->moves_with_optimizer ? stage_.write(original_) : file_;
+  const StagedModel original = doubted->moves_with_optimizer ? stage_.write(standard_.original) : standard_.file;
   bool is_chance = false;
   for (int load = 0; load < most_loads && now() < end && !is_chance; ++load) {
     Finding own;
-    check(where.setup, original_, *original, {&*doubted}, own);
+    check(where.setup, standard_.original, original, {&*doubted}, own);
     is_chance = !own.agrees() || (now() < end && again(failed, where).agrees());
   }
   if (!is_chance) return false;
-  where.setup == Setup::reference ? void(cases_.erase(doubted)) : void(doubted->deployed.erase(where.setup));
-  const std::string warning =
-      "with ONNX Runtime's optimizer on, a mere copy of the original gives other outputs on some inputs, so there the "
-      "result was checked with it off";
-  if (where.setup == Setup::optimizer && !std::exchange(has_doubted_optimizer_, true)) warnings_.push_back(warning);
-  if (!can_check())
-    warnings_.emplace_back(
+  where.setup == Setup::reference ? void(cases.erase(doubted)) : void(doubted->deployed.erase(where.setup));
+  if (where.is_at_edge) return true;
+  if (where.setup == Setup::optimizer && !std::exchange(has_doubted_optimizer_, true)) {
+    standard_.warnings.emplace_back(
+        "with ONNX Runtime's optimizer on, a mere copy of the original gives other outputs on some inputs, so there "
+        "the result was checked with it off");
+  }
+  if (std::ranges::all_of(cases, &Case::is_edge)) {
+    cases.clear();
+    standard_.warnings.emplace_back(
         "the outputs were not checked, because the original's outputs differ from one load to the next");
+  }
   return true;
 }
 
-Checker::Cases Checker::cases_in(Setup setup) {
+Checker::Cases Checker::cases_in(Setup setup) const {
   Cases cases;
-  for (Case& each : cases_) {
-    if (setup == Setup::reference || each.deployed.contains(setup)) cases.push_back(&each);
+  for (const Case& each : standard_.cases) {
+    if (each.is_in(setup)) cases.push_back(&each);
   }
   return cases;
 }
 
-std::vector<Feed> Checker::feeds_of(const Cases& cases) const {
-  std::vector<Feed> feeds;
-  for (const Case* each : cases) feeds.push_back(workloads_[each->workload].feed);
-  return feeds;
+RepeatableSession Checker::open(StagedModel file, Level level) {
+  return {runtime_, std::move(file), level, standard_.is_random};
 }
 
-std::vector<Outputs> Checker::run(const fs::path& file, Level level, const std::vector<Feed>& feeds) {
-  std::vector<Outputs> results;
-  std::optional<Session> session;
-  for (const Feed& feed : feeds) {
-    // A seeded operator goes on with its sequence from one run to the next.
-    if (!session || is_random_) session.emplace(runtime_.open(file, {.level = level}));
-    results.push_back(session->run(feed));
-  }
-  return results;
+Finding Checker::check_part(const Model& candidate, Setup setup, const Cases& cases) {
+  const Model whole = inlined(candidate, stage_);
+  Finding finding;
+  check(setup, whole, stage_.write(standard_.is_random ? whole : candidate), cases, finding);
+  return finding;
 }
 
-std::vector<Outputs> Checker::run_rounded(const Model& model, const Cases& cases) {
-  std::vector<Feed> feeds = feeds_of(cases);
-  for (Feed& feed : feeds) feed = widened(std::move(feed));
-  return run(*stage_.write(widened(model, Rounding::every_result)), Level::none, feeds);
-}
-
-void Checker::check(Setup setup, const Model& candidate, const fs::path& file, const Cases& cases,
+void Checker::check(Setup setup, const Model& whole, const StagedModel& file, const Cases& cases,
                     Finding& finding) try {
-  if (cases.empty() || !finding.agrees()) return;
-  if (setup <= Setup::optimizer) return check_on_cpu(setup, candidate, file, cases, finding);
-  check_against_original(setup, setup == Setup::device ? device_(file, feeds_of(cases)) : run_rounded(candidate, cases),
-                         cases, finding);
+  if (!finding.agrees()) return;
+  if (setup <= Setup::optimizer) return check_on_cpu(setup, whole, file, cases, finding);
+  if (cases.empty()) return;
+  if (setup == Setup::outliers) return check_outliers(file, cases, finding);
+  if (setup == Setup::device) return check_against_original(setup, device_(*file, feeds_of(cases)), cases, finding);
+  RepeatableSession rounded = open(stage_.write(widened(whole, Rounding::every_result)), Level::none);
+  std::vector<Outputs> results;
+  for (const Case* each : cases) results.push_back(rounded.run(widened(each->workload.feed)));
+  check_against_original(setup, results, cases, finding);
 } catch (const RuntimeFailure& failure) {
   Difference refusal = Difference::of_failure(failure);
   if (setup == Setup::device) refusal.cause = fmt::format("on {}, {}", device_name_, refusal.cause);
-  record(finding, setup, cases[0]->workload, std::move(refusal));
+  record(finding, setup, cases.empty() ? nullptr : cases[0], std::move(refusal));
 }
 
-void Checker::check_on_cpu(Setup setup, const Model& candidate, const fs::path& file, const Cases& cases,
+void Checker::check_on_cpu(Setup setup, const Model& whole, const StagedModel& file, const Cases& cases,
                            Finding& finding) {
   const Level level = setup == Setup::reference ? Level::none : Level::all;
-  const std::vector<Outputs> results = run(file, level, feeds_of(cases));
+  if (!standard_.loads.contains(level)) return;
   std::vector<Difference> found;
-  for (std::size_t i = 0; i < cases.size(); ++i) {
-    const Case& each = *cases[i];
-    const Outputs& want = setup == Setup::reference ? each.reference : each.deployed.at(setup);
-    found.push_back(difference(want, results[i], tolerance_, each.floors));
-    if (found[i].agrees() || setup == Setup::reference || !is_quantized_) continue;
-    if (Difference plain = difference(each.reference, results[i], tolerance_, each.floors); plain.agrees())
-      found[i] = std::move(plain);
+  {
+    RepeatableSession session = open(file, level);
+    session.load();
+    for (const Case* each : cases) {
+      Outputs got;
+      try {
+        got = session.run(each->workload.feed, each->is_edge ? std::optional(standard_.patience) : std::nullopt);
+      } catch (const RuntimeFailure& failure) {
+        return record(finding, setup, each, Difference::of_failure(failure));
+      }
+      const auto against = [&](const Outputs& want) {
+        return difference(want, got, standard_.tolerance, each->floors);
+      };
+      found.push_back(against(setup == Setup::reference ? each->reference : each->deployed.at(setup)));
+      if (found.back().agrees() || setup == Setup::reference || !standard_.is_quantized) continue;
+      if (Difference plain = against(each->reference); plain.agrees()) found.back() = std::move(plain);
+    }
   }
   const bool agrees = std::ranges::all_of(found, &Difference::agrees);
-  const std::string choice = agrees || (is_quantized_ && level == Level::all) ? "" : first_choice(original_.graph);
-  if (!choice.empty() && !std::exchange(watch_.choices, true)) {
-    for (Case& each : cases_) each.probed.reset();
-  }
-  if (!choice.empty() || (agrees && watch_.any() && setup == Setup::reference)) {
-    found = probe(candidate, level, cases);
+  const bool can_follow = !agrees && !(standard_.is_quantized && level == Level::all);
+  const std::string choice = can_follow ? first_choice(standard_.original.graph) : "";
+  if (!choice.empty() || (agrees && standard_.watch.any() && setup == Setup::reference)) {
+    probe(whole, level, !choice.empty(), cases, found);
     if (!choice.empty()) {
       note(finding, fmt::format("Rounding reorders near ties in {}, so the values that go into it were compared, and "
                                 "what follows it was given the original's choices.",
                                 choice));
     }
-    if (watch_.saturations)
+    if (standard_.watch.saturations)
       note(finding, "An output is near zero on these inputs, so the values before its sigmoid were compared too.");
   }
-  for (std::size_t i = 0; i < cases.size(); ++i) record(finding, setup, cases[i]->workload, std::move(found[i]));
+  for (std::size_t i = 0; i < cases.size(); ++i) record(finding, setup, cases[i], std::move(found[i]));
 }
 
-std::vector<Difference> Checker::probe(const Model& candidate, Level level, const Cases& cases) {
-  Cases missing = cases;
-  std::erase_if(missing, [](const Case* each) { return each->probed.has_value(); });
-  if (!missing.empty()) {
-    auto results = run(*stage_.write(with_probes(original_, watch_)), Level::none, feeds_of(missing));
-    for (std::size_t i = 0; i < missing.size(); ++i) missing[i]->probed = std::move(results[i]);
+void Checker::check_outliers(const StagedModel& file, const Cases& cases, Finding& finding) {
+  RepeatableSession session = open(file, Level::none);
+  const RunModel run = [&](const Feed& feed) { return session.run(feed, standard_.patience); };
+  for (const Case* each : cases) {
+    const Outputs usual = session.run(each->workload.feed);
+    for (const OutlierProbe& outliers : each->outliers) {
+      Difference found = spread_of(outliers, usual, run, standard_.tolerance, each->floors);
+      if (!found.agrees()) return record(finding, Setup::outliers, each, std::move(found));
+    }
   }
-  const Model follower = following(candidate, watch_, *cases[0]->probed);
-  std::vector<Feed> feeds = feeds_of(cases);
-  for (std::size_t i = 0; i < cases.size(); ++i) feeds[i] = with_choices(feeds[i], follower, *cases[i]->probed);
-  const std::vector<Outputs> results = run(*stage_.write(follower), level, feeds);
-  std::vector<Difference> found;
-  for (std::size_t i = 0; i < cases.size(); ++i)
-    found.push_back(probed_difference(*cases[i]->probed, results[i], tolerance_, cases[i]->floors));
-  return found;
+}
+
+std::vector<const Outputs*> Checker::probed_original(const Watch& watch, const Cases& cases) {
+  std::vector<const Outputs*> results;
+  std::optional<RepeatableSession> session;
+  for (const Case* each : cases) {
+    const auto [entry, is_new] = probed_.try_emplace({each->number, watch.choices});
+    if (is_new && !session) session.emplace(open(stage_.write(with_probes(standard_.original, watch)), Level::none));
+    if (is_new) entry->second = session->attempt(each->workload.feed);
+    results.push_back(entry->second ? &*entry->second : nullptr);
+  }
+  return results;
+}
+
+void Checker::probe(const Model& whole, Level level, bool follows, const Cases& cases, std::vector<Difference>& found) {
+  Watch watch = standard_.watch;
+  watch.choices = follows;
+  const std::vector<const Outputs*> wanted = probed_original(watch, cases);
+  std::optional<Model> follower;
+  std::optional<RepeatableSession> session;
+  for (std::size_t i = 0; i < cases.size(); ++i) {
+    if (!wanted[i] || (cases[i]->is_edge && found[i].agrees())) continue;
+    if (!follower) session.emplace(open(stage_.write(follower.emplace(following(whole, watch, *wanted[i]))), level));
+    const Outputs got = session->run(with_choices(cases[i]->workload.feed, *follower, *wanted[i]));
+    found[i] = probed_difference(*wanted[i], got, standard_.tolerance, cases[i]->floors);
+  }
 }
 
 void Checker::check_against_original(Setup setup, const std::vector<Outputs>& results, const Cases& cases,
                                      Finding& finding) {
-  ErrorTally tally(tolerance_);
+  ErrorTally tally(standard_.tolerance);
   double largest = 0;
   for (std::size_t i = 0; i < cases.size(); ++i) {
     const Case& each = *cases[i];
     const Outputs& exact = each.exact.empty() ? each.reference : each.exact;
     const double error = tally.add(widened(exact), each.deployed.at(setup), widened(results[i]), each.floors);
-    if (setup == Setup::device) record(finding, setup, each.workload, {.error = error});
+    if (setup == Setup::device) record(finding, setup, &each, {.error = error});
     largest = std::max(largest, error);
   }
   const std::string place = setup == Setup::device ? "on " + device_name_ : "in half precision";
   Difference found = tally.verdict();
   if (!found.agrees()) found.cause = fmt::format("{}, {}", place, found.cause);
-  record(finding, setup, cases[0]->workload, std::move(found));
+  record(finding, setup, cases[0], std::move(found));
   note(finding,
        fmt::format("Against the float32 reference, the largest error {} is {:.2g}, and the original's is {:.2g}.",
                    place, largest, tally.own_error()));

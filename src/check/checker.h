@@ -1,25 +1,11 @@
 #pragma once
 
 #include <functional>
-#include <map>
-#include <optional>
-#include <string>
 #include <utility>
-#include <vector>
 
-#include "check/probes.h"
-#include "runtime/stage.h"
-#include "workload/workload.h"
+#include "check/calibration.h"
 
 namespace equigraph {
-
-/// The ways in which a model is run for its check, in order.
-enum class Setup : std::uint8_t {
-  reference,       ///< On the CPU provider with the runtime's optimizer off.
-  optimizer,       ///< The same with it on.
-  half_precision,  ///< With every float16 result rounded, for a model that has any.
-  device,          ///< On the target, as it is timed, if that has kernels of its own.
-};
 
 /// What a check found.
 struct Finding {
@@ -27,6 +13,7 @@ struct Finding {
   /// Where it failed. A search for the culprit need only look there.
   Setup setup = Setup::reference;
   std::size_t workload = 0;
+  bool is_at_edge = false;
   std::map<std::size_t, double> errors{};  ///< The largest absolute error on each workload that was checked.
   std::vector<std::string> notes{};        ///< How it was judged, where that is not the usual way.
 
@@ -39,77 +26,64 @@ class Checker {
   /// Runs a model's file on each feed. Throws `RuntimeFailure`.
   using Device = std::function<std::vector<Outputs>(const fs::path& file, const std::vector<Feed>& feeds)>;
 
-  /// Runs the original, which is in `file`. Workloads that are not timed are left out once that has taken `allowance`.
-  /// The first four arguments must outlive this.
-  Checker(Runtime& runtime, Stage& stage, const Model& original, const Workloads& workloads, StagedModel file,
-          Tolerance tolerance, Seconds allowance);
+  /// `runtime` and `stage` must outlive this.
+  Checker(Runtime& runtime, Stage& stage, Calibration calibration)
+      : runtime_(runtime), stage_(stage), standard_(std::move(calibration)) {}
 
-  /// Checks on a device too, on the timed workloads. Throws `RuntimeFailure` if the original does not run there.
+  /// Checks on a device too, on the timed workloads, unless the original is itself far off there. Throws
+  /// `RuntimeFailure` if it does not run there.
   void add_device(Device device, std::string name);
 
-  /// Whether the runtime ran the original, repeatably, on at least one workload.
-  bool can_check() const { return !cases_.empty(); }
+  const Calibration& standard() const { return standard_; }
+  /// Whether the original ran repeatably on some inputs that show all of it. If not, agreement proves nothing.
+  bool can_check() const { return !standard_.cases.empty() && !standard_.is_blind; }
+  /// Whether the check would notice a change in the last bits that a guarded quantizer reads.
+  bool sees_quantizers();
+  /// Whether the original is so far off on the device that no result can be checked there.
+  bool is_device_wrong() const { return !device_ && !device_name_.empty(); }
   /// Why the original does not run as deployed on this workload. Empty if it does.
   std::string obstacle_to_timing(std::size_t workload) const;
-  /// Whether a rewrite must keep every bit of what a quantizer reads.
-  bool guards_quantizers() const { return watch_.quantizers; }
-  /// From now on only the outputs judge such a rewrite.
-  void stop_guarding_quantizers() { watch_.quantizers = false; }
   /// What the user should know, since this was last called.
-  std::vector<std::string> take_warnings() { return std::exchange(warnings_, {}); }
+  std::vector<std::string> take_warnings() { return std::exchange(standard_.warnings, {}); }
 
-  /// The whole check of `candidate`, which is in `file`. If nothing can be checked, everything agrees.
+  /// The whole check of `candidate`, which is in `file`. Where the original only loads, so must it.
   Finding operator()(const Model& candidate, const fs::path& file);
   /// Only the part that `where` failed in.
   Finding again(const Model& candidate, const Finding& where);
-  /// The cheapest part: the first workload, on the reference. A quantized model is run with the optimizer on too, since
+  /// The cheapest part: the first case, on the reference. A quantized model is run with the optimizer on too, since
   /// other kernels run it then.
   Finding glance(const Model& candidate);
+  /// Whether outliers stay where they do in the original.
+  bool contains_outliers(const Model& candidate);
   /// Whether `failed` did so by chance, as when a kernel leaves part of its result unset, or as a mere copy of the
-  /// original does. If so, that part of the check is given up.
+  /// original does. If so, that case is struck from the standard, which no calibration of bounded length could know.
   bool gives_up(const Model& failed, const Finding& where);
 
  private:
-  /// One workload, and what the original makes of it.
-  struct Case {
-    std::size_t workload;
-    Outputs reference;
-    std::vector<double> floors;
-    std::optional<Outputs> probed{};  ///< With the probes of `watch_`. Made when first needed.
-    Outputs exact{};                  ///< The reference in float32.
-    /// In the other setups. One in which the original fails is missing, and is not checked.
-    std::map<Setup, Outputs> deployed{};
-    bool moves_with_optimizer = false;  ///< As a quantized model does, whose integer kernels run only then.
-  };
-  using Cases = std::vector<Case*>;
+  using Cases = std::vector<const Case*>;
 
-  void take_references(Seconds allowance);
-  void take_optimized_outputs();
-  void take_half_precision_outputs();
-  Cases cases_in(Setup setup);
-  std::vector<Feed> feeds_of(const Cases& cases) const;
-  std::vector<Outputs> run(const fs::path& file, Level level, const std::vector<Feed>& feeds);
-  std::vector<Outputs> run_rounded(const Model& model, const Cases& cases);
+  Cases cases_in(Setup setup) const;
+  RepeatableSession open(StagedModel file, Level level);
+  Finding check_part(const Model& candidate, Setup setup, const Cases& cases);
 
-  /// These add to `finding`.
-  void check(Setup setup, const Model& candidate, const fs::path& file, const Cases& cases, Finding& finding);
-  void check_on_cpu(Setup setup, const Model& candidate, const fs::path& file, const Cases& cases, Finding& finding);
+  /// These add to `finding`. `whole` is the candidate with its functions inlined.
+  void check(Setup setup, const Model& whole, const StagedModel& file, const Cases& cases, Finding& finding);
+  void check_on_cpu(Setup setup, const Model& whole, const StagedModel& file, const Cases& cases, Finding& finding);
+  void check_outliers(const StagedModel& file, const Cases& cases, Finding& finding);
   void check_against_original(Setup setup, const std::vector<Outputs>& results, const Cases& cases, Finding& finding);
-  std::vector<Difference> probe(const Model& candidate, Level level, const Cases& cases);
+  /// The original's outputs with probes. Null where it fails with them.
+  std::vector<const Outputs*> probed_original(const Watch& watch, const Cases& cases);
+  /// Replaces each case's difference by that of the watched values and the outputs, if the original shows them there.
+  void probe(const Model& whole, Level level, bool follows, const Cases& cases, std::vector<Difference>& found);
 
   Runtime& runtime_;
   Stage& stage_;
-  const Model& original_;
-  const Workloads& workloads_;
-  StagedModel file_;
-  Tolerance tolerance_;
-  bool is_random_, is_quantized_, has_doubted_optimizer_ = false;
-  Watch watch_;
-  std::vector<Case> cases_;
-  std::map<std::size_t, std::string> obstacles_;
+  Calibration standard_;
+  /// The original's outputs with probes, by case and by whether the choices are among them. Made when first needed.
+  std::map<std::pair<std::size_t, bool>, std::optional<Outputs>> probed_;
+  bool has_doubted_optimizer_ = false;
   Device device_;
   std::string device_name_;
-  std::vector<std::string> warnings_;
 };
 
 }  // namespace equigraph

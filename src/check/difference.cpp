@@ -83,6 +83,10 @@ void Difference::merge(Difference other) {
 
 double magnitude_of(const Tensor& tensor) { return magnitude_among(tensor.values<double>()); }
 
+double default_atol(const Tensor& tensor) {
+  return is_float(tensor.dtype()) ? default_share(tensor.dtype()) * magnitude_of(tensor) : 0;
+}
+
 Difference difference(const Tensor& want, const Tensor& got, const Tolerance& tolerance) {
   return difference_with_floor(want, got, tolerance, 0);
 }

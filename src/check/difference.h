@@ -18,11 +18,15 @@ struct Tolerance {
 /// The largest finite magnitude of a tensor of floats, leaving out the huge values that a mask put there.
 double magnitude_of(const Tensor& tensor);
 
+/// The `atol` that a tensor has by default. It is 0 for any but floats.
+double default_atol(const Tensor& tensor);
+
 /// How two results differ.
 enum class Fault : std::uint8_t {
   values,   ///< Elements differ, by more than the tolerance.
   form,     ///< A type, a shape or the number of outputs differs.
   refused,  ///< One of the models does not run.
+  spread,   ///< An outlier in an input spoils elements that it left alone before.
 };
 
 struct Difference {

@@ -1,5 +1,6 @@
 #include "check/feed.h"
 
+#include <algorithm>
 #include <array>
 
 namespace equigraph {
@@ -22,6 +23,21 @@ Feed draw_feed(const Graph& graph, int variant) {
       dims.push_back(dim.is_static() || variant == 0 ? sample : chosen.try_emplace(name, varied).first->second);
     }
     feed[port.name] = draw_noise(graph, port, dims, variant, random);
+  }
+  return feed;
+}
+
+std::optional<Feed> draw_feed_at(const Graph& graph, const Sizes& sizes) {
+  std::mt19937 random;
+  Feed feed;
+  for (const Port& port : graph.inputs()) {
+    const Value& value = graph[port.value];
+    const auto dims = sample_sizes(value.type.sampled_at(sizes).shape);
+    const auto contents = sample_sizes(Type{DataType::i64, value.contents.value_or(Shape{})}.sampled_at(sizes).shape);
+    if (!dims || !contents || std::ranges::any_of(*dims, [](std::int64_t size) { return size < 0; }))
+      return std::nullopt;
+    feed[port.name] =
+        value.contents ? Tensor::of(value.type.dtype, *dims, *contents) : draw_noise(graph, port, *dims, 0, random);
   }
   return feed;
 }

@@ -10,4 +10,7 @@ namespace equigraph {
 /// axes, and masks that are padded on the right, padded on the left, and empty.
 Feed draw_feed(const Graph& graph, int variant = 0);
 
+/// Such inputs at other sizes than the sample's. Nothing if an extent has no size there.
+std::optional<Feed> draw_feed_at(const Graph& graph, const Sizes& sizes);
+
 }  // namespace equigraph

@@ -6,6 +6,7 @@
 #include <random>
 
 #include "check/feed.h"
+#include "check/outliers.h"
 #include "ir/precision.h"
 #include "ops/builder.h"
 #include "ops/numeric.h"
@@ -202,10 +203,62 @@ class RegionComparison {
   const Tolerance& tolerance_;
 };
 
+/// Short axes are quicker. They may break a relation between extents, so only their agreement counts. `feed` becomes
+/// the one that decided.
+Difference difference_on(Feed& feed, Loaded& before, Loaded& after, const Tolerance& tolerance) {
+  RegionComparison compare(before, after, tolerance);
+  if (Feed short_feed = shortened(feed, before.graph, after.graph); short_feed != feed) {
+    try {
+      if (Difference found = compare(short_feed); found.agrees()) return feed = std::move(short_feed), found;
+    } catch (const RuntimeFailure&) {
+      return compare(feed);
+    }
+  }
+  return compare(feed);
+}
+
+/// Whether the second region refuses sizes that the first takes, or gives other shapes there.
+Difference difference_at_edges(Loaded& before, Loaded& after, const Feed& usual, const std::vector<Sizes>& edges) {
+  const auto is_at_edge = [&](const auto& input) {
+    const auto is_usual = [](std::int64_t size, std::int64_t former) { return size > 1 || size == former; };
+    return !std::ranges::equal(input.second.dims(), usual.at(input.first).dims(), is_usual);
+  };
+  std::vector<Feed> tried;
+  for (const Sizes& sizes : edges) {
+    std::optional<Feed> feed = draw_feed_at(before.graph, sizes), more = draw_feed_at(after.graph, sizes);
+    if (!feed || !more) continue;
+    feed->merge(*more);
+    if (std::ranges::none_of(*feed, is_at_edge) || std::ranges::count(tried, *feed) > 0) continue;
+    tried.push_back(*feed);
+    std::optional<Outputs> wanted;
+    try {
+      wanted = before.run(*feed);
+      if (Difference found = difference(*wanted, after.run(*feed)); found.fault == Fault::form)
+        return found.fault = Fault::refused, found;
+    } catch (const RuntimeFailure& failure) {
+      if (wanted) return Difference::of_failure(failure);
+    }
+  }
+  return {};
+}
+
+Difference difference_near_outliers(Loaded& before, Loaded& after, const Feed& feed, const Tolerance& tolerance) try {
+  const RunModel run_before = std::bind_front(&Loaded::run, &before), run_after = std::bind_front(&Loaded::run, &after);
+  const Outputs usual_before = run_before(feed), usual_after = run_after(feed);
+  for (const OutlierPlace& place : outlier_places(feed, 0)) {
+    const auto probe = probe_with_outliers(feed, place, usual_before, run_before);
+    if (Difference found = probe ? spread_of(*probe, usual_after, run_after, tolerance) : Difference{}; !found.agrees())
+      return found;
+  }
+  return {};
+} catch (const RuntimeFailure&) {
+  return {};
+}
+
 }  // namespace
 
 std::optional<Difference> compare_regions(Runtime& runtime, Stage& stage, const Model& before, const Model& after,
-                                          const Tolerance& tolerance) try {
+                                          const Tolerance& tolerance, const Extremes& extremes) try {
   Feed drawn = draw_feed(before.graph);
   if (!std::ranges::all_of(after.graph.inputs(), [&](const Port& port) { return drawn.contains(port.name); }))
     drawn.merge(draw_feed(after.graph));
@@ -219,16 +272,14 @@ std::optional<Difference> compare_regions(Runtime& runtime, Stage& stage, const 
   } catch (const RuntimeFailure& failure) {
     return Difference::of_failure(failure);
   }
-  RegionComparison compare(first, *second, tolerance);
-  // Short axes are quicker. They may break a relation between extents, so only their agreement counts.
-  if (const Feed short_feed = shortened(drawn, before.graph, after.graph); short_feed != drawn) {
-    try {
-      if (Difference found = compare(short_feed); found.agrees()) return found;
-    } catch (const RuntimeFailure&) {
-      return compare(drawn);
-    }
-  }
-  return compare(drawn);
+  Feed feed = drawn;
+  Difference found = difference_on(feed, first, *second, tolerance);
+  if (!found.agrees()) return found;
+  Difference spread = extremes.outliers ? difference_near_outliers(first, *second, feed, tolerance) : Difference{};
+  if (Difference refusal = difference_at_edges(first, *second, drawn, extremes.edges); !refusal.agrees())
+    return refusal;
+  spread.error = found.error;
+  return spread.agrees() ? found : spread;
 } catch (const RuntimeFailure&) {
   return std::nullopt;
 }

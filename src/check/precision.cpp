@@ -7,6 +7,7 @@
 #include <limits>
 #include <unordered_map>
 
+#include "check/repeatable.h"
 #include "ir/precision.h"
 #include "ops/numeric.h"
 
@@ -109,9 +110,9 @@ double squared_error(const Output& want, const Output& got) {
 }  // namespace
 
 bool has_half_precision(const Graph& graph) {
-  return std::ranges::any_of(graph.sorted(), [&](NodeId id) {
-    return std::ranges::any_of(graph[id].outputs,
-                               [&](ValueId value) { return value != no_value && is_half(graph[value].type.dtype); });
+  return has_node(graph, [](const Graph& scope, const Node& node) {
+    return std::ranges::any_of(node.outputs,
+                               [&](ValueId value) { return value != no_value && is_half(scope[value].type.dtype); });
   });
 }
 
@@ -127,6 +128,28 @@ Outputs widened(Outputs outputs) {
     for (Tensor& part : output.parts) part = wide(part);
   }
   return outputs;
+}
+
+bool is_beyond_rounding(const Outputs& reference, const Outputs& got, const Tolerance& tolerance,
+                        const std::vector<double>& floors) {
+  // Of a float output's root mean square, and of the elements of any other. Float16 and TF32 stay far below.
+  constexpr double most_share = 0.1;
+  bool is_comparable = reference.empty();
+  for (std::size_t i = 0; i < reference.size(); ++i) {
+    const Difference found = difference({reference[i]}, {got.at(i)}, tolerance, {floors.at(i)});
+    if (found.fault == Fault::form) continue;  // Rounding can change how many things a model finds.
+    is_comparable = true;
+    if (found.agrees()) continue;
+    double scale = 0;
+    for (const Tensor& part : reference[i].parts) {
+      if (!is_computable(part.dtype())) continue;
+      const double largest = is_float(part.dtype()) ? magnitude_of(part) : 0;
+      for (const double value : part.values<double>())
+        scale += !is_float(part.dtype()) ? 1 / most_share : std::abs(value) <= largest ? value * value : 0;
+    }
+    if (squared_error(reference[i], got[i]) > most_share * most_share * scale) return true;
+  }
+  return !is_comparable;
 }
 
 double ErrorTally::add(const Outputs& reference, const Outputs& original, const Outputs& result,

@@ -23,6 +23,10 @@ Model widened(const Model& model, Rounding rounding);
 Feed widened(Feed feed);
 Outputs widened(Outputs outputs);
 
+/// Whether `got` is further from the reference than a lower precision explains, or cannot be held against it at all.
+bool is_beyond_rounding(const Outputs& reference, const Outputs& got, const Tolerance& tolerance,
+                        const std::vector<double>& floors);
+
 /// Sums up how far the original and a result are from the float32 reference, over several sets of inputs.
 class ErrorTally {
  public:

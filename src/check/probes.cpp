@@ -5,14 +5,22 @@
 #include <algorithm>
 #include <limits>
 
+#include "check/repeatable.h"
 #include "check/rounding.h"
+#include "check/taps.h"
 
 namespace equigraph {
 namespace {
 
 // A probe's name starts with one of these, and goes on with the name of the watched operator's result.
 const std::string quantized = "what is quantized to ", saturated = "what saturates in ",
-                  compared = "what is compared for ", chosen = "the choice ";
+                  compared = "what is compared for ", chosen = "the choice ", witnessed = "the value ";
+/// An input that stands in for a probe has this before the probe's name.
+const std::string given = "given ";
+
+bool is_varying_float(const Graph& graph, ValueId id) {
+  return id != no_value && !graph[id].constant && is_float(graph[id].type.dtype);
+}
 
 /// The result that says what the node picked, or `no_value`.
 ValueId choice_of(const Graph& graph, const Node& node) {
@@ -26,25 +34,58 @@ ValueId choice_of(const Graph& graph, const Node& node) {
 ValueId sample_of(Graph& graph, ValueId whole) {
   constexpr std::int64_t stride = 7, large_stride = 61, large_bytes = 1 << 18;
   const Type type = graph[whole].type;
-  const auto list = [&](std::int64_t number) {
-    const ConstantPtr constant = Constant::stored(Tensor::ints({number}));
-    return graph.add_value({"sampling", constant->type, constant});
-  };
-  const auto add = [&](const char* op_type, std::vector<ValueId> inputs) {
-    const ValueId result = graph.add_value({"sampling", Type::unknown(type.dtype)});
-    graph.add_node({.op_type = op_type, .inputs = std::move(inputs), .outputs = {result}});
-    return result;
-  };
+  const auto list = [&](std::int64_t number) { return add_stored(graph, Tensor::ints({number})); };
   const bool is_small = type.is_known() && is_static(type.shape) && type.bytes() < large_bytes;
-  return add("Slice", {add("Reshape", {whole, list(-1)}), list(0), list(INT64_MAX), list(0),
-                       list(is_small ? stride : large_stride)});
+  const ValueId sample = add_untyped(
+      graph, "Slice",
+      {add_flattened(graph, whole), list(0), list(INT64_MAX), list(0), list(is_small ? stride : large_stride)},
+      type.dtype);
+  return add_cast(graph, sample, DataType::f32);  // Its own type may not be known.
 }
 
-void add_probe(Graph& graph, const std::string& name, ValueId value) {
-  // The runtime infers the shape, and must not hold it against one that we declare.
-  const ValueId copy = graph.add_value({name, Type::unknown(graph[value].type.dtype)});
-  graph.add_node({.op_type = "Identity", .inputs = {value}, .outputs = {copy}});
-  graph.add_output({name, copy});
+bool quantizes_as_it_runs(const Graph& graph, const Node& node) {
+  if (!is_quantizer(node) || node.input() == no_value) return false;
+  const Value& operand = graph[node.input()];
+  return is_varying_float(graph, node.input()) || (!operand.constant && operand.type.dtype == DataType::unknown);
+}
+
+/// The watched values of one graph. It takes as inputs those choices for which `is_given` says so.
+Taps probes_in(Graph& graph, const Watch& watch, const std::function<bool(const std::string&)>& is_given) {
+  Taps taps;
+  for (const NodeId id : graph.sorted()) {
+    const Node& node = graph[id];
+    if (watch.quantizers && quantizes_as_it_runs(graph, node))
+      taps.outputs.push_back({quantized + graph[node.output()].name, sample_of(graph, node.input()), true});
+    const ValueId choice = watch.choices ? choice_of(graph, node) : no_value;
+    if (choice == no_value) continue;
+    const std::string name = graph[choice].name;
+    taps.outputs.push_back({chosen + name, choice});
+    for (std::size_t slot = 0; slot < node.inputs.size(); ++slot) {
+      if (is_varying_float(graph, node.inputs[slot]))
+        taps.outputs.push_back({fmt::format("{}{} ({})", compared, name, slot), node.inputs[slot]});
+    }
+    if (!is_given(chosen + name)) continue;
+    taps.inputs.push_back({given + chosen + name, graph.add_value({"given", Type::unknown(DataType::i64)})});
+    for (const Use use : std::vector(graph[choice].uses)) graph.redirect(use, taps.inputs.back().value);
+  }
+  return taps;
+}
+
+Model probed(Model model, const Watch& watch, const std::function<bool(const std::string&)>& is_given) {
+  Graph& graph = model.graph;
+  const auto add_probe = [&](const std::string& name, ValueId value) {
+    graph.add_output({name, add_untyped(graph, "Identity", {value}, graph[value].type.dtype)});
+  };
+  for (const Port& port : std::vector(graph.outputs())) {
+    const Node* source = watch.saturations ? saturating_source(graph, port.value) : nullptr;
+    if (source && is_varying_float(graph, source->input())) add_probe(saturated + port.name, source->input());
+  }
+  for (const std::string& name : watch.witnesses) {
+    const std::optional<ValueId> value = graph.find(name);
+    if (value && graph[*value].producer != no_node && graph[graph[*value].producer].alive)
+      add_probe(witnessed + name, *value);
+  }
+  return tapped(std::move(model), [&](Graph& scope) { return probes_in(scope, watch, is_given); });
 }
 
 const Output* find(const Outputs& outputs, const std::string& name) {
@@ -63,7 +104,7 @@ Difference of_probe(const std::string& name, const Tensor& want, const Tensor& g
   if (name.starts_with(chosen)) return {};
   if (name.starts_with(saturated))
     return want.count() == got.count() ? difference(in_order(want), in_order(got), tolerance) : Difference{};
-  if (name.starts_with(compared)) return difference(want, got, tolerance);
+  if (name.starts_with(compared) || name.starts_with(witnessed)) return difference(want, got, tolerance);
   Difference found = difference(want, got, {0, 0});
   if (!found.agrees() && found.fault == Fault::values) found.cause = "its last bits differ, which moves whole steps";
   return found;
@@ -73,63 +114,42 @@ Difference of_probe(const std::string& name, const Tensor& want, const Tensor& g
 
 bool is_quantizer(const Node& node) { return node.op_type.ends_with("QuantizeLinear"); }
 
+bool has_quantizer(const Graph& graph) { return has_node(graph, quantizes_as_it_runs); }
+
+bool shows_every_quantizer(const Graph& graph, const Outputs& probed) {
+  auto shown = std::ranges::count_if(probed, [](const Output& output) { return output.name.starts_with(quantized); });
+  return !has_node(
+      graph, [&](const Graph& scope, const Node& node) { return quantizes_as_it_runs(scope, node) && --shown < 0; });
+}
+
 bool is_quantized(const Graph& graph) {
-  return std::ranges::any_of(graph.sorted(), [&](NodeId id) {
-    const std::string& type = graph[id].op_type;
+  return has_node(graph, [](const Graph&, const Node& node) {
+    const std::string& type = node.op_type;
     return type.find("uantize") != std::string::npos || type.starts_with("QLinear") || type == "MatMulNBits";
   });
 }
 
 std::string first_choice(const Graph& graph) {
-  for (const NodeId id : graph.sorted()) {
-    if (choice_of(graph, graph[id]) != no_value) return graph[id].op_type;
-  }
-  return "";
+  std::string first;
+  has_node(graph, [&](const Graph& scope, const Node& node) {
+    if (choice_of(scope, node) != no_value) first = node.op_type;
+    return !first.empty();
+  });
+  return first;
 }
 
 Model with_probes(Model model, const Watch& watch) {
-  Graph& graph = model.graph;
-  const auto is_computed_float = [&](ValueId id) {
-    return id != no_value && graph[id].producer != no_node && !graph[id].constant && is_float(graph[id].type.dtype);
-  };
-  const std::vector<NodeId> nodes = graph.sorted();
-  for (const Port& port : std::vector(graph.outputs())) {
-    const Node* source = watch.saturations ? saturating_source(graph, port.value) : nullptr;
-    if (source && is_computed_float(source->input())) add_probe(graph, saturated + port.name, source->input());
-  }
-  for (const NodeId id : nodes) {
-    const Node& node = graph[id];
-    if (watch.quantizers && is_quantizer(node) && is_computed_float(node.input()))
-      add_probe(graph, quantized + graph[node.output()].name, sample_of(graph, node.input()));
-    const ValueId choice = watch.choices ? choice_of(graph, node) : no_value;
-    if (choice == no_value) continue;
-    add_probe(graph, chosen + graph[choice].name, choice);
-    for (std::size_t slot = 0; slot < node.inputs.size(); ++slot) {
-      if (is_computed_float(node.inputs[slot]))
-        add_probe(graph, fmt::format("{}{} ({})", compared, graph[choice].name, slot), node.inputs[slot]);
-    }
-  }
-  return model;
+  return probed(std::move(model), watch, [](const std::string&) { return false; });
 }
 
 Model following(Model model, const Watch& watch, const Outputs& original) {
-  model = with_probes(std::move(model), watch);
-  Graph& graph = model.graph;
-  for (const NodeId id : graph.sorted()) {
-    const ValueId choice = choice_of(graph, graph[id]);
-    if (choice == no_value || !find(original, chosen + graph[choice].name)) continue;
-    const std::string name = "given " + chosen + graph[choice].name;
-    const ValueId given = graph.add_value({name, Type::unknown(DataType::i64)});
-    graph.add_input({name, given});
-    for (const Use use : std::vector(graph[choice].uses)) graph.redirect(use, given);
-  }
-  return model;
+  return probed(std::move(model), watch, [&](const std::string& name) { return find(original, name) != nullptr; });
 }
 
 Feed with_choices(Feed feed, const Model& follower, const Outputs& original) {
   for (const Output& output : original) {
-    const std::string name = "given " + output.name;
-    if (output.name.starts_with(chosen) && follower.graph.find(name)) feed[name] = output.parts.at(0);
+    const std::string name = given + output.name;
+    if (std::ranges::count(follower.graph.inputs(), name, &Port::name) > 0) feed[name] = output.parts.at(0);
   }
   return feed;
 }
@@ -143,6 +163,8 @@ Difference probed_difference(const Outputs& want, const Outputs& got, const Tole
   for (auto probe = want.begin() + own; probe != want.end(); ++probe) {
     const Output* other = find(got, probe->name);
     Difference found = other ? of_probe(probe->name, probe->parts.at(0), other->parts.at(0), tolerance) : Difference{};
+    if (!other && probe->name.starts_with(witnessed))
+      found = {.excess = std::numeric_limits<double>::infinity(), .cause = "it is gone", .fault = Fault::form};
     if (found.agrees()) continue;
     found.cause = probe->name + ": " + found.cause;
     if (worst.agrees()) worst = std::move(found);

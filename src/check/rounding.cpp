@@ -49,8 +49,7 @@ const Node* saturating_source(const Graph& graph, ValueId output) {
   return nullptr;
 }
 
-std::vector<double> rounding_floors(const Graph& graph, const Feed& feed, const Outputs& outputs,
-                                    const std::function<Outputs(const Feed&)>& run) {
+std::vector<double> rounding_floors(const Graph& graph, const Feed& feed, const Outputs& outputs, const RunModel& run) {
   // Every operation rounds, where only the inputs were changed here. The floor never passes the rounding of a few
   // operations at 1, or a model that amplifies rounding would excuse any error.
   constexpr double margin = 8, operations = 4;

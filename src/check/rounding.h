@@ -2,11 +2,9 @@
 
 // Outputs that are near zero, whose own size says nothing of how much rounding can move them.
 
-#include <functional>
 #include <vector>
 
-#include "ir/graph.h"
-#include "runtime/runtime.h"
+#include "check/repeatable.h"
 
 namespace equigraph {
 
@@ -18,7 +16,6 @@ const Node* saturating_source(const Graph& graph, ValueId output);
 
 /// For each output that is near zero, the error that rounding alone causes in the model itself, and 0 for the others.
 /// `outputs` are what `run` gives for `feed`. It is run again, on inputs that differ in their last bits.
-std::vector<double> rounding_floors(const Graph& graph, const Feed& feed, const Outputs& outputs,
-                                    const std::function<Outputs(const Feed&)>& run);
+std::vector<double> rounding_floors(const Graph& graph, const Feed& feed, const Outputs& outputs, const RunModel& run);
 
 }  // namespace equigraph

@@ -43,7 +43,7 @@ void run_compare(const CompareArguments& arguments) {
     fmt::print("The same, within tolerance, on {} set{} of inputs. The largest error is {:.3g}.\n", result.input_sets,
                result.input_sets == 1 ? "" : "s", result.max_error);
   } else {
-    fmt::print("They differ: {}\n", printable(result.cause));
+    fmt::print("{}: {}\n", result.checked ? "They differ" : "Not checked", printable(result.cause));
   }
   if (result.divergence) {
     print_divergence(*result.divergence);

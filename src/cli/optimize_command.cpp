@@ -41,7 +41,8 @@ void add_optimize(CLI::App& app) {
   add("output,-o,--output", arguments->output, "OUT.onnx", "Where to write the result; default: IN.optimized.onnx");
   add("--time-budget", options.time_budget, "SECONDS", "For the search and the race; default 60");
   command.add_flag("--portable", options.portable, "Only rewrites that remove work, and so should help anywhere");
-  command.add_flag("--fast-math", options.fast_math, "Let rewrites assume that inputs are finite and hold no far outliers");
+  command.add_flag("--fast-math", options.fast_math,
+                   "Let rewrites assume that inputs are finite and hold no far outliers");
   add("--opset", options.opset, "N", "Convert the model to this newer opset, and use its operators");
   command.add_flag("--allow-contrib", options.allow_contrib,
                    "Also use com.microsoft operators, which only ONNX Runtime runs");
@@ -50,7 +51,7 @@ void add_optimize(CLI::App& app) {
   command.add_flag("--require-check", options.require_check,
                    "Exit 1, writing no model, unless the result was checked against the original");
   add("--min-speedup", options.min_speedup, "X",
-      "Exit 1, writing no model, unless the measured speed-up is at least X");
+      "Exit 1, writing no model, unless the speed-up's whole interval is at least X");
   add("--rules", options.rules, "FILE", "Add rules, which are verified first; repeatable");
   add("--skip-rules", options.skip_rules, "GLOB", "Leave out the rules whose names match; repeatable");
   add("--save-plan", options.save_plan, "FILE", "Record the rewrites");

@@ -3,7 +3,9 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <deque>
 
+#include "check/probes.h"
 #include "compare/per_node.h"
 #include "driver/destinations.h"
 #include "driver/inputs.h"
@@ -121,52 +123,91 @@ std::string sizes_text(const Feed& feed) {
   return fmt::to_string(fmt::join(texts, ", "));
 }
 
-/// Stops at the first set of inputs on which the outputs differ, and returns that; else the first set. Returns null if
-/// the second model cannot run a set.
-const Feed* compare_outputs(Runner& first, Runner& second, const Graph& graph, const Workloads& workloads,
-                            const Pairing& pairing, const RunOptions& options, Comparison& result) {
-  for (const auto& [name, feed, is_timed] : workloads) {
+/// Runs two models on the same inputs, and adds what it finds to a comparison.
+struct OutputComparison {
+  Runner &first, &second;
+  const Model &model, &other;  ///< The first's and the second's.
+  const Pairing& pairing;
+  const RunOptions& options;
+  Comparison& result;
+
+  /// Stops at the first set of inputs on which the outputs differ, and returns that; else the first set. Returns
+  /// nothing if the second model cannot run a set.
+  std::optional<Feed> run(const Workloads& workloads) {
+    std::deque<Outputs> outputs;
+    std::vector<Observation> observations;
+    for (const Workload& workload : workloads) {
+      std::optional<Outputs> want = compare_on(workload);
+      if (!result.same) return want ? std::optional(workload.feed) : std::nullopt;
+      if (want) observations.push_back({&workload, &outputs.emplace_back(std::move(*want))});
+    }
+    const Coverage coverage = first.coverage(model, observations);
+    for (const Workload& workload : coverage.more) {
+      const bool has_run = compare_on(workload).has_value();
+      if (!result.same) return has_run ? std::optional(workload.feed) : std::nullopt;
+    }
+    result.cause = coverage.obstacle.empty() ? doubt_about(coverage.witnesses, workloads[0].feed) : coverage.obstacle;
+    result.same = result.checked = result.cause.empty();
+    return workloads[0].feed;
+  }
+
+  /// Returns the first model's outputs, unless one of the two did not run.
+  std::optional<Outputs> compare_on(const Workload& workload) {
+    const Feed& feed = workload.feed;
     Outputs want;
     try {
       want = first.run(feed);
     } catch (const RuntimeFailure& failure) {
-      if (!is_timed) continue;  // The model may not take the other sizes that were drawn.
+      if (!workload.is_timed) return std::nullopt;  // The model may not take the other sizes that were drawn.
       fail<DeviceError>(
           "cannot run {}: {}{}", first.describe(), failure.what(),
           options.inputs.empty() ? "; if the drawn inputs are at fault, give real ones with --inputs" : "");
     }
-    const std::vector<double> floors = first.rounding_floors(graph, feed, want);
+    const std::vector<double> floors = first.rounding_floors(model.graph, feed, want);
     try {
       record(want, Pairing::in_order_of(want, second.run(pairing.feed_for_second(feed))), floors, options, result);
     } catch (const RuntimeFailure& failure) {
       if (first.file() == second.file()) fail<DeviceError>("cannot run {}: {}", second.describe(), failure.what());
       result.same = false;
       result.cause = fmt::format("{} fails on {}: {}", second.describe(), sizes_text(feed), failure.what());
-      return nullptr;
+      return std::nullopt;
     }
-    if (result.same) continue;
-    if (!difference(want, first.run(feed), {options.rtol, options.atol}).agrees())
+    if (!result.same && !difference(want, first.run(feed), {options.rtol, options.atol}).agrees())
       tell(options,
            fmt::format("warning: {} differs from itself between runs, as with a random operator", first.describe()));
-    return &feed;
+    return want;
   }
-  return &workloads[0].feed;
-}
+
+  /// Empty if both models have these values, and agree on them. Models may differ there and still compute the same.
+  std::string doubt_about(const std::vector<std::string>& witnesses, const Feed& feed) {
+    if (witnesses.empty()) return "";
+    const Watch watch{.witnesses = witnesses};
+    const Outputs want = first.run(with_probes(model, watch), feed);
+    const Outputs got =
+        Pairing::in_order_of(want, second.run(with_probes(other, watch), pairing.feed_for_second(feed)));
+    const std::size_t own = model.graph.outputs().size();
+    const Difference found = probed_difference(want, got, {options.rtol, options.atol}, std::vector<double>(own));
+    if (found.agrees() && want.size() == own + witnesses.size()) return "";
+    return "values are NaN or empty on all the inputs that were tried, and the two do not share those before them; "
+           "give real inputs with --inputs";
+  }
+};
 
 Comparison compare_models(const fs::path& first_file, const fs::path& second_file, const CompareOptions& options) {
   const bool is_alone = second_file.empty();
   const std::string place = place_for(options, is_alone ? "auto" : reference_place);
-  const Graph graph = load_model(first_file, options).graph;
-  const Pairing pairing(graph, is_alone ? graph : import_onnx(second_file).graph);
+  const Model model = load_model(first_file, options), other = is_alone ? model : import_onnx(second_file);
+  const Pairing pairing(model.graph, other.graph);
   if (!pairing.mismatch().empty()) return {.same = false, .cause = pairing.mismatch()};
   if (pairing.renames_inputs()) tell(options, "The inputs have other names; pairing them by position.");
 
   Runner first(first_file, !options.against.empty() ? options.against : is_alone ? reference_place : place, options);
   Runner second(is_alone ? first_file : second_file, place, options);
-  const Workloads workloads = first.workloads(graph, options);
+  const Workloads workloads = first.workloads(model.graph, options);
   tell(options, fmt::format("Comparing {} with {}", first.describe(), second.describe()));
   Comparison result;
-  const Feed* feed = compare_outputs(first, second, graph, workloads, pairing, options, result);
+  const std::optional<Feed> feed =
+      OutputComparison{first, second, model, other, pairing, options, result}.run(workloads);
   if (feed && options.per_node)
     compare_per_node({first, *feed}, {second, pairing.feed_for_second(*feed)}, options, result);
   return result;

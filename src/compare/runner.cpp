@@ -41,6 +41,11 @@ Workloads Runner::workloads(const Graph& graph, const RunOptions& options) {
   return workloads_for(file_, graph, options, bench_.runtime);
 }
 
+Coverage Runner::coverage(const Model& model, const std::vector<Observation>& observations) {
+  constexpr Seconds allowance{5};
+  return cover_blind_spots(inlined(model, bench_.stage), observations, bench_.runtime, bench_.stage, allowance);
+}
+
 std::vector<double> Runner::rounding_floors(const Graph& graph, const Feed& feed, const Outputs& outputs) {
   return equigraph::rounding_floors(graph, feed, outputs, [&](const Feed& other) { return run(other); });
 }

@@ -3,6 +3,7 @@
 #include <optional>
 #include <string>
 
+#include "check/blind_spots.h"
 #include "driver/workbench.h"
 #include "workload/workload.h"
 
@@ -25,6 +26,8 @@ class Runner {
 
   /// The inputs to compare on. `graph` is this model's.
   Workloads workloads(const Graph& graph, const RunOptions& options);
+  /// What else a comparison must look at, given these outputs. `model` is this one.
+  Coverage coverage(const Model& model, const std::vector<Observation>& observations);
   /// What rounding alone does to those of the model's `outputs` on `feed` that are near zero.
   std::vector<double> rounding_floors(const Graph& graph, const Feed& feed, const Outputs& outputs);
 

@@ -96,6 +96,8 @@ std::vector<std::string> why_no_gain(const Report& report, const Graph& original
   if (const int sites = sites_rejected_for("precision", report); sites > 0)
     causes.push_back(
         fmt::format("{} rewrites would change the answers too much (--rtol and --atol allow more)", sites));
+  if (const int sites = sites_rejected_for("outliers", report); sites > 0)
+    causes.push_back(fmt::format("{} rewrites would spread a NaN or an outlier (--fast-math allows that)", sites));
   if (const int sites = sites_rejected_for("size", report); sites > 0)
     causes.push_back(fmt::format("{} rewrites would make the file too large (raise --max-size-growth)", sites));
   if (report.stop_reason == "budget") causes.emplace_back("the search ran out of time (raise --time-budget)");

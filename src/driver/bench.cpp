@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "check/noise.h"
+#include "check/repeatable.h"
 #include "driver/destinations.h"
 #include "driver/inputs.h"
 #include "driver/opset.h"

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "check/noise.h"
+#include "check/repeatable.h"
 #include "support/fail.h"
 
 namespace equigraph {
@@ -33,29 +33,32 @@ Ladder::Rung Ladder::rung_of(const Finalist& finalist) {
 
 void Ladder::secure_clean_ups(Instant deadline) {
   constexpr int checks_to_find_a_culprit = 4;
+  if (parts_.checker.standard().guards_quantizers && !parts_.checker.sees_quantizers())
+    keep_exact_clean_ups("the check cannot see what every quantizer reads");
   for (Finalist cleaned = parts_.replay({}); !cleaned.log.empty(); cleaned = parts_.replay({})) {
     const Instant start = now();
     const Finding finding = parts_.checker.glance(cleaned.model);
     if (finding.agrees()) return;
     const bool is_hurried = now() + checks_to_find_a_culprit * (now() - start) > deadline;
     if (parts_.checker.gives_up(cleaned.model, finding)) continue;
-    if (is_hurried && is_far_off(finding) && keep_exact_clean_ups(cleaned, finding)) continue;
+    if (is_hurried && is_far_off(finding) &&
+        keep_exact_clean_ups(fmt::format("the cleaned model failed its check ({})", finding.difference.cause))) {
+      amplifies_rounding_ = true;
+      continue;
+    }
     if (!take_out_clean_ups(finding, deadline)) return;
   }
 }
 
-bool Ladder::keep_exact_clean_ups(const Finalist& cleaned, const Finding& failure) {
+bool Ladder::keep_exact_clean_ups(const std::string& cause) {
   std::set<std::string> rounding;
-  for (const Applied& edit : cleaned.log) {
+  for (const Applied& edit : parts_.replay({}).log) {
     if (!parts_.replay.may_change_rounding(edit.name)) continue;
     rounding.insert(edit.name);
     ++parts_.rejected[{edit.name, Reason::precision}];
   }
   if (rounding.empty()) return false;
-  parts_.narrator.warn(
-      fmt::format("the cleaned model failed its check ({}), so only rewrites that keep every bit were used",
-                  failure.difference.cause));
-  amplifies_rounding_ = true;
+  parts_.narrator.warn(cause + ", so only clean-ups that keep every bit were used");
   parts_.replay = parts_.replay.without(rounding);
   return true;
 }
@@ -87,11 +90,10 @@ Outcome Ladder::choose(const std::vector<Move>& moves, const Limits& limits) {
 Outcome Ladder::passing(Finalist finalist, Instant deadline) {
   for (;;) {
     const fs::path file = parts_.output.write(finalist.model);
-    Finding finding = parts_.checker(finalist.model, *repeatable_file(finalist.model, file, parts_.stage));
+    Finding finding = parts_.checker(finalist.model, file);
     // Even another spelling of the same nodes can steer the runtime's optimizer to a kernel of lower precision.
     if (!finding.agrees() && rung_of(finalist) == Rung::as_it_came && !finalist.model.external_data)
-      finding =
-          parts_.checker(finalist.model, *repeatable_file(finalist.model, parts_.output.copy_input(), parts_.stage));
+      finding = parts_.checker(finalist.model, parts_.output.copy_input());
     if (finding.agrees()) return {std::move(finalist), file, std::move(finding)};
     if (!parts_.checker.gives_up(finalist.model, finding)) finalist = without_culprits(finalist, finding, deadline);
   }
@@ -112,8 +114,9 @@ Finalist Ladder::without_culprits(const Finalist& failed, const Finding& failure
 // The figures that are reported come from this timing, whose runs the search and the race did not use.
 std::optional<Reason> Ladder::objection(Outcome& outcome, const Limits& limits) {
   const Baseline& baseline = parts_.baseline;
-  if (!baseline.is_timed()) return std::nullopt;
   const Rung rung = rung_of(outcome.finalist);
+  if (!baseline.is_timed())  // A plan's tuned moves may suit only the machine that it is from.
+    return rung == Rung::searched && parts_.target.measures() ? std::optional(Reason::slower) : std::nullopt;
   const Seconds left = limits.deadline - now();
   const Seconds duration = std::clamp(left, limits.timing / 4, limits.timing);
   // There is always some, since the next rung would take longer to check and to time.
@@ -129,7 +132,7 @@ std::optional<Reason> Ladder::objection(Outcome& outcome, const Limits& limits) 
         failure.what()));
     return is_last ? std::nullopt : std::optional(Reason::runtime);
   }
-  if (limits.may_be_slower || rung == Rung::as_it_came) return std::nullopt;
+  if (rung == Rung::as_it_came) return std::nullopt;
   const std::vector<Timing>& timings = outcome.timings->workloads;
   const bool gains = outcome.timings->speedup.low > 1 || std::ranges::any_of(timings, is_surely_faster);
   const auto seems_slower = [&](const Timing& timing) {

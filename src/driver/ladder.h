@@ -41,8 +41,7 @@ class Ladder {
   struct Limits {
     Seconds timing;
     Instant deadline;
-    bool may_be_slower = false;  ///< For a plan, whose moves the user has chosen.
-    bool may_give_up = false;    ///< A copy of the input is written if the next rung would end after the deadline.
+    bool may_give_up = false;  ///< A copy of the input is written if the next rung would end after the deadline.
   };
   /// Steps down from these moves. Throws `DeviceError` if not even the model as it came passes.
   Outcome choose(const std::vector<Move>& moves, const Limits& limits);
@@ -54,7 +53,7 @@ class Ladder {
   Outcome passing(Finalist finalist, Instant deadline);
   Finalist without_culprits(const Finalist& failed, const Finding& failure, Instant deadline);
   /// Takes out every clean-up that may change the rounding, and returns whether there was one.
-  bool keep_exact_clean_ups(const Finalist& cleaned, const Finding& failure);
+  bool keep_exact_clean_ups(const std::string& cause);
   bool take_out_clean_ups(const Finding& failure, Instant deadline);
   std::optional<Reason> objection(Outcome& outcome, const Limits& limits);
   Finalist step_down(const Finalist& finalist, Reason reason);

@@ -4,7 +4,7 @@
 #include <array>
 
 #include "check/move_check.h"
-#include "check/noise.h"
+#include "check/repeatable.h"
 #include "driver/advice.h"
 #include "driver/destinations.h"
 #include "driver/inputs.h"
@@ -74,32 +74,33 @@ class Optimization {
     narrator_.begin("running the original");
     const Instant start = now();
     const StagedModel original_file = repeatable_file(original_, *reference_.file, workbench_.stage);
-    Checker checker(workbench_.runtime, workbench_.stage, original_, workloads, original_file, tolerance(),
-                    std::max(budget() / 40, Seconds(1)));
+    const CheckOptions standard{
+        {options_.rtol, options_.atol}, std::max(budget() / 40, Seconds(1)), options_.fast_math};
+    Checker checker(workbench_.runtime, workbench_.stage,
+                    calibrate(original_, original_file, workloads, standard, workbench_.runtime, workbench_.stage));
     const Seconds check = now() - start;
-    if (!options_.plan.empty()) checker.stop_guarding_quantizers();  // The user has chosen the plan's moves.
     vet_original(checker);
     const Baseline baseline = measure_baseline(target_, original_file, workloads, checker, narrator_);
+    narrator_.warn(checker.take_warnings());
+    if (options_.require_check && checker.is_device_wrong()) require_gates({}, options_);
 
     Ladder ladder({replay_, checker, target_, workbench_.stage, baseline, output_, rejected_, narrator_});
     narrator_.begin("checking the clean-ups");
-    if (options_.plan.empty()) ladder.secure_clean_ups(now() + budget() / 8);
-    const Exactness exactness = ladder.amplifies_rounding()   ? Exactness::everywhere
-                                : checker.guards_quantizers() ? Exactness::before_quantizers
-                                                              : Exactness::nowhere;
-    const std::vector<SizedWorkload> sized =
-        options_.plan.empty() ? with_sizes(workloads, baseline) : std::vector<SizedWorkload>{};
+    ladder.secure_clean_ups(now() + budget() / 8);
+    const Exactness exactness = ladder.amplifies_rounding()            ? Exactness::everywhere
+                                : checker.standard().guards_quantizers ? Exactness::before_quantizers
+                                                                       : Exactness::nowhere;
+    const std::vector<SizedWorkload> sized = with_sizes(workloads, baseline);
     const Schedule schedule = schedule_for(baseline, check);
     report_.stop_reason = "plan";
-    const std::vector<Move> moves =
-        options_.plan.empty() ? find_moves(baseline, schedule, sized, exactness) : plan_.moves;
+    const std::vector<Move> moves = options_.plan.empty() ? find_moves(checker, baseline, schedule, sized, exactness)
+                                                          : checked_plan(checker, sized, exactness);
 
     narrator_.say(baseline.is_timed() ? "Checking and timing the result" : "Checking the result");
     narrator_.begin(baseline.is_timed() ? "checking and timing the result" : "checking the result");
     const bool copy_will_do = !reference_.is_converted && !original_.external_data;
     const Outcome outcome = ladder.choose(moves, {.timing = schedule.measurement,
                                                   .deadline = deadline(),
-                                                  .may_be_slower = !options_.plan.empty(),
                                                   .may_give_up = target_.loads_slowly() && copy_will_do});
     narrator_.warn(checker.take_warnings());
     add_figures(outcome, workloads, baseline, report_);
@@ -111,7 +112,6 @@ class Optimization {
   }
 
  private:
-  Tolerance tolerance() const { return {options_.rtol, options_.atol}; }
   Seconds budget() const { return Seconds(options_.time_budget); }
   Instant deadline() const { return narrator_.start() + Schedule::end_of(budget()); }
 
@@ -160,7 +160,35 @@ class Optimization {
     return {budget(), now() - narrator_.start(), timing, check};
   }
 
-  std::vector<Move> find_moves(const Baseline& baseline, const Schedule& schedule,
+  RegionCheck region_check(const Calibration& standard) {
+    return [&](const Model& before, const Model& after) {
+      return compare_regions(workbench_.runtime, workbench_.stage, before, after, standard.tolerance,
+                             standard.extremes);
+    };
+  }
+
+  /// The plan's moves that pass the same check, with these weights, as a move that is found.
+  std::vector<Move> checked_plan(const Checker& checker, const std::vector<SizedWorkload>& workloads,
+                                 Exactness exactness) {
+    narrator_.begin("checking the plan's rewrites");
+    const Sizes sizes = workloads.empty() ? Sizes{} : workloads[0].sizes;
+    std::vector<Move> passed =
+        replay_(plan_.moves, [&](Rewriter& rewriter, const Move& move) {
+          const Gatekeeper::Checks checks{region_check(checker.standard()),
+                                          exactness_within(replay_.cleaned(), move.scope, exactness)};
+          const std::optional<Reason> reason =
+              Gatekeeper(rewriter, replay_.simplifier(), checks, sizes).objection(move);
+          if (reason) ++rejected_[{move.rule()->name, *reason}];
+          return !reason;
+        }).moves;
+    if (passed.size() < plan_.moves.size()) {
+      narrator_.warn(fmt::format("{} of the plan's {} rewrites fail their check on this model, and were left out",
+                                 plan_.moves.size() - passed.size(), plan_.moves.size()));
+    }
+    return passed;
+  }
+
+  std::vector<Move> find_moves(Checker& checker, const Baseline& baseline, const Schedule& schedule,
                                const std::vector<SizedWorkload>& workloads, Exactness exactness) {
     narrator_.say(
         fmt::format("Cleaned: {} nodes became {}", original_.graph.node_count(), replay_.cleaned().node_count()));
@@ -170,15 +198,12 @@ class Optimization {
     SearchOptions settings{.deadline = end,
                            // A move that no whole model will be timed with had better be one that helps everywhere.
                            .portable = options_.portable || (target_.measures() && !baseline.is_timed()),
-                           .check =
-                               [&](const Model& before, const Model& after) {
-                                 return compare_regions(workbench_.runtime, workbench_.stage, before, after,
-                                                        tolerance());
-                               },
+                           .check = region_check(checker.standard()),
                            .progress = options_.progress,
                            .workloads = workloads,
                            .exactness = exactness,
                            .profiled = profile_of_cleaned(baseline, schedule)};
+    settings.contains_outliers = [&](const auto& moves) { return checker.contains_outliers(replay_(moves).model); };
     if (baseline.is_timed())
       settings.race = [&](const auto& longer, const auto& moves) { return race.gain_of(longer, moves, end); };
     Pricer pricer(target_, cache_);

@@ -36,7 +36,7 @@ void add_figures(const Outcome& outcome, const Workloads& workloads, const Basel
 }
 
 void add_rejections(const Rejections& rejected, Report& report) {
-  constexpr std::array reasons{"slower", "size", "precision", "mismatch", "runtime"};
+  constexpr std::array reasons{"slower", "size", "precision", "mismatch", "runtime", "outliers"};
   for (const auto& [key, sites] : rejected)
     report.rejected.push_back({key.first, reasons.at(static_cast<std::size_t>(key.second)), sites});
 }
@@ -47,9 +47,10 @@ void require_gates(const Report& report, const OptimizeOptions& options) {
   if (!options.min_speedup) return;
   if (!report.speedup)
     throw RequirementNotMet("no speed-up was measured, which --min-speedup asks for; no model was written");
-  if (report.speedup->median < *options.min_speedup) {
-    fail<RequirementNotMet>("the speed-up is {:.3f}x, and --min-speedup asks for {:g}; no model was written",
-                            report.speedup->median, *options.min_speedup);
+  if (report.speedup->low < *options.min_speedup) {
+    fail<RequirementNotMet>(
+        "the speed-up is {:.3f}x and may be as low as {:.3f}x, and --min-speedup asks for {:g}; no model was written",
+        report.speedup->median, report.speedup->low, *options.min_speedup);
   }
 }
 

@@ -67,8 +67,10 @@ class Sieve {
 };
 
 // Rounding can change any value of a whole model by any amount, and through the values its shapes. Only a model that
-// the plain runtime refuses shows a rule to be wrong.
+// the plain runtime refuses at ordinary sizes shows a rule to be wrong.
 Reason reason_for(const Finding& failure) {
+  if (failure.difference.fault == Fault::spread) return Reason::outliers;
+  if (failure.is_at_edge && failure.difference.fault != Fault::values) return Reason::runtime;
   const bool is_refused = failure.difference.fault == Fault::refused;
   if (failure.setup == Setup::reference) return is_refused ? Reason::mismatch : Reason::precision;
   return is_refused ? Reason::runtime : Reason::precision;

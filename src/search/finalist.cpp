@@ -54,7 +54,8 @@ Rewriter Replayer::rewriter_for(Graph& graph) const {
   return rewriter;
 }
 
-Finalist Replayer::operator()(const std::vector<Move>& moves) const {
+Finalist Replayer::operator()(const std::vector<Move>& moves,
+                              const std::function<bool(Rewriter&, const Move&)>& admits) const {
   Finalist finalist = cleaned_;
   Rewriter rewriter = rewriter_for(finalist.model.graph);
   for (auto first = moves.begin(); first != moves.end();) {
@@ -64,6 +65,7 @@ Finalist Replayer::operator()(const std::vector<Move>& moves) const {
     const bool is_edited = edit_scope(rewriter, simplifier_, scope, [&](Rewriter& inner) {
       for (const Move& move : std::span(first, end)) {
         const std::size_t start = finalist.log.size() + rewriter.log().size();
+        if (admits && !admits(inner, move)) continue;
         if (apply_move(inner, simplifier_, move) != Rewriter::Outcome::applied) continue;
         fitted.push_back(move);
         if (scope.empty()) finalist.starts.push_back(start);

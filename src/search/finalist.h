@@ -31,8 +31,11 @@ class Replayer {
   const Model& cleaned_model() const { return cleaned_.model; }
   /// A rewriter for a copy of the cleaned graph, under the same limits as a replay.
   Rewriter rewriter_for(Graph& graph) const;
-  /// Moves that do not fit, such as those that built on one that is left out, are skipped.
-  Finalist operator()(const std::vector<Move>& moves) const;
+  /// Moves that do not fit, such as those that built on one that is left out, are skipped. So are those that
+  /// `admits` refuses, which is given the rewriter of the graph that each is in.
+  Finalist operator()(const std::vector<Move>& moves,
+                      const std::function<bool(Rewriter&, const Move&)>& admits = {}) const;
+  const Simplifier& simplifier() const { return simplifier_; }
 
  private:
   void shrink_functions();

@@ -3,20 +3,31 @@
 #include <unordered_set>
 
 #include "check/probes.h"
+#include "check/repeatable.h"
 #include "search/region.h"
 #include "search/thresholds.h"
 
 namespace equigraph {
 namespace {
 
-bool reaches_quantizer(const Graph& graph, ValueId start) {
+/// A local function, like any operator that we know nothing of, may quantize.
+bool may_quantize(const Node& node) {
+  const auto holds_quantizer = [](const auto& attribute) {
+    const Body* body = std::get_if<Body>(&attribute.second);
+    return body && has_node(**body, [](const Graph&, const Node& inner) { return may_quantize(inner); });
+  };
+  const bool is_unknown = !node.domain.empty() && node.domain != "com.microsoft" && node.domain != "ai.onnx.ml";
+  return is_quantizer(node) || is_unknown || std::ranges::any_of(node.attributes, holds_quantizer);
+}
+
+bool reaches_quantizer(const Graph& graph, std::vector<ValueId> pending) {
   std::unordered_set<NodeId> seen;
-  for (std::vector<ValueId> pending{start}; !pending.empty();) {
+  while (!pending.empty()) {
     const ValueId value = pending.back();
     pending.pop_back();
     if (value == no_value) continue;
     for (const NodeId id : graph.readers(value)) {
-      if (is_quantizer(graph[id])) return true;
+      if (may_quantize(graph[id])) return true;
       if (graph[id].op_type != "Shape" && seen.insert(id).second)
         pending.insert(pending.end(), graph[id].outputs.begin(), graph[id].outputs.end());
     }
@@ -32,34 +43,62 @@ Reason reason_for(const Difference& found) {
 
 }  // namespace
 
-bool Gatekeeper::must_be_exact(const Move& move) const {
-  if (exactness_ != Exactness::before_quantizers) return exactness_ == Exactness::everywhere;
-  const std::optional<ValueId> root = rewriter_.graph().find(move.steps[0].at);
-  return root && reaches_quantizer(rewriter_.graph(), *root);
+Exactness exactness_within(const Graph& graph, std::span<const BodyName> scope, Exactness exactness) {
+  if (scope.empty() || exactness != Exactness::before_quantizers) return exactness;
+  const std::optional<ValueId> output = graph.find(scope[0].at);
+  if (!output || graph[*output].producer == no_node) return Exactness::everywhere;
+  const Node& node = graph[graph[*output].producer];
+  const Body* body = node.attributes.get_if<Body>(scope[0].attribute);
+  if (!body || reaches_quantizer(graph, node.outputs) || (node.op_type != "If" && may_quantize(node)))
+    return Exactness::everywhere;
+  return exactness_within(**body, scope.subspan(1), exactness);
 }
 
-bool Gatekeeper::is_hopeless(const Move& move) const {
-  const auto found = inexact_sites_.find(move.rule());
-  return found != inexact_sites_.end() && found->second >= thresholds::most_inexact_sites && must_be_exact(move);
+bool Gatekeeper::must_be_exact(const Move& move) const {
+  if (checks_.exactness != Exactness::before_quantizers) return checks_.exactness == Exactness::everywhere;
+  const std::optional<ValueId> root = rewriter_.graph().find(move.steps[0].at);
+  return root && reaches_quantizer(rewriter_.graph(), {*root});
+}
+
+std::optional<Reason> Gatekeeper::foregone_objection(const Move& move) const {
+  const auto found = records_.find(move.rule());
+  if (found == records_.end()) return std::nullopt;
+  const Record& record = found->second;
+  if (record.spreading >= thresholds::telling_sites && record.passed == 0) return Reason::outliers;
+  if (record.inexact >= thresholds::telling_sites && must_be_exact(move)) return Reason::precision;
+  return std::nullopt;
+}
+
+// Earlier layers may bound what the move reads, and later ones may spread an outlier anyway.
+bool Gatekeeper::shows_spread(const Move& move, Record& record) const {
+  if (!checks_.contains_outliers || (record.contained >= thresholds::telling_sites && record.spreading == 0))
+    return false;
+  const bool shows = !checks_.contains_outliers(move);
+  ++(shows ? record.spreading : record.contained);
+  return shows;
 }
 
 std::optional<Reason> Gatekeeper::objection(const Move& move) {
-  if (!check_) return std::nullopt;
+  if (!checks_.region) return std::nullopt;
   const bool is_strict = must_be_exact(move);
   const auto compare = [&](bool with_sources) {
     const auto regions = regions_of(rewriter_, simplifier_, move, sizes_, with_sources);
-    return regions ? check_(regions->before, regions->after) : std::nullopt;
+    return regions ? checks_.region(regions->before, regions->after) : std::nullopt;
   };
+  const auto is_wrong = [](const Difference& found) { return !found.agrees() && found.fault != Fault::spread; };
   std::optional<Difference> found = compare(false);
   // The move may rely on what its inputs can be, as when it drops a Relu after an Abs.
-  if (found && !found->agrees()) found = compare(true).value_or(*found);
+  if (found && is_wrong(*found)) found = compare(true).value_or(*found);
   if (!found && is_strict && move.reorders()) return Reason::precision;
   unchecked_ += found ? 0 : 1;
   if (!found) return std::nullopt;
-  if (!found->agrees()) return reason_for(*found);
-  if (!is_strict) return std::nullopt;
-  inexact_sites_[move.rule()] += found->error > 0 ? 1 : -1;
-  return found->error > 0 ? std::optional(Reason::precision) : std::nullopt;
+  if (is_wrong(*found)) return reason_for(*found);
+  Record& record = records_[move.rule()];
+  if (is_strict) record.inexact += found->error > 0 ? 1 : -1;
+  if (is_strict && found->error > 0) return Reason::precision;
+  if (!found->agrees() && shows_spread(move, record)) return Reason::outliers;
+  ++record.passed;
+  return std::nullopt;
 }
 
 }  // namespace equigraph

@@ -75,6 +75,12 @@ SearchResult search_model(Rewriter& rewriter, const Rules& rules, Pricer& pricer
         return options.race(followed_by(all.moves, longer, task.scope), followed_by(all.moves, moves, task.scope));
       };
     }
+    own.exactness = exactness_within(rewriter.graph(), task.scope, options.exactness);
+    if (own.contains_outliers) {
+      own.contains_outliers = [&](const std::vector<Move>& moves) {
+        return options.contains_outliers(followed_by(all.moves, moves, task.scope));
+      };
+    }
     SearchResult found;
     const bool is_edited = edit_scope(rewriter, simplifier, task.scope, [&](Rewriter& inner) {
       found = search(inner, rules, pricer, own);

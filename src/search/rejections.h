@@ -15,6 +15,7 @@ enum class Reason : std::uint8_t {
   precision,  ///< Right over the reals, and out of tolerance in floating point.
   mismatch,   ///< The rule is wrong.
   runtime,    ///< The rule is right, but the runtime's optimizer or the device refuses or miscomputes its result.
+  outliers,   ///< It spreads a NaN or a far outlier of the inputs to further outputs.
 };
 
 /// How many sites of each rule were rejected, and why.

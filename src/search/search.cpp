@@ -11,6 +11,7 @@
 
 #include "search/agenda.h"
 #include "search/forecast.h"
+#include "search/history.h"
 #include "search/knapsack.h"
 #include "search/sweeps.h"
 #include "search/thresholds.h"
@@ -40,7 +41,10 @@ class Search {
         pricer_(pricer),
         options_(options),
         appraiser_(rewriter, simplifier_, pricer, options.workloads),
-        gatekeeper_(rewriter, simplifier_, options.check, options.exactness, appraiser_.first().sizes),
+        gatekeeper_(rewriter, simplifier_,
+                    {options.check, options.exactness, std::bind_front(&Search::contains_outliers, this)},
+                    appraiser_.first().sizes),
+        history_(graph_),
         forecast_(graph_, appraiser_.first().sizes, appraiser_.first().latency, options.profiled) {
     for (const Rule& rule : rules) {
       if (rule.phase == Phase::portable || (rule.phase == Phase::tuned && !options.portable)) index_.add(rule);
@@ -210,8 +214,8 @@ class Search {
   PricedCandidate price(Candidate candidate) {
     PricedCandidate priced{std::move(candidate)};
     Move& move = priced.candidate.move;
-    if (gatekeeper_.is_hopeless(move)) {
-      if (fits(move)) reject(move, Reason::precision);
+    if (const std::optional<Reason> reason = gatekeeper_.foregone_objection(move)) {
+      if (fits(move)) reject(move, *reason);
       return priced;
     }
     const int pairs = pricer_.pairs();
@@ -266,12 +270,30 @@ class Search {
     }
   }
 
+  bool contains_outliers(const Move& move) const {
+    if (!options_.contains_outliers) return true;
+    std::vector<Move> longer = result_.moves;
+    longer.push_back(move);
+    return options_.contains_outliers(longer);
+  }
+
+  bool leads_back(const Move& move) {
+    const Rewriter::Mark start = rewriter_.mark();
+    const bool is_seen = apply_move(rewriter_, simplifier_, move) == Rewriter::Outcome::applied &&
+                         history_.has_seen(graph_, graph_.changes_since(start.checkpoint));
+    rewriter_.rollback(start);
+    return is_seen;
+  }
+
   bool accept(const Move& move, const std::vector<double>& gains = {}) {
+    if (leads_back(move)) return false;
     if (const std::optional<Reason> reason = gatekeeper_.objection(move)) {
       reject(move, *reason);
       return false;
     }
+    const Rewriter::Mark start = rewriter_.mark();
     if (!apply(move)) return false;
+    history_.add(graph_, graph_.changes_since(start.checkpoint));
     appraiser_.book(gains);
     result_.moves.push_back(move);
     ++unmatched_moves_;
@@ -287,7 +309,8 @@ class Search {
       if (is_over()) return;
       const Rewriter::Mark start = rewriter_.mark();
       std::erase_if(moves, [&](const Move& move) {
-        return gatekeeper_.is_hopeless(move) || apply_move(rewriter_, simplifier_, move) != Rewriter::Outcome::applied;
+        return gatekeeper_.foregone_objection(move) ||
+               apply_move(rewriter_, simplifier_, move) != Rewriter::Outcome::applied;
       });
       rewriter_.rollback(start);
       if (moves.size() < (is_estimated ? 1 : 2)) continue;
@@ -344,6 +367,7 @@ class Search {
   const SearchOptions& options_;
   Appraiser appraiser_;
   Gatekeeper gatekeeper_;
+  History history_;
   Forecast forecast_;
   Agenda agenda_;
   std::vector<Candidate> bulky_, postponed_;

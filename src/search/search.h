@@ -24,6 +24,8 @@ struct SearchOptions {
   /// What the whole model gains from having the `longer` list of moves, if it surely does. If unset, a rule is not
   /// tried at all its sites at once.
   std::function<std::optional<Micros>(const std::vector<Move>& longer, const std::vector<Move>& moves)> race{};
+  /// Whether the whole model keeps outliers in place with these moves. If unset, that is left to the last check.
+  std::function<bool(const std::vector<Move>& moves)> contains_outliers{};
 };
 
 struct SearchResult {

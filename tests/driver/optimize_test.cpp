@@ -4,6 +4,7 @@
 
 #include "check/feed.h"
 #include "driver/advice.h"
+#include "driver/reporting.h"
 #include "onnx/import.h"
 #include "support/testing.h"
 #include "target/static/static_target.h"
@@ -23,7 +24,8 @@ struct Script {
   std::function<bool(const Graph&)> refuses_window = [](const Graph&) { return false; };
   /// How many times as long one timing of a load takes. They are counted from 0.
   std::function<double(int nodes, int timing)> delay = [](int, int) { return 1; };
-  int windows = 0;  ///< How many it was asked to lower.
+  std::function<Outputs(const Feed&)> outputs{};  ///< If set, the target has kernels of its own, which give these.
+  int windows = 0;                                ///< How many it was asked to lower.
 };
 
 /// Prices kernels by their estimates, and follows a script for the rest.
@@ -33,6 +35,7 @@ class ScriptedTarget : public Target {
 
   const TargetIdentity& identity() const override { return identity_; }
   bool loads_slowly() const override { return script_.loads_slowly; }
+  bool has_own_kernels() const override { return script_.outputs != nullptr; }
   std::vector<Kernel> lower(const Model& model) override {
     ++script_.windows;
     if (script_.refuses_window(model.graph)) throw CannotRun("no kernel");
@@ -47,16 +50,19 @@ class ScriptedTarget : public Target {
   std::unique_ptr<Executable> load(const fs::path& model, const Feed& feed) override {
     const auto nodes = static_cast<int>(import_onnx(model).graph.node_count());
     return std::make_unique<Loaded>(Micros(script_.latency(nodes, feed.at("x").dims()[0])),
-                                    std::bind_front(script_.delay, nodes));
+                                    std::bind_front(script_.delay, nodes),
+                                    script_.outputs ? script_.outputs(feed) : Outputs{});
   }
 
  private:
   struct Loaded : Executable {
-    Loaded(Micros each, std::function<double(int)> factor) : latency(each), delay(std::move(factor)) {}
-    Outputs run() override { return {}; }
+    Loaded(Micros each, std::function<double(int)> factor, Outputs given)
+        : latency(each), delay(std::move(factor)), outputs(std::move(given)) {}
+    Outputs run() override { return outputs; }
     Micros time(int /*runs*/) override { return delay(calls++) * latency; }
     Micros latency;
     std::function<double(int)> delay;
+    Outputs outputs;
     int calls = 0;
   };
 
@@ -154,6 +160,36 @@ TEST_F(Ladder, TakesOutMovesThatSlowAnotherWorkload) {
   script.latency = [&](int nodes, std::int64_t rows) { return nodes > 1 ? 100 : rows == 1 ? 50 : 106; };
   EXPECT_EQ(optimize(joined_products), 3);
   EXPECT_EQ(report.workloads.size(), 2);
+}
+
+TEST_F(Ladder, TakesOutAPlansMovesWhereTheyAreSlower) {
+  const StagedModel plan = stage().reserve();
+  options.save_plan = *plan;
+  ASSERT_EQ(nodes_written(joined_products, {80, 0, 100, 100}), 1);
+  options.plan = std::exchange(options.save_plan, {});
+  EXPECT_EQ(nodes_written(joined_products, {80, 0, 100, 100}), 1);
+  EXPECT_EQ(nodes_written(joined_products, {300, 0, 100, 100}), 3);
+  script.latency = [](int, std::int64_t) -> double { throw CannotRun("no provider"); };
+  EXPECT_EQ(optimize(joined_products), 3);
+}
+
+TEST(Gates, TheLeastSpeedUpIsHeldAgainstTheLowerEndOfTheInterval) {
+  OptimizeOptions options;
+  options.min_speedup = 1.05;
+  EXPECT_THROW(require_gates({.speedup = Interval{1.1, 0.98, 1.2}}, options), RequirementNotMet);
+  EXPECT_NO_THROW(require_gates({.speedup = Interval{1.1, 1.06, 1.2}}, options));
+}
+
+TEST_F(Ladder, ADeviceThatComputesNothingVouchesForNothing) {
+  script.outputs = [](const Feed& feed) {
+    const std::int64_t rows = feed.at("x").dims()[0];
+    return Outputs{{"y", {Tensor::of(DataType::f32, {rows, 16}, std::vector<float>(rows * 16))}}};
+  };
+  EXPECT_EQ(optimize(joined_products), 1);
+  EXPECT_LT(report.max_error.value(), 1e-4);
+  EXPECT_THAT(report.warnings, Contains(HasSubstr("the original itself is far off on a script")));
+  options.require_check = true;
+  EXPECT_THROW(optimize(joined_products), RequirementNotMet);
 }
 
 TEST_F(PortableLadder, DoesNotWriteAResultThatTheDeviceRefuses) {

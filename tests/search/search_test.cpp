@@ -3,8 +3,10 @@
 #include <gmock/gmock.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "check/move_check.h"
+#include "rewrite/text/load.h"
 #include "search/knapsack.h"
 #include "search/plan.h"
 #include "search/region.h"
@@ -128,6 +130,48 @@ TEST(Search, TakesBackAMoveWhoseRegionFailsItsCheck) {
       search_on(model, target, {.check = [](const Model&, const Model&) { return Difference{1, 1, 3, "off"}; }});
   EXPECT_THAT(result.rejected, ElementsAre(Pair(Pair("merge-parallel-products", Reason::precision), 1)));
   EXPECT_EQ(to_text(model.graph), to_text(siblings().graph));
+}
+
+TEST(Search, AsksTheWholeModelAboutAMoveWhoseRegionSpreadsOutliers) {
+  for (const bool is_contained : {false, true}) {
+    Model model = siblings();
+    TableTarget target = where_split_takes(1);
+    const auto result = search_on(
+        model, target,
+        {.check = [](const Model&, const Model&) { return Difference{.cause = "NaN", .fault = Fault::spread}; },
+         .contains_outliers = [&](const std::vector<Move>& moves) { return is_contained && !moves.empty(); }});
+    EXPECT_EQ(result.moves.empty(), !is_contained);
+    EXPECT_EQ(result.rejected.contains({"merge-parallel-products", Reason::outliers}), !is_contained);
+  }
+}
+
+/// A device on which every graph is twice as fast as the one that was timed before it.
+class FlatteringTarget : public TableTarget {
+ public:
+  FlatteringTarget() : TableTarget({}) {}
+
+  std::vector<Kernel> lower(const Model& /*model*/) override { return {{std::to_string(++graphs_), "Any"}}; }
+  KernelTimes time(std::span<const Model* const>, const std::set<std::string>& wanted) override {
+    KernelTimes times;
+    for (const std::string& signature : wanted) times[signature] = Micros(std::ldexp(1.0, 60 - std::stoi(signature)));
+    return times;
+  }
+
+ private:
+  int graphs_ = 0;
+};
+
+TEST(Search, NeverReturnsToAGraphThatItHasSeen) {
+  const Rules rules = parse_rules(R"(version 2
+    rule there: Neg(Tanh(x)) => Tanh(Neg(x))
+    rule back: Tanh(Neg(x)) => Neg(Tanh(x)))",
+                                  "circle.rules");
+  Model model = parse("(float[2,4] x) => (float[2,4] y) { t = Tanh(x)  y = Neg(t) }");
+  FlatteringTarget target;
+  KernelCache cache({}, target.identity(), ignore);
+  Pricer pricer(target, cache);
+  Rewriter rewriter(model.graph);
+  EXPECT_EQ(search(rewriter, rules, pricer, {}).moves.size(), 1);
 }
 
 TEST(Search, AsksTheDeviceNothingWithAWarmCache) {

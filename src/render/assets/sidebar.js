@@ -11,6 +11,8 @@ const REASONS = {
   slower: "not faster",
   size: "would make the file too large",
   precision: "out of tolerance in floating point",
+  outliers: "would spread a NaN or an outlier (--fast-math allows that)",
+  runtime: "refused by the runtime or the device",
   mismatch: "gave wrong answers: a bug in the rule",
 };
 

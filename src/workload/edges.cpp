@@ -1,0 +1,116 @@
+#include "workload/edges.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <set>
+#include <utility>
+
+namespace equigraph {
+namespace {
+
+/// Axes that take a size together.
+using AxisGroup = std::vector<const InputAxis*>;
+
+/// The tensor with another size on one axis, along which it is cut short or repeated.
+std::optional<Tensor> with_extent(const Tensor& tensor, int axis, std::int64_t size) {
+  Ints dims = tensor.dims();
+  const std::int64_t old = std::exchange(dims[axis], size);
+  const std::int64_t outer = product(std::span(dims).first(axis)), inner = product(std::span(dims).subspan(axis + 1));
+  const bool is_text = tensor.dtype() == DataType::string;
+  if (size < 0 || (old == 0 && size > 0) || (!is_text && bit_width(tensor.dtype()) % 8 != 0)) return std::nullopt;
+  const auto copy_rows = [&](const auto& from, auto to, std::int64_t row) {
+    for (std::int64_t i = 0; i < outer * size; ++i) {
+      const auto first = from.begin() + (i / size * old + i % size % old) * row;
+      to.insert(to.end(), first, first + row);
+    }
+    return to;
+  };
+  if (is_text) return Tensor::of_strings(dims, copy_rows(tensor.strings(), std::vector<std::string>(), inner));
+  return Tensor(tensor.dtype(), dims,
+                SharedBytes::own(copy_rows(tensor.bytes(), std::string(), inner * bit_width(tensor.dtype()) / 8)));
+}
+
+class EdgeList {
+ public:
+  EdgeList(const InputAxes& axes, const Workload& base, Workloads& edges) : base_(base), edges_(edges) {
+    for (const InputAxis& axis : axes.all()) {
+      if (base.feed.contains(axis.input) && !axis.required) free_.push_back(&axis);
+    }
+  }
+
+  /// Axes that are likely to be equal: those of one name, and those of one role.
+  void add_equal_axes() {
+    std::map<AxisRole, AxisGroup> by_role;
+    for (const InputAxis* axis : free_) by_role[axis->role].push_back(axis);
+    for (const std::int64_t size : {0, 1}) {
+      for (const auto& [name, group] : by_name()) add(group, size);
+      for (const auto& [role, group] : by_role) add(group, size);
+    }
+  }
+
+  /// The many inputs of a cache all go together, so a few stand for the rest.
+  void add_unequal_axes() {
+    constexpr std::size_t most_alone = 12, most_paired = 4;
+    for (const auto& [name, group] : by_name()) {
+      if (group.size() < 2) continue;
+      const std::int64_t size = size_of(*group[0]) > 3 ? size_of(*group[0]) / 2 : size_of(*group[0]) + 2;
+      for (std::size_t i = 0; i < std::min(group.size(), most_paired); ++i) {
+        add({group[i]}, size);
+        if (i > 0 && group.size() >= most_paired) add({group[0], group[i]}, size);
+      }
+    }
+    for (const InputAxis* axis : std::span(free_).first(std::min(free_.size(), most_alone))) {
+      for (const std::int64_t size : {0, 1}) add({axis}, size);
+    }
+  }
+
+ private:
+  std::int64_t size_of(const InputAxis& axis) const { return base_.feed.at(axis.input).dims().at(axis.index); }
+
+  std::map<std::string, AxisGroup> by_name() const {
+    std::map<std::string, AxisGroup> groups;
+    for (const InputAxis* axis : free_) groups[axis->name.empty() ? axis->extent : axis->name].push_back(axis);
+    return groups;
+  }
+
+  void add(const AxisGroup& group, std::int64_t size) {
+    const InputAxis& first = *group[0];
+    if (size == size_of(first) || !tried_.emplace(group, size).second) return;
+    Feed feed = base_.feed;
+    for (const InputAxis* axis : free_) {
+      const bool is_member = std::ranges::count(group, axis) > 0;
+      // A decoder's mask goes on covering its cache and its new tokens.
+      const bool follows =
+          axis->role == AxisRole::total && (first.role == AxisRole::past || first.role == AxisRole::sequence);
+      if (!is_member && !follows) continue;
+      const auto cut =
+          with_extent(feed[axis->input], axis->index, is_member ? size : size_of(*axis) + size - size_of(first));
+      if (!cut) return;
+      feed[axis->input] = *cut;
+    }
+    if (std::ranges::count(edges_, feed, &Workload::feed) == 0)
+      edges_.push_back({fmt::format("axis {} of '{}' at {}", first.index, first.input, size), std::move(feed), false});
+  }
+
+  const Workload& base_;
+  Workloads& edges_;
+  AxisGroup free_;
+  std::set<std::pair<AxisGroup, std::int64_t>> tried_;
+};
+
+}  // namespace
+
+Workloads edge_workloads(const InputAxes& axes, const Workloads& workloads) {
+  constexpr std::size_t most_bases = 4;  // They differ in the branches that they take, or else only in size.
+  Workloads edges;
+  std::vector<EdgeList> lists;
+  for (const Workload& base : workloads) {
+    if (base.is_timed && lists.size() < most_bases) lists.emplace_back(axes, base, edges);
+  }
+  for (EdgeList& list : lists) list.add_equal_axes();
+  for (EdgeList& list : lists) list.add_unequal_axes();
+  return edges;
+}
+
+}  // namespace equigraph

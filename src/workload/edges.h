@@ -1,0 +1,12 @@
+#pragma once
+
+#include "workload/axes.h"
+#include "workload/workload.h"
+
+namespace equigraph {
+
+/// The timed workloads cut to the sizes at which kernels are likeliest to refuse them: each dynamic axis at 0 and at 1,
+/// and axes of one name at different sizes. A model need not take any of them. The likeliest to run come first.
+Workloads edge_workloads(const InputAxes& axes, const Workloads& workloads);
+
+}  // namespace equigraph
