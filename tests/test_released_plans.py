@@ -46,7 +46,19 @@ def with_drawn_weights(skeleton):
 
 
 def assert_replays(equigraph, model, plan):
-    options = ("--target", "static", "--threads", 1, "--no-report", "--json", "report.json")
+    """Some spread outliers, or change what a quantizer reads. The flags allow that, at the default tolerance."""
+    options = (
+        "--target",
+        "static",
+        "--threads",
+        1,
+        "--no-report",
+        "--json",
+        "report.json",
+        "--fast-math",
+        "--rtol",
+        1e-4,
+    )
     equigraph("optimize", model, "out.onnx", *options, "--plan", plan)
     report = json.loads((model.parent / "report.json").read_text())
     applied = Counter({each["rule"]: each["sites"] for each in report["rewrites"]})
@@ -57,6 +69,16 @@ def assert_replays(equigraph, model, plan):
 def test_the_plan_of_a_small_model_replays(equigraph, tmp_path, plan):
     CASES[plan.stem].write(tmp_path)
     assert_replays(equigraph, tmp_path / f"{plan.stem}.onnx", plan)
+
+
+@pytest.mark.parametrize(
+    ("name", "reason"), [("sibling_convs", "outliers"), ("dynamically_quantized_encoder", "precision")]
+)
+def test_without_those_flags_a_plan_keeps_the_promises_of_a_search(equigraph, tmp_path, name, reason):
+    CASES[name].write(tmp_path)
+    plan = RELEASED / "small" / f"{name}.json"
+    equigraph("optimize", f"{name}.onnx", "--target", "static", "--json", "report.json", "--plan", plan)
+    assert {each["reason"] for each in json.loads((tmp_path / "report.json").read_text())["rejected"]} == {reason}
 
 
 @pytest.mark.slow

@@ -15,6 +15,14 @@ namespace {
 
 const std::string not_checked = "the outputs were not checked, because ";
 
+Sizes sizes_of(const Feed& feed, const InputAxes& axes) {
+  Sizes sizes;
+  for (const InputAxis& axis : axes.all()) {
+    if (feed.contains(axis.input)) sizes[axis.extent] = feed.at(axis.input).dims().at(axis.index);
+  }
+  return sizes;
+}
+
 class Calibrator {
  public:
   Calibrator(Calibration& result, const CheckOptions& options, Runtime& runtime, Stage& stage)
@@ -127,10 +135,7 @@ class Calibrator {
       if (now() > end) break;
       std::optional<Outputs> outputs = session.attempt(edge.feed, result_.patience);
       if (!outputs) continue;
-      Sizes& sizes = result_.extremes.edges.emplace_back();
-      for (const InputAxis& axis : axes.all()) {
-        if (edge.feed.contains(axis.input)) sizes[axis.extent] = edge.feed.at(axis.input).dims().at(axis.index);
-      }
+      result_.extremes.edges.push_back(sizes_of(edge.feed, axes));
       cases_.push_back({std::move(edge), count_++, true, std::move(*outputs), floors});
     }
   }
@@ -244,6 +249,15 @@ Calibration calibrate(const Model& original, StagedModel file, const Workloads& 
   // A user who gives a tolerance says how much a step may move.
   result.guards_quantizers = !options.tolerance.rtol && !options.tolerance.atol && has_quantizer(graph);
   Calibrator(result, options, runtime, stage).run(workloads);
+  // What the runs did not show, such as a branch that none took, may take any extremes.
+  const bool is_unseen = result.cases.empty() || result.is_blind;
+  const auto is_branching = [](const Graph&, const Node& node) { return node.op_type == "If"; };
+  result.extremes.outliers |= !options.fast_math && (is_unseen || has_node(graph, is_branching));
+  if (result.cases.empty()) {
+    const InputAxes axes(graph);
+    for (const Workload& edge : edge_workloads(axes, workloads))
+      result.extremes.edges.push_back(sizes_of(edge.feed, axes));
+  }
   return result;
 }
 

@@ -98,7 +98,8 @@ Finding Checker::glance(const Model& candidate) {
 }
 
 bool Checker::contains_outliers(const Model& candidate) {
-  return check_part(candidate, Setup::outliers, cases_in(Setup::outliers)).agrees();
+  const Cases cases = cases_in(Setup::outliers);
+  return can_check() && (cases.empty() || check_part(candidate, Setup::outliers, cases).agrees());
 }
 
 bool Checker::gives_up(const Model& failed, const Finding& where) {
@@ -241,8 +242,10 @@ void Checker::probe(const Model& whole, Level level, bool follows, const Cases& 
   for (std::size_t i = 0; i < cases.size(); ++i) {
     if (!wanted[i] || (cases[i]->is_edge && found[i].agrees())) continue;
     if (!follower) session.emplace(open(stage_.write(follower.emplace(following(whole, watch, *wanted[i]))), level));
-    const Outputs got = session->run(with_choices(cases[i]->workload.feed, *follower, *wanted[i]));
-    found[i] = probed_difference(*wanted[i], got, standard_.tolerance, cases[i]->floors);
+    const Feed feed = with_choices(cases[i]->workload.feed, *follower, *wanted[i]);
+    // A model that cannot be given the choices is judged by its outputs.
+    if (const auto got = follows ? session->attempt(feed) : session->run(feed))
+      found[i] = probed_difference(*wanted[i], *got, standard_.tolerance, cases[i]->floors);
   }
 }
 

@@ -53,7 +53,7 @@ class Checker {
   /// The cheapest part: the first case, on the reference. A quantized model is run with the optimizer on too, since
   /// other kernels run it then.
   Finding glance(const Model& candidate);
-  /// Whether outliers stay where they do in the original.
+  /// Whether outliers are seen to stay where they do in the original.
   bool contains_outliers(const Model& candidate);
   /// Whether `failed` did so by chance, as when a kernel leaves part of its result unset, or as a mere copy of the
   /// original does. If so, that case is struck from the standard, which no calibration of bounded length could know.

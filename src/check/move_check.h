@@ -10,7 +10,7 @@ namespace equigraph {
 /// The unusual inputs that the whole model takes, and that a part of it must therefore take too.
 struct Extremes {
   std::vector<Sizes> edges{};  ///< Sizes at which the original runs, such as an empty batch.
-  bool outliers = false;       ///< Whether the original keeps an outlier from some of its outputs.
+  bool outliers = false;       ///< Whether the original may keep an outlier from some of its outputs.
 };
 
 /// Compares the two regions of a move on drawn inputs: ordinary ones, ones near the offsets that the first subtracts,

@@ -65,7 +65,9 @@ Taps probes_in(Graph& graph, const Watch& watch, const std::function<bool(const 
         taps.outputs.push_back({fmt::format("{}{} ({})", compared, name, slot), node.inputs[slot]});
     }
     if (!is_given(chosen + name)) continue;
-    taps.inputs.push_back({given + chosen + name, graph.add_value({"given", Type::unknown(DataType::i64)})});
+    Type type = graph[choice].type;  // A Scan must know the ranks in its body.
+    std::ranges::generate(type.shape, [] { return Dim::unknown(); });
+    taps.inputs.push_back({given + chosen + name, graph.add_value({"given", type})});
     for (const Use use : std::vector(graph[choice].uses)) graph.redirect(use, taps.inputs.back().value);
   }
   return taps;

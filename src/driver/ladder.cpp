@@ -52,10 +52,10 @@ void Ladder::secure_clean_ups(Instant deadline) {
 
 bool Ladder::keep_exact_clean_ups(const std::string& cause) {
   std::set<std::string> rounding;
-  for (const Applied& edit : parts_.replay({}).log) {
-    if (!parts_.replay.may_change_rounding(edit.name)) continue;
-    rounding.insert(edit.name);
-    ++parts_.rejected[{edit.name, Reason::precision}];
+  for (const auto& [name, sites] : count_by_name(parts_.replay({}).log)) {
+    if (!parts_.replay.may_change_rounding(name)) continue;
+    rounding.insert(name);
+    parts_.rejected[{name, Reason::precision}] += sites;
   }
   if (rounding.empty()) return false;
   parts_.narrator.warn(cause + ", so only clean-ups that keep every bit were used");

@@ -175,7 +175,9 @@ class Optimization {
     std::vector<Move> passed =
         replay_(plan_.moves, [&](Rewriter& rewriter, const Move& move) {
           const Gatekeeper::Checks checks{region_check(checker.standard()),
-                                          exactness_within(replay_.cleaned(), move.scope, exactness)};
+                                          exactness_within(replay_.cleaned(), move.scope, exactness),
+                                          // The last check sees to outliers, if there is one.
+                                          [&](const Move&) { return checker.can_check(); }};
           const std::optional<Reason> reason =
               Gatekeeper(rewriter, replay_.simplifier(), checks, sizes).objection(move);
           if (reason) ++rejected_[{move.rule()->name, *reason}];

@@ -27,6 +27,15 @@ bool refuses_empty_input(const Graph& graph, NodeId id) {
 
 }  // namespace
 
+std::map<std::string, int> count_by_name(std::span<const Applied> edits) {
+  std::map<std::string, int> counts;
+  for (const Applied& edit : edits) {
+    ++counts[edit.name];
+    for (const std::string& name : edit.within) ++counts[name];
+  }
+  return counts;
+}
+
 bool is_dead(const Graph& graph, NodeId id) {
   const Node& node = graph[id];
   return node.alive && is_pure(node) && std::ranges::all_of(node.outputs, [&](ValueId output) {
@@ -34,7 +43,7 @@ bool is_dead(const Graph& graph, NodeId id) {
          });
 }
 
-Rewriter::Outcome Rewriter::apply(const std::string& name, const Site& site) {
+Rewriter::Outcome Rewriter::apply(const std::string& name, const Site& site, std::set<std::string> within) {
   if (forbidden_.contains(name)) return Outcome::declined;
   const Mark start = mark();
   const std::int64_t weight_before = stored_bytes();
@@ -57,7 +66,7 @@ Rewriter::Outcome Rewriter::apply(const std::string& name, const Site& site) {
   if (room() < 0 && stored_bytes() > weight_before) return undo(Outcome::too_large);
   Graph::Changes changes = graph_.changes_since(start.checkpoint);
   if (changes.removed.empty() && changes.replaced.empty()) return undo(Outcome::declined);
-  log_.push_back({name, std::move(changes)});
+  log_.push_back({name, std::move(changes), std::move(within)});
   return Outcome::applied;
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <map>
 #include <set>
 #include <span>
 #include <string>
@@ -15,7 +16,12 @@ namespace equigraph {
 struct Applied {
   std::string name;  ///< Of the rule, or of the simplifier's own step.
   Graph::Changes changes;
+  std::set<std::string>
+      within{};  ///< For an edit of a body or a function, the names of the edits that were made in it.
 };
+
+/// How many of the edits have each name, or hold an edit that has it.
+std::map<std::string, int> count_by_name(std::span<const Applied> edits);
 
 /// Applies sites to a graph, whole or not at all, and records what became of which nodes.
 class Rewriter {
@@ -37,7 +43,7 @@ class Rewriter {
 
   enum class Outcome : std::uint8_t { applied, declined, too_large, inaccurate };
   /// Applies the site and removes the nodes that it leaves dead. Unless that succeeds, the graph is as it was.
-  Outcome apply(const std::string& name, const Site& site);
+  Outcome apply(const std::string& name, const Site& site, std::set<std::string> within = {});
   /// The same, and an edit that reorders arithmetic is `inaccurate` unless it is well conditioned.
   Outcome apply(const Match& match);
 

@@ -93,8 +93,7 @@ std::vector<bool> without_trifles(const std::vector<Move>& moves) {
 }
 
 std::set<std::string> failing_clean_ups(const Replayer& replay, const Inquiry& inquiry) {
-  std::map<std::string, int> sites;
-  for (const Applied& edit : replay({}).log) ++sites[edit.name];
+  std::map<std::string, int> sites = count_by_name(replay({}).log);
   std::vector<std::string> names;
   std::vector<Suspect> suspects;
   for (const auto& [name, count] : sites) {

@@ -27,13 +27,13 @@ Replayer::Replayer(Model original, const Rules& rules, std::int64_t weight_limit
 
 void Replayer::shrink_functions() {
   std::int64_t room = 32 << 10;  // Of the file's slack, which the limit on the weights leaves unused.
-  const int shrunk = edit_functions(cleaned_.model, [&](Graph& body) {
+  edit_functions(cleaned_.model, [&](Graph& body) {
     const std::int64_t before = body.weight_bytes();
-    const bool is_changed = simplifier_.shrink(body, room);
+    const std::set<std::string> names = simplifier_.shrink(body, room, left_out_);
     room -= std::max<std::int64_t>(body.weight_bytes() - before, 0);
-    return is_changed;
+    if (!names.empty()) cleaned_.log.push_back({function_step, {}, names});
+    return !names.empty();
   });
-  cleaned_.log.resize(shrunk, {function_step, {}});
 }
 
 Replayer Replayer::without(std::set<std::string> names) const {
@@ -45,7 +45,7 @@ Replayer Replayer::without(std::set<std::string> names) const {
 bool Replayer::may_change_rounding(const std::string& name) const {
   const auto rule = std::ranges::find(*rules_, name, &Rule::name);
   if (rule != rules_->end()) return rule->domain == Domain::reals;
-  return name == "fold-constants" || name == "simplify-subgraph" || name == function_step;
+  return name == "fold-constants";
 }
 
 Rewriter Replayer::rewriter_for(Graph& graph) const {

@@ -78,7 +78,7 @@ SearchResult search_model(Rewriter& rewriter, const Rules& rules, Pricer& pricer
     own.exactness = exactness_within(rewriter.graph(), task.scope, options.exactness);
     if (own.contains_outliers) {
       own.contains_outliers = [&](const std::vector<Move>& moves) {
-        return options.contains_outliers(followed_by(all.moves, moves, task.scope));
+        return task.is_reached && options.contains_outliers(followed_by(all.moves, moves, task.scope));
       };
     }
     SearchResult found;

@@ -75,18 +75,28 @@ void Simplifier::clean(Rewriter& rewriter) const {
   run(rewriter, graph.sorted());
   for (const NodeId id : graph.sorted()) {
     if (!graph[id].alive) continue;
-    // An If has two bodies to share the room.
-    const auto site = edit_bodies(graph, id, [&](Graph& body) { return shrink(body, rewriter.room() / 2); });
-    if (site && rewriter.apply("simplify-subgraph", *site) == Rewriter::Outcome::applied) clean_after_edit(rewriter);
+    std::set<std::string> within;
+    const auto site = edit_bodies(graph, id, [&](Graph& body) {
+      const std::set<std::string> names = shrink(body, rewriter.room() / 2, rewriter.forbidden());  // An If has two.
+      within.insert(names.begin(), names.end());
+      return !names.empty();
+    });
+    if (site && rewriter.apply("simplify-subgraph", *site, within) == Rewriter::Outcome::applied)
+      clean_after_edit(rewriter);
   }
 }
 
-bool Simplifier::shrink(Graph& graph, std::int64_t room) const {
+std::set<std::string> Simplifier::shrink(Graph& graph, std::int64_t room,
+                                         const std::set<std::string>& forbidden) const {
   const OperatorCounts before = operators_in(graph);
   Rewriter rewriter(graph, graph.weight_bytes() + room);
+  rewriter.forbid(forbidden);
   clean(rewriter);
   finish(rewriter);
-  return operators_in(graph) != before;
+  std::set<std::string> names;
+  if (operators_in(graph) == before) return names;
+  for (const auto& [name, count] : count_by_name(rewriter.log())) names.insert(name);
+  return names;
 }
 
 void Simplifier::clean_after_edit(Rewriter& rewriter) const {

@@ -22,9 +22,9 @@ class Simplifier {
   /// Applies the rules of `Phase::late` and then those of `Phase::finish`, after which the graph is only fit to be
   /// written.
   void finish(Rewriter& rewriter) const;
-  /// Cleans and finishes a body or a function, whose weights may grow by `room` bytes. Returns whether that changed its
-  /// operators.
-  bool shrink(Graph& graph, std::int64_t room) const;
+  /// Cleans and finishes a body or a function, whose weights may grow by `room` bytes. Returns the names of the edits,
+  /// or none if its operators are as they were.
+  std::set<std::string> shrink(Graph& graph, std::int64_t room, const std::set<std::string>& forbidden) const;
 
  private:
   void run(Rewriter& rewriter, const std::vector<NodeId>& start, bool is_late = false) const;
