@@ -130,9 +130,13 @@ class Calibrator {
     for (std::size_t i = 0; i < floors.size(); ++i) {
       for (const Tensor& part : cases_[0].reference[i].parts) floors[i] = std::max(floors[i], default_atol(part));
     }
-    const Instant end = now() + options_.allowance + result_.patience / 2;
+    const Instant end = now() + options_.allowance;
+    session.stop_repeating();
     for (Workload& edge : edge_workloads(axes, workloads)) {
-      if (now() > end) break;
+      // An empty tensor is the likeliest to be refused, and mostly takes no time.
+      const auto is_empty = [](const auto& input) { return input.second.count() == 0; };
+      const bool is_quick = std::ranges::any_of(edge.feed, is_empty);
+      if (now() > end + (is_quick ? 2 * options_.allowance : Seconds{})) continue;
       std::optional<Outputs> outputs = session.attempt(edge.feed, result_.patience);
       if (!outputs) continue;
       result_.extremes.edges.push_back(sizes_of(edge.feed, axes));
@@ -164,9 +168,10 @@ class Calibrator {
       session.load();
       result_.loads.insert(Level::all);
       for (Case& each : cases_) {
+        if (each.is_edge) session.stop_repeating();
         const std::optional<Outputs> outputs =
             each.is_edge ? session.attempt(each.workload.feed, result_.patience) : session.run(each.workload.feed);
-        const Difference found = outputs ? against_reference(each, *outputs) : Difference{};
+        const Difference found = outputs && result_.has_values(each) ? against_reference(each, *outputs) : Difference{};
         if (!outputs || adopt(each, *outputs, found) || each.is_edge) continue;
         if (fault.agrees() && !against_reference(each, open(Level::none).run(each.workload.feed)).agrees()) {
           unrepeatable.insert(each.number);

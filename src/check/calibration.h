@@ -53,15 +53,18 @@ struct Calibration {
   Tolerance tolerance;
   bool is_random = false, is_quantized = false;
   bool guards_quantizers = false;  ///< Whether a rewrite must keep every bit of what a quantizer reads.
-  std::vector<Case> cases{};
-  std::set<Level> loads{};  ///< Those at which the runtime loads the original, whether or not it runs.
-  Watch watch{};            ///< What is compared beside the outputs.
+  std::vector<Case> cases{};       ///< The edges come last.
+  std::set<Level> loads{};         ///< Those at which the runtime loads the original, whether or not it runs.
+  Watch watch{};                   ///< What is compared beside the outputs.
   Extremes extremes{};
   Seconds patience{};  ///< For a run on inputs that may be nonsense to the model.
   /// Whether some of the model is hidden behind NaNs or empty tensors on every case, so that agreement proves nothing.
   bool is_blind = false;
   std::map<std::size_t, std::string> obstacles{};  ///< Why a workload does not run as deployed, by its number.
   std::vector<std::string> warnings{}, notes{};
+
+  /// A random model would need a load for each edge to give the same values there, so it need only run.
+  bool has_values(const Case& each) const { return !is_random || !each.is_edge; }
 };
 
 /// Runs the original, which is in `file`.

@@ -179,6 +179,7 @@ void Checker::check_on_cpu(Setup setup, const Model& whole, const StagedModel& f
     RepeatableSession session = open(file, level);
     session.load();
     for (const Case* each : cases) {
+      if (each->is_edge) session.stop_repeating();
       Outputs got;
       try {
         got = session.run(each->workload.feed, each->is_edge ? std::optional(standard_.patience) : std::nullopt);
@@ -186,7 +187,7 @@ void Checker::check_on_cpu(Setup setup, const Model& whole, const StagedModel& f
         return record(finding, setup, each, Difference::of_failure(failure));
       }
       const auto against = [&](const Outputs& want) {
-        return difference(want, got, standard_.tolerance, each->floors);
+        return standard_.has_values(*each) ? difference(want, got, standard_.tolerance, each->floors) : Difference{};
       };
       found.push_back(against(setup == Setup::reference ? each->reference : each->deployed.at(setup)));
       if (found.back().agrees() || setup == Setup::reference || !standard_.is_quantized) continue;
@@ -225,10 +226,12 @@ std::vector<const Outputs*> Checker::probed_original(const Watch& watch, const C
   std::vector<const Outputs*> results;
   std::optional<RepeatableSession> session;
   for (const Case* each : cases) {
+    results.push_back(nullptr);
+    if (!each) continue;
     const auto [entry, is_new] = probed_.try_emplace({each->number, watch.choices});
     if (is_new && !session) session.emplace(open(stage_.write(with_probes(standard_.original, watch)), Level::none));
     if (is_new) entry->second = session->attempt(each->workload.feed);
-    results.push_back(entry->second ? &*entry->second : nullptr);
+    if (entry->second) results.back() = &*entry->second;
   }
   return results;
 }
@@ -236,11 +239,14 @@ std::vector<const Outputs*> Checker::probed_original(const Watch& watch, const C
 void Checker::probe(const Model& whole, Level level, bool follows, const Cases& cases, std::vector<Difference>& found) {
   Watch watch = standard_.watch;
   watch.choices = follows;
-  const std::vector<const Outputs*> wanted = probed_original(watch, cases);
+  Cases doubted = cases;
+  for (std::size_t i = 0; i < cases.size(); ++i)
+    doubted[i] = cases[i]->is_edge && found[i].agrees() ? nullptr : cases[i];
+  const std::vector<const Outputs*> wanted = probed_original(watch, doubted);
   std::optional<Model> follower;
   std::optional<RepeatableSession> session;
   for (std::size_t i = 0; i < cases.size(); ++i) {
-    if (!wanted[i] || (cases[i]->is_edge && found[i].agrees())) continue;
+    if (!wanted[i]) continue;
     if (!follower) session.emplace(open(stage_.write(follower.emplace(following(whole, watch, *wanted[i]))), level));
     const Feed feed = with_choices(cases[i]->workload.feed, *follower, *wanted[i]);
     // A model that cannot be given the choices is judged by its outputs.

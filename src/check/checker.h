@@ -71,7 +71,7 @@ class Checker {
   void check_on_cpu(Setup setup, const Model& whole, const StagedModel& file, const Cases& cases, Finding& finding);
   void check_outliers(const StagedModel& file, const Cases& cases, Finding& finding);
   void check_against_original(Setup setup, const std::vector<Outputs>& results, const Cases& cases, Finding& finding);
-  /// The original's outputs with probes. Null where it fails with them.
+  /// The original's outputs with probes. Null where it fails with them, or the case is null.
   std::vector<const Outputs*> probed_original(const Watch& watch, const Cases& cases);
   /// Replaces each case's difference by that of the watched values and the outputs, if the original shows them there.
   void probe(const Model& whole, Level level, bool follows, const Cases& cases, std::vector<Difference>& found);

@@ -34,6 +34,8 @@ class RepeatableSession {
       : runtime_(runtime), file_(std::move(file)), level_(level), is_random_(is_random) {}
 
   void load();
+  /// From now on, runs share one load and draw other noise each. That is enough to see whether the model runs.
+  void stop_repeating() { is_random_ = false; }
   /// With `patience`, a run that takes longer fails.
   Outputs run(const Feed& feed, std::optional<Seconds> patience = {});
   /// Nothing if the model fails on this feed.

@@ -40,13 +40,11 @@ class EdgeList {
   }
 
   /// Axes that are likely to be equal: those of one name, and those of one role.
-  void add_equal_axes() {
+  void add_equal_axes(std::int64_t size) {
     std::map<AxisRole, AxisGroup> by_role;
     for (const InputAxis* axis : free_) by_role[axis->role].push_back(axis);
-    for (const std::int64_t size : {0, 1}) {
-      for (const auto& [name, group] : by_name()) add(group, size);
-      for (const auto& [role, group] : by_role) add(group, size);
-    }
+    for (const auto& [name, group] : by_name()) add(group, size);
+    for (const auto& [role, group] : by_role) add(group, size);
   }
 
   /// The many inputs of a cache all go together, so a few stand for the rest.
@@ -108,7 +106,9 @@ Workloads edge_workloads(const InputAxes& axes, const Workloads& workloads) {
   for (const Workload& base : workloads) {
     if (base.is_timed && lists.size() < most_bases) lists.emplace_back(axes, base, edges);
   }
-  for (EdgeList& list : lists) list.add_equal_axes();
+  for (const std::int64_t size : {0, 1}) {
+    for (EdgeList& list : lists) list.add_equal_axes(size);
+  }
   for (EdgeList& list : lists) list.add_unequal_axes();
   return edges;
 }
