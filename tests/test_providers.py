@@ -2,15 +2,16 @@
 
 import json
 import subprocess
-import sys
 from pathlib import Path
 
+import inert_cuda
 import judge
 import onnx
 import pytest
 from conftest import BUILD, PROGRAM, ROOT
 from test_accuracy import normal, operators, save
 from test_faults import workers_of
+from wheels import installed, runtime_of
 
 EXAMPLE = ROOT / "examples" / "small_cnn.onnx"
 FLAGS = ("--threads", 1, "--time-budget", 4, "--no-report", "--json", "r.json")
@@ -19,19 +20,6 @@ DOUBLE = PROGRAM.with_name("libequigraph_cuda_double.so")
 
 def report_in(folder):
     return json.loads((folder / "r.json").read_text())
-
-
-def installed(requirement, pattern):
-    """A file of a wheel, which is unpacked in a folder of its own, because each runtime would replace the last."""
-    folder = BUILD / "providers" / requirement
-    if not folder.exists():
-        pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--target", folder, requirement]
-        subprocess.run(pip, check=True)
-    return next(folder.glob(pattern))
-
-
-def runtime_of(requirement):
-    return installed(requirement, "onnxruntime/capi/libonnxruntime.so*")
 
 
 def assert_does_the_whole_job(equigraph, folder, name, *flags, **environment):
@@ -130,7 +118,7 @@ class TestAGpuBuildWithoutAGpu:
     @pytest.fixture
     def flags(self, monkeypatch):
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
-        return "--ort-library", runtime_of("onnxruntime-gpu==1.32.0")
+        return "--ort-library", runtime_of(inert_cuda.RUNTIME)
 
     def test_its_provider_exits_3(self, equigraph, flags):
         error = equigraph("optimize", EXAMPLE, "out", *flags, "--provider", "cuda", code=3).stderr
