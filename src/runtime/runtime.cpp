@@ -29,10 +29,23 @@ bool is_crash(int signal) {
 
 }  // namespace
 
+bool Provider::replays_runs() const {
+  return std::ranges::any_of(options, [](const auto& option) {
+    const std::string key = short_provider_name(option.first), value = short_provider_name(option.second);
+    return (key.find("cuda_graph") != std::string::npos || key.ends_with("graphcapture")) && value != "0" &&
+           value != "false";
+  });
+}
+
+// TensorRT builds its engines as it loads a model, and again in a run that brings new sizes.
+Seconds Provider::patience() const {
+  return short_provider_name(name).find("tensorrt") != std::string::npos ? std::chrono::hours(6) : usual_patience;
+}
+
 /// The child process. It ends when this object does, or when this process does.
 class Worker {
  public:
-  Worker() {
+  explicit Worker(Seconds patience) : patience_(patience) {
     std::array<int, 2> sockets{};
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets.data()) != 0)
       throw DeviceError("cannot open a socket pair");
@@ -61,9 +74,9 @@ class Worker {
     if (is_alive()) send_message(socket_, message);
   }
 
-  Message ask(const Message& request, Seconds patience = usual_patience) {
-    if (!is_alive()) throw RuntimeFailure("ONNX Runtime crashed on another model");
-    if (send_message(socket_, request)) wait_for_reply(patience);
+  Message ask(const Message& request, std::optional<Seconds> patience = std::nullopt) {
+    if (!is_alive()) throw RuntimeFailure("ONNX Runtime crashed, or lost its device, on another model");
+    if (send_message(socket_, request)) wait_for_reply(patience.value_or(patience_));
     auto reply = receive_message(socket_);
     if (!reply) {
       const int status = reap();
@@ -74,6 +87,7 @@ class Worker {
       fail<RuntimeFailure>("ONNX Runtime crashed ({})",
                            WIFSIGNALED(status) ? strsignal(WTERMSIG(status)) : "it exited");
     }
+    if (reply->header.value("lost", false)) stop();  // Only a new process gets the device back.
     if (reply->header.contains("error")) throw RuntimeFailure(reply->header["error"].get<std::string>());
     return std::move(*reply);
   }
@@ -106,6 +120,7 @@ class Worker {
     return status;
   }
 
+  Seconds patience_;
   pid_t process_ = 0;
   int socket_ = -1;
 };
@@ -113,6 +128,8 @@ class Worker {
 Session::~Session() {
   if (worker_) worker_->tell({{{"do", "close"}, {"session", id_}}});
 }
+
+bool Session::is_alive() const { return worker_->is_alive(); }
 
 void Session::bind(const Feed& feed, int slot) {
   Message request{{{"do", "bind"}, {"session", id_}, {"slot", slot}, {"names", nlohmann::json::array()}}};
@@ -123,11 +140,11 @@ void Session::bind(const Feed& feed, int slot) {
   worker_->ask(request);
 }
 
-Outputs Session::run(int slot) { return outputs_of(slot, usual_patience); }
+Outputs Session::run(int slot) { return outputs_of(slot, std::nullopt); }
 
 Outputs Session::run(const Feed& feed, Seconds patience) { return bind(feed), outputs_of(0, patience); }
 
-Outputs Session::outputs_of(int slot, Seconds patience) {
+Outputs Session::outputs_of(int slot, std::optional<Seconds> patience) {
   const Message reply = worker_->ask({{{"do", "run"}, {"session", id_}, {"slot", slot}}}, patience);
   Outputs outputs;
   auto next = reply.tensors.begin();
@@ -146,7 +163,8 @@ Micros Session::time(int runs, int slot) {
 
 std::optional<Placement> Session::placement() {
   const auto counts = worker_->ask({{{"do", "count"}, {"session", id_}}}).header;
-  return counts.contains("taken") ? std::optional(Placement{counts["taken"], counts["left"]}) : std::nullopt;
+  if (!counts.contains("taken")) return std::nullopt;
+  return Placement{counts["taken"], counts["left"], counts["on_host"]};
 }
 
 std::vector<KernelRun> Session::profile() {
@@ -187,7 +205,7 @@ bool Runtime::has_provider(const std::string& name) const {
 }
 
 void Runtime::start() {
-  worker_ = std::make_shared<Worker>();
+  worker_ = std::make_shared<Worker>(provider_ ? provider_->patience() : usual_patience);
   Message request{{{"do", "load"}, {"library", fs::absolute(library_)}, {"memory_cap", memory_cap_}}};
   if (provider_) {
     request.header["provider"] = {
@@ -206,8 +224,10 @@ void Runtime::start() {
   }
 }
 
+bool Runtime::revive() { return !worker_->is_alive() && (start(), true); }
+
 Session Runtime::open(const fs::path& model, const SessionOptions& options) {
-  if (!worker_->is_alive()) start();
+  revive();
   const Message request{{{"do", "open"},
                          {"model", model},
                          {"level", options.level},

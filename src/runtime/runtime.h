@@ -14,7 +14,8 @@
 
 namespace equigraph {
 
-/// ONNX Runtime refused a model, failed on it, or crashed. The `Runtime` stays usable; open sessions may not.
+/// ONNX Runtime refused a model, failed on it, crashed, or lost its device. The `Runtime` stays usable; open sessions
+/// may not.
 class RuntimeFailure : public DeviceError {
  public:
   using DeviceError::DeviceError;
@@ -31,6 +32,11 @@ struct Provider {
   std::string name;  ///< Like `cuda` or `OpenVINOExecutionProvider`, in any case.
   std::map<std::string, std::string> options{};
   fs::path library{};  ///< For a plug-in.
+
+  /// Whether its options make it record a session's first run, on the buffers of that run, and replay it.
+  bool replays_runs() const;
+  /// How long one call to it may take.
+  Seconds patience() const;
 };
 
 /// How much of the runtime's own optimizer is on.
@@ -65,6 +71,7 @@ struct KernelRun {
 /// How many nodes of a model its provider runs, and how many it leaves to the CPU.
 struct Placement {
   int taken = 0, left_to_cpu = 0;
+  std::vector<std::string> on_host{};  ///< The inputs and outputs that are in the host's memory.
 };
 
 class Worker;
@@ -77,8 +84,10 @@ class Session {
   Session& operator=(Session&&) = delete;
   ~Session();
 
+  /// False once its process has ended, through this model or another.
+  bool is_alive() const;
   /// Sets the inputs of later runs. A session holds several feeds, each in a slot. On a provider they are copied to the
-  /// device once, here.
+  /// device once. If the provider replays runs, a session takes one feed in its life.
   void bind(const Feed& feed, int slot = 0);
   Outputs run(int slot = 0);
   Outputs run(const Feed& feed) { return bind(feed), run(); }
@@ -92,7 +101,7 @@ class Session {
   std::vector<KernelRun> profile();
 
  private:
-  Outputs outputs_of(int slot, Seconds patience);
+  Outputs outputs_of(int slot, std::optional<Seconds> patience);
 
   std::shared_ptr<Worker> worker_;
   int id_;
@@ -115,6 +124,8 @@ class Runtime {
   const std::string& provider_name() const { return provider_name_; }
   const std::string& device() const { return device_; }
   Session open(const fs::path& model, const SessionOptions& options = {});
+  /// Starts a new process if the last one crashed or lost its device, as `open` does, and says whether it did.
+  bool revive();
 
  private:
   void start();

@@ -13,6 +13,7 @@ KernelCache::KernelCache(fs::path file, const TargetIdentity& target, std::funct
     : file_(std::move(file)),
       target_(fmt::format("{}; {}; {}; {}{}", target.name, target.device, target.libraries, target.settings,
                           target.streams_weights ? "; weights from memory" : "")),
+      lowerer_(target.lowering.empty() ? target_ : target_ + "; " + target.lowering),
       warn_(std::move(warn)) {
   if (file_.empty()) return;
   std::error_code reported_on_use;
@@ -79,7 +80,7 @@ void KernelCache::store_time(const std::string& signature, Entry entry) {
 std::optional<std::vector<std::string>> KernelCache::lowering(std::uint64_t fingerprint) {
   if (const auto known = lowerings_.find(fingerprint); known != lowerings_.end()) return known->second;
   const Row row = execute("SELECT signatures FROM lowerings WHERE target = ? AND graph = ?",
-                          {target_, fmt::to_string(fingerprint)});
+                          {lowerer_, fmt::to_string(fingerprint)});
   const auto list = nlohmann::json::parse(row.empty() ? "" : row[0], nullptr, /*allow_exceptions=*/false);
   if (!list.is_array() || !std::ranges::all_of(list, &nlohmann::json::is_string)) return std::nullopt;
   return lowerings_[fingerprint] = list.get<std::vector<std::string>>();
@@ -88,7 +89,7 @@ std::optional<std::vector<std::string>> KernelCache::lowering(std::uint64_t fing
 void KernelCache::store_lowering(std::uint64_t fingerprint, const std::vector<std::string>& signatures) {
   lowerings_[fingerprint] = signatures;
   const std::string list = nlohmann::json(signatures).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
-  execute("REPLACE INTO lowerings VALUES (?, ?, ?)", {target_, fmt::to_string(fingerprint), list});
+  execute("REPLACE INTO lowerings VALUES (?, ?, ?)", {lowerer_, fmt::to_string(fingerprint), list});
 }
 
 fs::path default_cache_file() {

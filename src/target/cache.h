@@ -38,7 +38,7 @@ class KernelCache {
   Row execute(const char* sql, const Row& parameters = {});
 
   fs::path file_;
-  std::string target_;
+  std::string target_, lowerer_;  ///< The keys of times and of lowerings.
   std::function<void(const std::string&)> warn_;
   std::shared_ptr<sqlite3> database_;
   std::unordered_map<std::string, Entry> times_;

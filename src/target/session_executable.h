@@ -7,17 +7,16 @@ namespace equigraph {
 /// A model that ONNX Runtime runs, on the feed in one slot of its session.
 class SessionExecutable : public Executable {
  public:
-  SessionExecutable(std::shared_ptr<Session> session, const Feed& feed, int slot = 0)
-      : session_(std::move(session)), slot_(slot) {
-    session_->bind(feed, slot_);
-  }
+  SessionExecutable(std::shared_ptr<Session> session, int slot) : session_(std::move(session)), slot_(slot) {}
 
-  /// One for each feed.
+  /// Binds each feed to a slot of its own.
   static std::vector<std::unique_ptr<Executable>> for_each(const std::shared_ptr<Session>& session,
                                                            std::span<const Feed> feeds) {
     std::vector<std::unique_ptr<Executable>> loaded;
-    for (const Feed& feed : feeds)
-      loaded.push_back(std::make_unique<SessionExecutable>(session, feed, static_cast<int>(loaded.size())));
+    for (int slot = 0; slot < std::ssize(feeds); ++slot) {
+      session->bind(feeds[slot], slot);
+      loaded.push_back(std::make_unique<SessionExecutable>(session, slot));
+    }
     return loaded;
   }
 

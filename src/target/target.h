@@ -37,6 +37,7 @@ struct TargetIdentity {
   std::string settings{};        ///< Threads and precision, like `1 thread`.
   std::string executor{};        ///< What runs whole graphs, like `ONNX Runtime's CPU provider`. Empty if nothing does.
   bool streams_weights = false;  ///< Kernels that mostly read weights are timed with those out of the caches.
+  std::string lowering{};        ///< What else decides a graph's kernels. It keys the cached lowerings alone.
 };
 
 /// The target cannot run this graph: it lacks a kernel, or memory, or the runtime failed on it. The message says which.
@@ -96,6 +97,8 @@ class Target {
   virtual bool keeps_layout_between_convolutions() const { return true; }
   /// Whether a load takes so long, as when an engine is built, that only a few models can be tried.
   virtual bool loads_slowly() const { return false; }
+  /// If not, moves are chosen by estimate, and by trials of whole models.
+  virtual bool prices_windows() const { return !loads_slowly(); }
 
   /// Called once with the original, before the search. A target that runs graphs by its own means checks here that it
   /// gets the runtime's answers, and throws `DeviceError` naming the first node where it does not. Returns what the

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "runtime/worker/cuda_driver.h"
+
 namespace equigraph {
 namespace {
 
@@ -17,6 +19,10 @@ int rotated(int type, int places) {
 
 DataType dtype_of(const Ort::Value& tensor) {
   return static_cast<DataType>(rotated(tensor.GetTensorTypeAndShapeInfo().GetElementType(), 1));
+}
+
+bool is_on_host(const Ort::ConstMemoryInfo& place) {
+  return !place || place.GetDeviceType() == OrtMemoryInfoDeviceType_CPU;
 }
 
 Ort::Value to_runtime(const Tensor& tensor) {
@@ -57,7 +63,9 @@ void append_parts(const Ort::Value& value, std::vector<Tensor>& parts) {
   void* data = nullptr;
   Ort::ThrowOnError(Ort::GetApi().GetTensorMutableData(value, &data));  // The const call is newer than 1.17.
   const auto* start = static_cast<const char*>(data);
-  std::string bytes(start, start + (bits + 7) / 8);
+  const std::size_t size = (bits + 7) / 8;
+  std::string bytes =
+      is_on_host(value.GetTensorMemoryInfo()) ? std::string(start, start + size) : cuda_driver::read(start, size);
   // The runtime leaves whatever it finds in the bits after the last element of a narrow type.
   if (bits % 8 != 0) bytes.back() = static_cast<char>(bytes.back() & ((1 << (bits % 8)) - 1));
   parts.emplace_back(dtype, info.GetShape(), SharedBytes::own(std::move(bytes)));
@@ -83,6 +91,10 @@ LoadedModel::LoadedModel(Ort::Env& environment, int release, const ProviderSetup
 }
 
 void LoadedModel::bind(int slot, std::vector<std::string> names, const std::vector<Tensor>& tensors) {
+  // TensorRT has one recording a session, whatever is bound. CUDA has several, but each works in memory that the
+  // session takes for free, and would give to the next feed.
+  if (provider_ && provider_->replays_runs() && !feeds_.empty())
+    throw std::logic_error("a session that replays its runs takes only one feed");
   BoundFeed& feed = feeds_[slot] = {std::move(names)};
   for (const Tensor& tensor : tensors) feed.values.push_back(to_runtime(tensor));
 }
@@ -94,9 +106,16 @@ std::vector<Ort::Value> LoadedModel::run_on_host(const BoundFeed& feed) {
                       c_strings(output_names_).data(), output_names_.size());
 }
 
+std::vector<Ort::Value> LoadedModel::replay(int slot) {
+  time_on_device(slot, 1);
+  return feeds_[slot].on_device->GetOutputValues();
+}
+
 Outputs LoadedModel::run(int slot) {
+  // TensorRT ignores `gpu_graph_id`, so a run on the host's tensors would be recorded, or be answered by a replay.
+  const bool has_cuda_graph = provider_ && provider_->runs_on_cuda() && provider_->replays_runs();
   Outputs outputs;
-  for (const Ort::Value& value : run_on_host(feeds_[slot])) {
+  for (const Ort::Value& value : has_cuda_graph ? replay(slot) : run_on_host(feeds_[slot])) {
     Output output{output_names_[outputs.size()]};
     append_parts(value, output.parts);
     outputs.push_back(std::move(output));
@@ -122,8 +141,7 @@ Micros LoadedModel::time_on_device(int slot, int runs) {
     binding.SynchronizeInputs();
     feed.on_device = std::move(binding);
   }
-  Ort::RunOptions options;
-  options.AddConfigEntry("gpu_graph_id", std::to_string(slot).c_str());
+  const Ort::RunOptions options;
   const bool keeps_outputs = provider_->replays_runs();
   const Instant start = now();
   for (int i = 0; i < runs; ++i) {
@@ -147,9 +165,8 @@ void LoadedModel::wait_for(Ort::IoBinding& binding) const {
   binding.SynchronizeOutputs();
   if (!provider_->is_plug_in() || release_ < first_with_placement) return;
   std::vector<Ort::Value> results = binding.GetOutputValues(), copy;
-  std::erase_if(results, [](const Ort::Value& value) {
-    return !value.IsTensor() || value.GetTensorMemoryInfo().GetDeviceType() == OrtMemoryInfoDeviceType_CPU;
-  });
+  std::erase_if(results,
+                [](const Ort::Value& value) { return !value.IsTensor() || is_on_host(value.GetTensorMemoryInfo()); });
   if (results.empty()) return;
   std::ranges::iter_swap(results.begin(), std::ranges::min_element(results, {}, &Ort::Value::GetTensorSizeInBytes));
   results.erase(results.begin() + 1, results.end());
@@ -167,6 +184,13 @@ std::optional<Placement> LoadedModel::placement() const {
     const bool is_left = part.GetEpName() == "CPUExecutionProvider" && part.GetEpName() != provider_->full_name();
     (is_left ? placement.left_to_cpu : placement.taken) += static_cast<int>(part.GetNodes().size());
   }
+  const auto add_ports = [&](const std::vector<std::string>& names, const std::vector<Ort::ConstMemoryInfo>& places) {
+    for (std::size_t i = 0; i < places.size(); ++i) {
+      if (is_on_host(places[i])) placement.on_host.push_back(names[i]);
+    }
+  };
+  add_ports(session_.GetInputNames(), session_.GetMemoryInfoForInputs());
+  add_ports(output_names_, session_.GetMemoryInfoForOutputs());
   return placement;
 }
 

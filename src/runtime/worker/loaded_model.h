@@ -26,6 +26,7 @@ class LoadedModel {
   };
 
   std::vector<Ort::Value> run_on_host(const BoundFeed& feed);
+  std::vector<Ort::Value> replay(int slot);
   Micros time_on_device(int slot, int runs);
   void bind_outputs(Ort::IoBinding& binding) const;
   void wait_for(Ort::IoBinding& binding) const;

@@ -3,12 +3,17 @@
 #include <fmt/ranges.h>
 
 #include "runtime/provider_name.h"
+#include "runtime/worker/cuda_driver.h"
 #include "support/fail.h"
 
 namespace equigraph {
 namespace {
 
 constexpr int first_with_plug_ins = 22;
+
+std::string device_id_of(const Provider& provider) {
+  return provider.options.contains("device_id") ? provider.options.at("device_id") : "0";
+}
 
 }  // namespace
 
@@ -34,16 +39,17 @@ ProviderSetup::ProviderSetup(Ort::Env& environment, int release, Provider provid
 }
 
 std::string ProviderSetup::device() const {
+  // The provider itself names an option that is not a number.
+  if (runs_on_cuda()) return cuda_driver::device_name(std::strtol(device_id_of(provider_).c_str(), nullptr, 10));
   if (devices_.empty()) return "";
   const Ort::ConstHardwareDevice hardware = devices_[0].Device();
   const char* description = hardware.Metadata().GetValue("Description");
   return description ? description : fmt::format("{} device {:#x}", hardware.Vendor(), hardware.DeviceId());
 }
 
-bool ProviderSetup::replays_runs() const {
-  return std::ranges::any_of(provider_.options, [](const auto& option) {
-    return short_provider_name(option.first).find("graph") != std::string::npos && option.second != "0";
-  });
+bool ProviderSetup::runs_on_cuda() const {
+  const std::string name = short_provider_name(full_name_);
+  return name == "cuda" || name == "tensorrt";
 }
 
 void ProviderSetup::append_to(Ort::SessionOptions& options) const {
@@ -64,7 +70,7 @@ void ProviderSetup::append_to(Ort::SessionOptions& options) const {
     tensorrt.Update(entries);
     options.AppendExecutionProvider_TensorRT_V2(*tensorrt);
     // What TensorRT cannot build stays on the GPU, as the runtime's makers advise.
-    append_cuda({{"device_id", entries.contains("device_id") ? entries.at("device_id") : "0"}});
+    append_cuda({{"device_id", device_id_of(provider_)}});
   } else if (name != "cpu") {
     // Before plug-ins, this call took a name without its ending.
     options.AppendExecutionProvider(release_ < first_with_plug_ins ? full_name_.substr(0, name.size()) : full_name_,

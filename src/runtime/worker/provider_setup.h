@@ -14,11 +14,11 @@ class ProviderSetup {
   ProviderSetup(Ort::Env& environment, int release, Provider provider);
 
   const std::string& full_name() const { return full_name_; }
-  /// What a plug-in says of its device. Other providers say nothing.
+  /// What a plug-in or NVIDIA's driver says of the device. Other providers say nothing.
   std::string device() const;
   bool is_plug_in() const { return !devices_.empty(); }
-  /// Whether the provider records a run and replays it, for which the outputs must stay where they are.
-  bool replays_runs() const;
+  bool runs_on_cuda() const;
+  bool replays_runs() const { return provider_.replays_runs(); }
   void append_to(Ort::SessionOptions& options) const;
 
  private:

@@ -12,6 +12,7 @@
 #include <utility>
 
 #include "runtime/channel.h"
+#include "runtime/worker/cuda_driver.h"
 #include "runtime/worker/loaded_model.h"
 
 namespace equigraph {
@@ -53,11 +54,14 @@ class Server {
     if (action == "profile") return {{{"file", model.end_profiling()}}};
     if (action == "count") {
       const auto placement = model.placement();
-      return {placement ? json{{"taken", placement->taken}, {"left", placement->left_to_cpu}} : json::object()};
+      if (!placement) return {json::object()};
+      return {{{"taken", placement->taken}, {"left", placement->left_to_cpu}, {"on_host", placement->on_host}}};
     }
     model.bind(header["slot"], header["names"], request.tensors);
     return {json::object()};
   }
+
+  bool has_lost_device() const { return provider_ && provider_->runs_on_cuda() && cuda_driver::has_lost_device(); }
 
   void close(int session) {
     sessions_.erase(session);
@@ -152,7 +156,7 @@ void serve() {
     try {
       send_message(STDIN_FILENO, server.answer(*request));
     } catch (const std::exception& error) {
-      send_message(STDIN_FILENO, {{{"error", error.what()}}});
+      send_message(STDIN_FILENO, {{{"error", error.what()}, {"lost", server.has_lost_device()}}});
     }
   }
 }
