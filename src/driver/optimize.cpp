@@ -229,7 +229,7 @@ class Optimization {
       notes_.push_back(fmt::format(
           "{} moves could not be cut out or run by themselves, and so were not checked one by one.", found.unchecked));
     }
-    if (!target_.loads_slowly()) return;
+    if (!target_.loads_slowly() || target_.prices_windows()) return;
     notes_.push_back(fmt::format(
         "A load takes {:.1f} s on this provider, so rewrites that remove work were chosen by estimate, and the budget "
         "bought {} trials of a tuned rule at all its sites. A larger --time-budget buys more.",

@@ -30,7 +30,7 @@ std::optional<Appraisal> Appraiser::operator()(const Move& move, std::size_t wor
   appraisal.estimated = estimated;
   const Precedents::Likeness likeness = Precedents::likeness_of(move, estimated, workload);
   appraisal.price = precedents_.find(likeness);
-  if (!appraisal.price && before && after && !target.loads_slowly()) {
+  if (!appraisal.price && before && after && target.prices_windows()) {
     const Instant asked = now();
     const int pairs = pricer_.pairs();
     appraisal.price = pricer_(*before, *after);

@@ -242,7 +242,7 @@ class Search {
     if (changes_kernels && priced.share > -least_gain && appraiser_.has_several())
       postponed_.push_back(priced.candidate);
     if (changes_kernels && priced.share > -sweep_slack) sweeps_.add(move, found.price->before);
-    if (pricer_.target().loads_slowly()) sweeps_.add(move, found.estimated.before);
+    if (!pricer_.target().prices_windows()) sweeps_.add(move, found.estimated.before);
   }
 
   /// A move that won on the first workload is kept if the others can afford it.
@@ -280,7 +280,7 @@ class Search {
 
   void sweep() {
     if (!options_.race) return;
-    const bool is_estimated = pricer_.target().loads_slowly();
+    const bool is_estimated = !pricer_.target().prices_windows();
     const Micros total =
         is_estimated ? estimate(graph_, graph_.sorted(), appraiser_.first().sizes) : appraiser_.first().latency;
     for (std::vector<Move>& moves : sweeps_.take(least_swept_share * total)) {
