@@ -88,7 +88,7 @@ Grid<Record> grid_for(const Record& record) {
   constexpr Index longest_for_a_warp = 256;
   if constexpr (std::is_same_v<Record, Map>) {
     return grid_for_map<Formula::add, Formula::sub, Formula::mul, Formula::div, Formula::relu, Formula::clip,
-                        Formula::sigmoid, Formula::tanh, Formula::swish, Formula::gelu>(record);
+                        Formula::sigmoid, Formula::tanh, Formula::swish, Formula::gated_swish, Formula::gelu>(record);
   } else if constexpr (requires { record.count; }) {
     return {each_element<Record>, blocks_for(record.count, block_threads)};
   } else {

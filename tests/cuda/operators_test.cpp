@@ -5,8 +5,10 @@
 #include <algorithm>
 #include <random>
 
+#include "check/feed.h"
 #include "cuda/devices.h"
 #include "ops/op.h"
+#include "target/cuda/image.h"
 
 namespace equigraph::testing {
 namespace {
@@ -381,6 +383,33 @@ TEST_P(OnEachDevice, Normalizations) {
   }
   EXPECT_TRUE(agrees(model("float", {{1, 3, 9}, {3}, {3}}, "y = InstanceNormalization<epsilon=0.1>(a, b, c)")));
   EXPECT_TRUE(agrees(model("float", {{2, 3, 4}, {3, 4}}, "y = LayerNormalization<axis=1>(a, b)")));
+}
+
+// The CPU provider has none of these, so it runs what each stands for.
+TEST_P(OnEachDevice, OperatorsOfTheCudaProviderAlone) {
+  const auto expect_same = [&](const std::vector<Ints>& inputs, const std::string& fused, const std::string& plain) {
+    for (const char* type : {"float", "float16"}) {
+      const Model reference = parse(model(type, inputs, plain), 11), tested = parse(model(type, inputs, fused), 11);
+      const Feed feed = draw_feed(reference.graph);
+      const Outputs got = cuda::LoadedPlan(device(), cuda::make_plan(tested.graph, tested.graph), feed, {}).run();
+      const Difference found = difference(run(reference, feed), got);
+      EXPECT_TRUE(found.agrees()) << type << " " << fused << ": " << found.cause;
+    }
+  };
+  for (const std::int64_t width : {5, 700}) {
+    for (const auto& [bias, axis, is_inner] : {std::tuple{Ints{2, 1, 1, width}, 3, 1},
+                                               {Ints{4, width}, 3, 0},
+                                               {Ints{2, 1, 4, width}, 2, 1},
+                                               {Ints{2, 3, 4, width}, 3, 0}}) {
+      expect_same({{2, 3, 4, width}, bias},
+                  fmt::format("y = com.microsoft.BiasSoftmax<axis={}, is_inner_broadcast={}>(a, b)", axis, is_inner),
+                  fmt::format("s = Add(a, b) y = Softmax<axis={}>(s)", axis));
+    }
+  }
+  expect_same({{3, 9}, {3, 9}}, "y = com.microsoft.SwiGLU<activation_alpha=2.0, activation_beta=0.5>(a, b)",
+              R"(t = Add(a, a) s = Sigmoid(t) g = Mul(a, s) zero = Sub(a, a) half = Sigmoid(zero) u = Add(b, half)
+                 y = Mul(g, u))");
+  expect_same({{3, 9}}, "h = MemcpyToHost(a) n = Neg(h) y = MemcpyFromHost(n)", "y = Neg(a)");
 }
 
 TEST_P(OnEachDevice, SizesComputedAtRunTime) {

@@ -102,7 +102,8 @@ Task footprint(const Reduce& reduce, const Addresses& x) {
 
 Task footprint(const Softmax& softmax, const Addresses& x) {
   const std::int64_t count = std::int64_t{softmax.rows} * softmax.length;
-  return {{elements(x.at[1], softmax.dtype, count)}, {elements(x.at[0], softmax.dtype, count)}};
+  const Region addends = elements(x.at[2], softmax.dtype, std::int64_t{softmax.addends} * softmax.length);
+  return {{elements(x.at[1], softmax.dtype, count), addends}, {elements(x.at[0], softmax.dtype, count)}};
 }
 
 Task footprint(const Normalize& norm, const Addresses& x) {

@@ -50,6 +50,7 @@ enum class Formula : std::uint8_t {
   hard_swish,
   clip,
   swish,
+  gated_swish,
   gelu,
   tanh_gelu,
 };
@@ -91,6 +92,7 @@ EQUIGRAPH_ANYWHERE float float_formula(Formula formula, float alpha, float beta,
     case Formula::hard_swish: return a * larger(smaller(a / 6 + 0.5F, 1.0F), 0.0F);
     case Formula::clip: return smaller(larger(a, alpha), beta);
     case Formula::swish: return a / (1 + expf(-alpha * a));
+    case Formula::gated_swish: return a / (1 + expf(-alpha * a)) * (b + beta);
     case Formula::gelu: return 0.5F * biased * (1 + erff(biased * 0.70710678F));
     default: return 0.5F * biased * (1 + tanhf(0.79788456F * (biased + 0.044715F * biased * biased * biased)));
   }

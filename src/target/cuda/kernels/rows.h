@@ -56,20 +56,25 @@ EQUIGRAPH_ANYWHERE void compute(const Reduce& reduce, const Addresses& x, Index 
   }
 }
 
-/// Over the middle axis of [outer, length, inner]. Operands: the result, the input.
+/// Over the middle axis of [outer, length, inner]. Operands: the result, the input, and optional rows to add to it.
 struct Softmax {
   bool logarithmic;
   DataType dtype;
   Index rows, length;
   Divisor inner;
-  bool zeroes_masked_rows = false;  ///< A row that is all minus infinity gives zeros, and otherwise NaNs.
+  bool zeroes_masked_rows = false;         ///< A row that is all minus infinity gives zeros, and otherwise NaNs.
+  Index rows_per_addend = 1, addends = 1;  ///< Each addend serves so many rows in turn, and then they repeat.
 };
 
 template <class Team>
 EQUIGRAPH_ANYWHERE void compute(const Softmax& softmax, const Addresses& x, Index row, const Team& team) {
   const Index step = softmax.inner.value(), column = softmax.inner.peel(row);
   const Index start = row * softmax.length * step + column;
-  const auto element = [&](Index i) { return load<float>(x.at[1], softmax.dtype, start + i * step); };
+  const Index addend = x.at[2] ? row / softmax.rows_per_addend % softmax.addends * softmax.length : 0;
+  const auto element = [&](Index i) {
+    const float value = load<float>(x.at[1], softmax.dtype, start + i * step);
+    return x.at[2] ? value + load<float>(x.at[2], softmax.dtype, addend + i) : value;
+  };
   float top = -INFINITY, total = 0;
   for (Index i = team.lane; i < softmax.length; i += team.size) top = larger(top, element(i));
   top = team.combine(top, Folding{Fold::max});

@@ -43,6 +43,12 @@ Operands gelu(Site& site) {
   return plain(site.attribute<std::string>("approximate", "none") == "tanh" ? Formula::tanh_gelu : Formula::gelu)(site);
 }
 
+Operands swiglu(Site& site) {
+  require(site.attribute("limit", 0.0F) <= 0, "a limit is not covered");
+  return {map(site, Formula::gated_swish, {site.input(), site.input(1)}, site.input().dtype,
+              site.attribute("activation_alpha", 1.0F), site.attribute("activation_beta", 0.0F))};
+}
+
 }  // namespace
 
 Operand map(Site& site, Formula formula, const Operands& inputs, DataType result, float alpha, float beta) {
@@ -122,6 +128,7 @@ Lowerings elementwise_lowerings() {
       {"com.microsoft.BiasGelu", plain(Formula::gelu)},
       {"com.microsoft.FastGelu", plain(tanh_gelu)},
       {"com.microsoft.QuickGelu", plain(swish, 1.702F)},
+      {"com.microsoft.SwiGLU", swiglu},
   };
 }
 

@@ -22,6 +22,8 @@ struct Unit {
   int bytes;
 };
 
+Operands pass_on(Site& site) { return {site.input()}; }
+
 Operands share(Site& site) { return {site.input().reshaped(site.result_dims())}; }
 
 Operands transpose(Site& site) {
@@ -194,7 +196,10 @@ Operand copy_view(Site& site, const Operand& x, const Ints& dims, const Ints& st
 
 Lowerings movement_lowerings() {
   return {
-      {"Identity", [](Site& site) { return Operands{site.input()}; }},
+      {"Identity", pass_on},
+      // The target charges these. The nodes between them run on the GPU here.
+      {"MemcpyToHost", pass_on},
+      {"MemcpyFromHost", pass_on},
       {"Dropout",
        [](Site& site) {
          require(!site.optional(2) || site.known(2).values<std::int64_t>() == Ints{0}, "it is training");

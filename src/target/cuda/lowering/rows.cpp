@@ -64,6 +64,19 @@ Lowering softmax(bool logarithmic) {
   };
 }
 
+/// Over all the axes from `axis` on. The bias lacks either the axes just before those, or the first ones.
+Operands bias_softmax(Site& site) {
+  const Operand &x = site.input(), &bias = site.input(1), y = site.allocate(float_type({x, bias}), x.dims);
+  if (y.count() == 0) return {y};
+  const std::int64_t length = extent_of(x.dims, normal_axis(site.integer("axis", 1), x.rank()), x.rank());
+  require(bias.count() > 0 && bias.count() % length == 0 && x.count() % bias.count() == 0, "the bias does not fit");
+  Softmax work{false, x.dtype, narrow(x.count() / length), narrow(length), 1};
+  work.addends = narrow(bias.count() / length);
+  work.rows_per_addend = site.integer("is_inner_broadcast", 0) != 0 ? work.rows / work.addends : 1;
+  site.launch(work, {y, x, bias});
+  return {y};
+}
+
 /// Normalizes the axes from `axis` on. `rest` are the operands from the scale on.
 Operand normalize(Site& site, Normalize work, int axis, const Operands& rest) {
   const Operand& x = site.input();
@@ -112,6 +125,7 @@ Lowerings row_lowerings() {
       {"ReduceMin", reduction(Fold::min)},
       {"Softmax", softmax(false)},
       {"LogSoftmax", softmax(true)},
+      {"com.microsoft.BiasSoftmax", bias_softmax},
       {"LayerNormalization", layer_norm(true)},
       {"SimplifiedLayerNormalization", layer_norm(false)},
       {"RMSNormalization", layer_norm(false)},
