@@ -24,6 +24,7 @@ pytestmark = pytest.mark.skipif(not DOUBLE.exists(), reason="the double is built
 @pytest.fixture(autouse=True)
 def on_the_double(monkeypatch):
     monkeypatch.setenv("EQUIGRAPH_CUDA_PLUGIN", str(DOUBLE))
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")  # On a real GPU, the provider would run the whole models.
 
 
 @pytest.fixture

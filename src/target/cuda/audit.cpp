@@ -99,7 +99,7 @@ std::string explain(Device& device, const Plan& plan, const CannotRun& failure) 
 
 std::vector<std::string> audit(Device& device, Runtime& runtime, Stage& stage, const fs::path& file, const Feed& feed,
                                const Tolerance& tolerance) {
-  const Model lowered = lower_for_cuda(runtime, stage, file);
+  const Model lowered = lower_for_cuda(runtime, stage, file).model;
   const Plan plan = make_plan(lowered.graph, import_for(file, feed).graph);
   if (std::vector<std::string> obstacles = plan.obstacles(); !obstacles.empty()) return obstacles;
   Outputs got;
