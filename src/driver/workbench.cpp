@@ -7,6 +7,37 @@
 #include "target/static/static_target.h"
 
 namespace equigraph {
+namespace {
+
+/// The first that works of our CUDA plugin, the runtime's CUDA provider and the CPU.
+std::unique_ptr<Target> best_target(Runtime& runtime, Stage& stage, RunOptions options, std::int64_t model_bytes) {
+  std::string obstacles;
+  const auto attempt = [&](auto make) -> std::unique_ptr<Target> {
+    try {
+      return make();
+    } catch (const WorkerKilled&) {
+      throw;
+    } catch (const DeviceError& error) {
+      obstacles += (obstacles.empty() ? "" : "; and ") + std::string(error.what());
+      return nullptr;
+    }
+  };
+  if (auto target = attempt([&] { return make_cuda_target(runtime, stage, options); })) {
+    tell(options, fmt::format("Target: cuda, on {}", target->identity().device));
+    return target;
+  }
+  options.provider = "cuda";
+  if (runtime.has_provider(options.provider)) {
+    if (auto target = attempt([&] { return make_provider_target(runtime, stage, options); })) {
+      tell(options, fmt::format("Target: the CUDA provider, on {} ({})", target->identity().device, obstacles));
+      return target;
+    }
+  }
+  tell(options, fmt::format("Target: cpu ({})", obstacles));
+  return make_cpu_target(runtime, stage, options.threads, model_bytes);
+}
+
+}  // namespace
 
 Workbench::Workbench(const RunOptions& options, std::int64_t model_bytes) : runtime(options.ort_library, model_bytes) {
   if (options.threads < 0 || options.device < 0)
@@ -25,15 +56,7 @@ Workbench::Workbench(const RunOptions& options, std::int64_t model_bytes) : runt
   } else if (options.target == "cuda") {
     target = make_cuda_target(runtime, stage, options);
   } else if (options.target == "auto") {
-    try {
-      target = make_cuda_target(runtime, stage, options);
-      tell(options, fmt::format("Target: cuda, on {}", target->identity().device));
-    } catch (const WorkerKilled&) {
-      throw;
-    } catch (const DeviceError& error) {
-      target = make_cpu_target(runtime, stage, options.threads, model_bytes);
-      tell(options, fmt::format("Target: cpu ({})", error.what()));
-    }
+    target = best_target(runtime, stage, options, model_bytes);
   } else {
     fail<InputError>("there is no target '{}'; choose auto, cuda, cpu or static", options.target);
   }
