@@ -59,15 +59,15 @@ class Probe {
  public:
   Probe(Runtime& runtime, Stage& stage, const Model& model, const Feed& feed, int threads,
         Weights weights = Weights::placeholder)
-      : saved_(stage.reserve()),
-        session_(runtime.open(*stage.write(model, weights),
-                              {.level = Level::all,
-                               .threads = threads,
-                               .save_optimized = *saved_,
-                               .profile_prefix = *saved_,
-                               .config = {{"session.optimized_model_external_initializers_file_name",
-                                           saved_->filename().string() + ".data"}},
-                               .is_scratch = weights == Weights::placeholder})) {
+      : source_(stage.write(model, weights)),
+        saved_(stage.reserve()),
+        session_(runtime.open(*source_, {.level = Level::all,
+                                         .threads = threads,
+                                         .save_optimized = *saved_,
+                                         .profile_prefix = *saved_,
+                                         .config = {{"session.optimized_model_external_initializers_file_name",
+                                                     saved_->filename().string() + ".data"}},
+                                         .is_scratch = weights == Weights::placeholder})) {
     session_.bind(feed);
     const Graph lowered = import_onnx(*saved_, {.keep_spelling = true}).graph;
     for (const NodeId id : lowered.sorted()) {
@@ -105,6 +105,7 @@ class Probe {
     std::int64_t weight_bytes;
   };
 
+  StagedModel source_;  ///< Older runtimes leave the weights of a body in its data file when they save.
   StagedModel saved_;
   Session session_;
   std::map<std::string, LoweredNode> nodes_;
