@@ -61,7 +61,8 @@ def test_external_data_is_rewritten_beside_the_input(equigraph, tmp_path, large)
     equigraph("optimize", "m.onnx", "out.onnx", *QUICK)
     after = contents(tmp_path)
     assert "Mul" not in {node.op_type for node in onnx.load(tmp_path / "out.onnx").graph.node}
-    assert (len(after.pop("out.onnx")) < 2000, len(after.pop("out.onnx.data"))) == (True, len(before["m.data"]))
+    (data,) = tmp_path.glob("out.onnx.*.data")
+    assert (len(after.pop("out.onnx")) < 2000, len(after.pop(data.name))) == (True, len(before["m.data"]))
     assert after == before
     assert judge.fault(large, tmp_path / "out.onnx") == ""
 
@@ -69,15 +70,16 @@ def test_external_data_is_rewritten_beside_the_input(equigraph, tmp_path, large)
 def test_external_data_survives_writing_over_the_input_again_and_again(equigraph, tmp_path):
     path = tmp_path / "m.onnx"
     onnx.save(onnx.load(EXAMPLE), path, save_as_external_data=True, location="m.onnx.data")
-    for data in ["m.onnx.1.data", "m.onnx.data"]:
+    for _ in range(3):
         equigraph("optimize", path, path, *QUICK)
-        assert contents(tmp_path).keys() == {"m.onnx", data}
+        (data,) = tmp_path.glob("m.onnx.*.data")
+        assert contents(tmp_path).keys() == {"m.onnx", "m.onnx.data", data.name}
         assert judge.fault(EXAMPLE, path) == ""
 
 
 def test_the_inputs_data_is_not_taken_for_an_output(equigraph, tmp_path, large):
     before = contents(tmp_path)
-    assert "overwrite" in equigraph("optimize", "m.onnx", "m.data", *QUICK, code=2).stderr
+    assert "overwrite" in equigraph("optimize", "m.onnx", "-o", "m.data", *QUICK, code=2).stderr
     assert contents(tmp_path) == before
 
 
@@ -87,7 +89,7 @@ def test_a_kill_at_any_moment_leaves_a_whole_model(tmp_path, large):
         process.communicate()
     duration = time.monotonic() - began
     for tenths in range(1, 12):
-        with start(tmp_path, large, "m.onnx", *QUICK) as process:
+        with start(tmp_path, large, "-o", "m.onnx", *QUICK) as process:
             time.sleep(duration * tenths / 10)
             process.kill()
         assert judge.fault(large, tmp_path / "m.onnx") == ""
@@ -95,7 +97,7 @@ def test_a_kill_at_any_moment_leaves_a_whole_model(tmp_path, large):
 
 def test_an_interrupt_exits_130_and_leaves_the_earlier_output(tmp_path):
     (tmp_path / "out").write_text("earlier")
-    with start(tmp_path, EXAMPLE, "out", "--target", "cpu", "--cache", "cache/times") as process:
+    with start(tmp_path, EXAMPLE, "-o", "out", "--target", "cpu", "--cache", "cache/times") as process:
         assert "Cleaned" in process.stderr.readline()
         process.send_signal(signal.SIGINT)
         assert process.wait() == 130

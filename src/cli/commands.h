@@ -19,4 +19,7 @@ void add_render(CLI::App& app);
 /// The flags that every command which runs models shares. Progress goes to stderr.
 void add_run_flags(CLI::App& command, RunOptions& options);
 
+/// To stderr.
+void print_warnings(const std::vector<std::string>& warnings);
+
 }  // namespace equigraph::cli

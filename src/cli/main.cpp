@@ -20,6 +20,10 @@ void print_to_stderr(const std::string& lines) { std::fputs((printable_lines(lin
 
 }  // namespace
 
+void print_warnings(const std::vector<std::string>& warnings) {
+  for (const std::string& warning : warnings) print_to_stderr("warning: " + warning);
+}
+
 void add_run_flags(CLI::App& command, RunOptions& options) {
   const auto add = [&](const char* name, auto& field, const char* value, const char* help) {
     return command.add_option(name, field, help)->option_text(value)->group("Where and on what it runs");

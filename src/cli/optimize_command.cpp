@@ -3,19 +3,35 @@
 #include "cli/commands.h"
 #include "cli/text.h"
 #include "equigraph/optimize.h"
-#include "support/files.h"
+#include "support/fail.h"
+#include "support/output_file.h"
+#include "support/replacing.h"
 
 namespace equigraph::cli {
 namespace {
 
 struct OptimizeArguments {
-  fs::path input, output;
+  fs::path input, positional_output, output;
   bool no_report = false;
   OptimizeOptions options;
 };
 
+/// `optimize *.onnx` puts a second model in the place of the output.
+void require_meant_as_output(const fs::path& output, const fs::path& input) {
+  if (!fs::is_regular_file(output) || fs::is_empty(output) || is_same_file(output, input)) return;
+  if (is_same_file(marked_source(through_links(output), FileKind::model).value_or(""), input)) return;
+  fail<InputError>(
+      "the output '{0}' exists, and is not an earlier result of '{1}'; optimize takes one model at a time, and "
+      "'-o {0}' replaces that file",
+      output.string(), input.string());
+}
+
 void run_optimize(OptimizeArguments& arguments) {
   OptimizeOptions& options = arguments.options;
+  if (!arguments.positional_output.empty()) {
+    require_meant_as_output(arguments.positional_output, arguments.input);
+    arguments.output = arguments.positional_output;
+  }
   if (arguments.output.empty()) arguments.output = fs::path(arguments.input).replace_extension(".optimized.onnx");
   if (options.report.empty() && !arguments.no_report)
     options.report = fs::path(arguments.output).replace_extension(".html");
@@ -38,10 +54,14 @@ void add_optimize(CLI::App& app) {
     return command.add_option(name, field, help)->option_text(value)->allow_extra_args(false);
   };
   add("input", arguments->input, "IN.onnx", "The model")->required();
-  add("output,-o,--output", arguments->output, "OUT.onnx", "Where to write the result; default: IN.optimized.onnx");
+  CLI::Option* positional = add("out", arguments->positional_output, "OUT.onnx",
+                                "Like -o, but refused if that is a file other than IN.onnx or a result of it");
+  add("-o,--output", arguments->output, "OUT.onnx", "Where to write the result; default: IN.optimized.onnx")
+      ->excludes(positional);
   add("--time-budget", options.time_budget, "SECONDS", "For the search and the race; default 60");
   command.add_flag("--portable", options.portable, "Only rewrites that remove work, and so should help anywhere");
-  command.add_flag("--fast-math", options.fast_math, "Let rewrites assume that inputs are finite and hold no far outliers");
+  command.add_flag("--fast-math", options.fast_math,
+                   "Let rewrites assume that inputs are finite and hold no far outliers");
   add("--opset", options.opset, "N", "Convert the model to this newer opset, and use its operators");
   command.add_flag("--allow-contrib", options.allow_contrib,
                    "Also use com.microsoft operators, which only ONNX Runtime runs");

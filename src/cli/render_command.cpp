@@ -30,7 +30,7 @@ void run_render(RenderArguments arguments) {
     }
     return attributes;
   };
-  render(arguments.models, arguments.output, arguments.options);
+  print_warnings(render(arguments.models, arguments.output, arguments.options));
   for (std::size_t index = 0; index < selectors.size(); ++index) {
     if (!matched[index]) fmt::print(stderr, "warning: no node matches '{}'\n", arguments.highlights[index]);
   }

@@ -5,6 +5,7 @@
 #include "cli/commands.h"
 #include "equigraph/rules.h"
 #include "rewrite/text/pattern.h"
+#include "support/output_file.h"
 #include "verify/generate/generate.h"
 #include "verify/selection.h"
 #include "verify/verify.h"
@@ -81,10 +82,10 @@ void add_generate(CLI::App& rules) {
       ->check(CLI::Range(fewest_generated_ops, most_generated_ops));
   command.add_option("-o,--output", arguments->output, "The rule file to write")->option_text("FILE")->required();
   command.callback([arguments] {
-    StagedFile file(arguments->output);  // A place that cannot be written is refused before the work.
+    OutputFile file(arguments->output, FileKind::rules);  // A place that cannot be written is refused before the work.
     write_file(file.path(),
                generate_rules(arguments->max_ops, [](const std::string& line) { fmt::print(stderr, "{}\n", line); }));
-    file.commit();
+    print_warnings(file.commit());
   });
 }
 

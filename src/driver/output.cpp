@@ -1,52 +1,42 @@
 #include "driver/output.h"
 
 #include <malloc.h>
-#include <sys/xattr.h>
 
 #include <algorithm>
-#include <cerrno>
-#include <cstdio>
 #include <utility>
 
 #include "onnx/export.h"
 #include "onnx/import.h"
 #include "support/fail.h"
+#include "support/hash.h"
 #include "support/replacing.h"
 
 namespace equigraph {
 namespace {
 
-/// In one step, so that two runs never take the same name.
-bool create_if_absent(const fs::path& file) {
-  std::FILE* created = std::fopen(file.c_str(), "wxe");
-  if (!created && errno != EEXIST)
-    fail<InputError>("cannot write '{}': {}", file.string(), std::generic_category().message(errno));
-  return created && std::fclose(created) == 0;
+/// `Hash` alone would take a second for each gigabyte.
+Hash digest_of_file(const fs::path& file) {
+  Hash digest;
+  std::ifstream stream(file, std::ios::binary);
+  for (std::string piece(1 << 20, '\0'); stream.read(piece.data(), std::ssize(piece)).gcount() > 0;)
+    digest.add(std::hash<std::string_view>()(std::string_view(piece).substr(0, stream.gcount())));
+  return digest;
 }
 
-/// Like `.data`, `.1.data`, `.2.data`.
-std::string numbered(int number, std::string_view extension) {
-  return number == 0 ? std::string(extension) : fmt::format(".{}{}", number, extension);
+std::vector<fs::path> data_files_of(const fs::path& model) try {
+  return fs::exists(model) ? summarize_onnx(model).data_files : std::vector<fs::path>{};
+} catch (const InputError&) {
+  return {};  // What is there is not a model.
 }
 
-// A result is marked by an extended attribute, which leaves the model's bytes alone. The mark holds the file's size and
-// time, so a result that was since edited counts as the user's.
-constexpr const char* mark_name = "user.equigraph.result";
-
-std::string mark_for(const fs::path& file) {
-  return fmt::format("{} {}", fs::file_size(file), fs::last_write_time(file).time_since_epoch().count());
-}
-
-/// Where the file system has no such attributes, the next run only keeps a copy that it need not.
-void mark_as_result(const fs::path& file) {
-  const std::string mark = mark_for(file);
-  setxattr(file.c_str(), mark_name, mark.data(), mark.size(), 0);
-}
-
-bool is_marked_as_result(const fs::path& file) {
-  const std::string wanted = mark_for(file);
-  std::string mark(wanted.size(), '\0');
-  return getxattr(file.c_str(), mark_name, mark.data(), mark.size()) > 0 && mark == wanted;
+/// Whether the file is a model of at most `largest` bytes that mentions this data file, or cannot be read.
+bool may_name(const fs::path& file, const fs::path& data, std::uintmax_t largest) try {
+  constexpr char ir_version_tag = 8;  // Every model starts with it.
+  if (std::error_code gone; !fs::is_regular_file(file, gone) || fs::file_size(file, gone) > largest) return false;
+  const SharedBytes bytes = map_file(file);
+  return bytes.view.starts_with(ir_version_tag) && bytes.view.find(data.filename().string()) != std::string_view::npos;
+} catch (const InputError&) {
+  return true;
 }
 
 }  // namespace
@@ -55,102 +45,83 @@ PendingOutput::PendingOutput(fs::path destination, fs::path input)
     : named_(std::move(destination)),
       destination_(through_links(named_)),
       input_(std::move(input)),
-      staged_(destination_) {}
+      file_(named_, FileKind::model, input_) {}
 
-PendingOutput::~PendingOutput() {
-  if (data_) remove_data_file(*data_);
-}
+PendingOutput::~PendingOutput() { discard(); }
 
 const fs::path& PendingOutput::write(const Model& model) {
+  discard();
   if (!needs_external_data(model)) {
-    export_onnx(model, staged_.path());
+    export_onnx(model, file_.path());
     malloc_trim(0);  // The heap would keep the room of all the weights, beside the two models that are loaded next.
-    return staged_.path();
+    return file_.path();
   }
-  if (!data_) reserve_data_file();
-  DataFile data(*data_);
-  export_onnx(model, staged_.path(), {.place = std::ref(data)});
-  return staged_.path();
+  const StagedFile staged(destination_);
+  DataFile data(staged.path());
+  export_onnx(model, file_.path(), {.place = std::ref(data)});
+  if (!fs::is_empty(staged.path())) rename_external_data(file_.path(), publish_data(staged.path()).filename());
+  return file_.path();
 }
 
 const fs::path& PendingOutput::copy_input() {
-  const fs::perms mode = fs::status(staged_.path()).permissions();
-  fs::copy_file(input_, staged_.path(), fs::copy_options::overwrite_existing);
-  fs::permissions(staged_.path(), mode);
-  return staged_.path();
+  discard();
+  const fs::perms mode = fs::status(file_.path()).permissions();
+  fs::copy_file(input_, file_.path(), fs::copy_options::overwrite_existing);
+  fs::permissions(file_.path(), mode);
+  return file_.path();
 }
 
-/// Two files cannot be replaced in one step. So the data gets a name that nothing uses, and the model's rename
-/// switches.
-void PendingOutput::reserve_data_file() {
-  fs::path beside_link;
-  for (int number = 0; !data_; ++number) {
-    const fs::path file = destination_.string() + numbered(number, ".data");
-    beside_link = named_.parent_path() / file.filename();
-    if (!fs::exists(fs::symlink_status(beside_link)) && create_if_absent(file)) data_ = file;
+fs::path PendingOutput::publish_data(const fs::path& staged) {
+  for (Hash digest = digest_of_file(staged);; digest.add(1)) {
+    fs::path file = fmt::format("{}.{:016x}.data", destination_.string(), digest.value());
+    // A model that is opened through a link in another folder looks for its data in that folder.
+    const fs::path beside_link = named_.parent_path() / file.filename();
+    const auto exists = [](const fs::path& name) { return fs::exists(fs::symlink_status(name)); };
+    if (exists(file) && !has_same_bytes(file, staged)) continue;
+    if (exists(beside_link) && !is_same_file(beside_link, file) && beside_link != file) continue;
+    if (!exists(file)) {
+      mark_as_written(staged, file, FileKind::weights);
+      fs::rename(staged, file);
+      new_data_.push_back(file);
+    }
+    if (!exists(beside_link)) fs::create_symlink(fs::relative(file, fs::absolute(named_).parent_path()), beside_link);
+    return file;
   }
-  take_permissions(*data_, destination_, fs::perms::owner_read | fs::perms::owner_write);
-  // A model that is opened through a link in another folder looks for its data in that folder.
-  if (!fs::exists(beside_link))
-    fs::create_symlink(fs::relative(*data_, fs::absolute(named_).parent_path()), beside_link);
 }
 
-void PendingOutput::remove_data_file(const fs::path& file) const {
+void PendingOutput::discard() {
+  if (new_data_.empty()) return;
   std::error_code ignored;
-  const fs::path beside_link = named_.parent_path() / file.filename();
-  if (fs::is_symlink(beside_link, ignored) && fs::equivalent(beside_link, file, ignored))
-    fs::remove(beside_link, ignored);
-  fs::remove(file, ignored);
+  const std::uintmax_t model_bytes = fs::file_size(file_.path(), ignored);
+  fs::resize_file(file_.path(), 0, ignored);
+  remove_unused(std::exchange(new_data_, {}), model_bytes);
 }
 
 std::vector<std::string> PendingOutput::commit() {
-  std::vector<std::string> notes;
-  std::vector<fs::path> superseded;
-  if (would_lose_a_file()) {
-    notes.push_back(fmt::format("'{}' was replaced, and what it held is kept as '{}'", named_.string(),
-                                keep_replaced_file().string()));
-  } else {
-    superseded = superseded_data();
-  }
-  mark_as_result(staged_.path());
-  staged_.commit();
-  if (const auto data = std::exchange(data_, std::nullopt); data && fs::is_empty(*data)) superseded.push_back(*data);
-  for (const fs::path& file : superseded) remove_data_file(file);
+  const std::vector<fs::path> former_data = data_files_of(destination_);
+  const std::uintmax_t former_bytes = former_data.empty() ? 0 : fs::file_size(destination_);
+  std::vector<std::string> notes = file_.commit();
+  new_data_.clear();
+  remove_unused(former_data, former_bytes);
   return notes;
 }
 
-bool PendingOutput::would_lose_a_file() const {
-  return fs::exists(destination_) && !fs::is_empty(destination_) && !fs::equivalent(input_, destination_) &&
-         !is_marked_as_result(destination_) && map_file(destination_).view != map_file(staged_.path()).view;
-}
-
-/// A copy, so that the destination is never missing. It lies in the same folder, and so still finds its external data.
-fs::path PendingOutput::keep_replaced_file() const {
-  for (int number = 0;; ++number) {
-    fs::path kept = destination_.string() + numbered(number, ".bak");
-    if (!create_if_absent(kept)) continue;
-    std::error_code error;
-    if (fs::copy_file(destination_, kept, fs::copy_options::overwrite_existing, error)) return kept;
-    fs::remove(kept);
-    fail<InputError>("cannot write '{}', to keep the file that the output replaces: {}", kept.string(),
-                     error.message());
+// A copy of a model loads only in the folder of its data, and is about as large as the model, even if it was edited.
+void PendingOutput::remove_unused(const std::vector<fs::path>& data, std::uintmax_t model_bytes) const try {
+  constexpr std::uintmax_t room_for_edits = 64 << 20;
+  for (const fs::path& file : data) {
+    if (!marked_source(file, FileKind::weights)) continue;
+    const fs::path beside_link = named_.parent_path() / file.filename();
+    const auto names_it = [&](const fs::path& other) { return may_name(other, file, model_bytes + room_for_edits); };
+    const auto has_user = [&](const fs::path& place) {
+      return std::ranges::any_of(fs::directory_iterator(fs::absolute(place).parent_path()), names_it);
+    };
+    if (may_name(input_, file, UINTMAX_MAX) || has_user(file) || (named_ != destination_ && has_user(named_))) continue;
+    if (fs::is_symlink(beside_link) && is_same_file(beside_link, file)) fs::remove(beside_link);
+    remove_marked(file);
   }
-}
-
-std::vector<fs::path> PendingOutput::superseded_data() const try {
-  if (!fs::exists(destination_)) return {};
-  const auto needed =
-      fs::equivalent(input_, destination_) ? std::vector<fs::path>{} : summarize_onnx(input_).data_files;
-  std::vector<fs::path> files = summarize_onnx(destination_).data_files;
-  std::erase_if(files, [&](const fs::path& file) {
-    const bool is_ours =
-        file.filename().string().starts_with(destination_.filename().string() + ".") && file.extension() == ".data";
-    return !is_ours || !fs::exists(file) || (data_ && fs::equivalent(file, *data_)) ||
-           std::ranges::any_of(needed, [&](const fs::path& other) { return fs::equivalent(file, other); });
-  });
-  return files;
-} catch (const InputError&) {
-  return {};  // What is there is not a model.
+} catch (const fs::filesystem_error&) {
+  return;  // A file that stays does no harm.
 }
 
 }  // namespace equigraph

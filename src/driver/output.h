@@ -1,13 +1,15 @@
 #pragma once
 
-#include <optional>
-
 #include "ir/graph.h"
+#include "support/output_file.h"
 
 namespace equigraph {
 
 /// A model on its way to the user's file. Until `commit`, an earlier model there is whole, with its external data; from
 /// then on this one is. No file that the input reads is written to.
+///
+/// Two files cannot be replaced in one step. So external data is named after its contents, and the model's rename
+/// switches. A name then never stands for other weights, which a copy of an earlier model would load without a word.
 class PendingOutput {
  public:
   /// Throws `InputError` if the destination cannot be written.
@@ -20,23 +22,22 @@ class PendingOutput {
   const fs::path& write(const Model& model);
   /// The same with the input's own bytes, which must not name external data.
   const fs::path& copy_input();
-  /// Puts the model in place. A file that it replaces is kept under another name, unless that is the input or an
-  /// earlier result. Returns what the user must be told.
+  /// Puts the model in place, as `OutputFile` does. Returns what the user must be told.
   std::vector<std::string> commit();
 
  private:
-  void reserve_data_file();
-  void remove_data_file(const fs::path& file) const;
-  bool would_lose_a_file() const;
-  fs::path keep_replaced_file() const;
-  /// The external data of the model that is at the destination now, if we wrote it and the input does not need it.
-  std::vector<fs::path> superseded_data() const;
+  /// Gives the data its lasting name, and returns that.
+  fs::path publish_data(const fs::path& staged);
+  /// Takes back what `write` has made.
+  void discard();
+  /// Removes these data files, if we wrote them and no model beside them names them.
+  void remove_unused(const std::vector<fs::path>& data, std::uintmax_t model_bytes) const;
 
   fs::path named_;        ///< As the user gave it, which may be a symbolic link.
   fs::path destination_;  ///< Where that leads.
   fs::path input_;
-  StagedFile staged_;
-  std::optional<fs::path> data_;
+  OutputFile file_;
+  std::vector<fs::path> new_data_;  ///< Made for the model that is not yet committed.
 };
 
 }  // namespace equigraph

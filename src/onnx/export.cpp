@@ -18,6 +18,13 @@ namespace {
                    std::generic_category().message(errno));
 }
 
+void write_model(const onnx::ModelProto& proto, const fs::path& file) {
+  if (proto.ByteSizeLong() > INT_MAX)
+    throw InputError("over 2 GiB of tensors are in functions, attributes or sparse weights; make them plain weights");
+  std::ofstream stream(file, std::ios::binary);
+  if (!proto.SerializeToOstream(&stream) || !stream.flush()) cannot_write(file);
+}
+
 /// Rules may bring in ONNX Runtime's own operators.
 void import_contrib_domain(onnx::ModelProto& model) {
   constexpr std::string_view contrib = "com.microsoft";
@@ -42,10 +49,18 @@ void export_onnx(const Model& model, const fs::path& file, const ExportOptions& 
   }
   export_graph(model.graph, *proto.mutable_graph(), options, proto.ir_version());
   import_contrib_domain(proto);
-  if (proto.ByteSizeLong() > INT_MAX)
-    throw InputError("over 2 GiB of tensors are in functions, attributes or sparse weights; make them plain weights");
-  std::ofstream stream(file, std::ios::binary);
-  if (!proto.SerializeToOstream(&stream) || !stream.flush()) cannot_write(file);
+  write_model(proto, file);
+}
+
+void rename_external_data(const fs::path& model, const std::string& name) {
+  onnx::ModelProto proto;
+  if (std::ifstream stream(model, std::ios::binary); !proto.ParseFromIstream(&stream)) cannot_write(model);
+  for_each_tensor(proto, [&](onnx::TensorProto& tensor) {
+    for (auto& entry : *tensor.mutable_external_data()) {
+      if (entry.key() == "location") entry.set_value(name);
+    }
+  });
+  write_model(proto, model);
 }
 
 bool is_random(const Node& node) {

@@ -28,6 +28,9 @@ struct ExportOptions {
 /// computed here. Throws `InputError` if the file cannot be written.
 void export_onnx(const Model& model, const fs::path& file, const ExportOptions& options = {});
 
+/// Makes a model that was exported with one file of external data look for it under this name.
+void rename_external_data(const fs::path& model, const std::string& name);
+
 /// Whether the node draws random numbers.
 bool is_random(const Node& node);
 

@@ -107,12 +107,6 @@ void write_file(const fs::path& file, std::string_view bytes) {
   if (!stream) fail<InputError>("cannot write '{}': {}", file.string(), system_reason());
 }
 
-void write_file_atomically(const fs::path& file, std::string_view bytes) {
-  StagedFile staged(file);
-  write_file(staged.path(), bytes);
-  staged.commit();
-}
-
 ScratchFolder::ScratchFolder() {
   std::string pattern = fs::temp_directory_path() / "equigraph-XXXXXX";
   if (!mkdtemp(pattern.data())) fail<InputError>("cannot create '{}': {}; set TMPDIR", pattern, system_reason());

@@ -39,9 +39,6 @@ class StagedFile {
 /// Writes a whole file. Throws `InputError` with the system's reason.
 void write_file(const fs::path& file, std::string_view bytes);
 
-/// Replaces `file` in one step: readers see the old contents or the new.
-void write_file_atomically(const fs::path& file, std::string_view bytes);
-
 /// A new folder in the system's temporary one, removed with its contents.
 class ScratchFolder {
  public:
