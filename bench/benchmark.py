@@ -109,7 +109,7 @@ def trial(original: Path, tool: str, args: argparse.Namespace) -> Result:
     with tempfile.TemporaryDirectory() as empty:
         flags = f"--target cpu --threads {args.threads} --time-budget {args.time_budget}".split()
         flags += [*inputs, *args.flags, "--json", str(report), "--cache", f"{empty}/cache"]
-        own = [args.program, "optimize", original, optimized, *flags]
+        own = [args.program, "optimize", original, "-o", optimized, *flags]
         usage = measured(peer_command(tool, original, optimized) if tool in PEERS else own)
     if not usage:
         return Result(fault="the tool failed")

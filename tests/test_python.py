@@ -55,6 +55,18 @@ def python(code, *arguments, **environment):
     )
 
 
+def test_the_users_files_are_kept_once_and_results_are_replaced():
+    names = ["out.onnx", "out.html", "out.json", "out.txt"]
+    for name in names:
+        Path(name).write_text("mine")
+    options = {"target": "static", "json": "out.json", "progress": None}
+    assert [len(eq.optimize(model, "out.onnx", **options).report["warnings"]) for model in (RELU, ABS)] == [3, 0]
+    with pytest.warns(UserWarning, match=r"out\.txt\.bak"):
+        eq.render(RELU, "out.txt")
+    eq.render(ABS, "out.txt")
+    assert {file.name: file.read_text() for file in Path().glob("*.bak")} == {f"{name}.bak": "mine" for name in names}
+
+
 def test_a_model_in_memory_is_left_alone_and_nothing_is_written():
     model = onnx.load(EXAMPLE)
     result = eq.optimize(model, **QUICK)

@@ -47,8 +47,9 @@ struct RenderOptions {
 };
 
 /// Draws one model, or two with their differences marked. The extension of `file` chooses the format: `.html`, `.svg`,
-/// `.dot`, `.txt` or `.mlir`. Throws `InputError`.
-void render(const std::vector<std::filesystem::path>& models, const std::filesystem::path& file,
-            const RenderOptions& options = {});
+/// `.dot`, `.txt` or `.mlir`. Returns warnings, as when the user's own file of that name was kept as a `.bak`.
+/// Throws `InputError`.
+std::vector<std::string> render(const std::vector<std::filesystem::path>& models, const std::filesystem::path& file,
+                                const RenderOptions& options = {});
 
 }  // namespace equigraph

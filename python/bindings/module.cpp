@@ -237,7 +237,7 @@ void bind_functions(nb::module_& module) {
             return call.back([&] { return nb::cast<GraphvizAttributes>(highlight(NodeInfo(node))); });
           };
         }
-        call([&] { render(models, file, options); });
+        return call([&] { return render(models, file, options); });
       },
       "models"_a, "file"_a, "options"_a, "highlight"_a.none());
   module.def(

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import sys
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Unpack
@@ -22,7 +23,7 @@ def optimize(model: Model, output: StrPath | None = None, **options: Unpack[_opt
     """Return a model that computes what `model` does, as fast as the search can make it, and a report.
 
     `model` is a path or an `onnx.ModelProto`, and is left unchanged. With `output`, the result is also written there,
-    with the HTML report beside it.
+    with the HTML report beside it. A file of your own that one of them replaces is kept as a `.bak`, with a warning.
 
     The options are the flags of `equigraph optimize`, with the same defaults: target, provider, provider_options,
     provider_library, threads, device, ort_library, no_tf32, cuda_graph, inputs, axes, input_shapes, rtol, atol,
@@ -98,7 +99,8 @@ def render(
 
     with scratch_folder() as scratch:
         files = _files(models if isinstance(models, list | tuple) else [models], scratch)
-        core.render(files, output, _options.fill(core.RenderOptions(), options), highlight and attributes)
+        for line in core.render(files, output, _options.fill(core.RenderOptions(), options), highlight and attributes):
+            warnings.warn(line, stacklevel=2)
 
 
 def verify_rules(

@@ -12,6 +12,7 @@
 #include "ops/numeric.h"
 #include "render/labels.h"
 #include "render/view.h"
+#include "support/output_file.h"
 
 namespace equigraph {
 namespace {
@@ -275,9 +276,9 @@ class Tracer {
       tell(options_, "warning: the node was not saved: it does not run alone on tensors, as with a sequence");
       return false;
     }
-    StagedFile file(options_.save_node);
+    OutputFile file(options_.save_node, FileKind::node);
     export_onnx(*model, file.path());
-    file.commit();
+    for (const std::string& warning : file.commit()) tell(options_, "warning: " + warning);
     return true;
   }
 

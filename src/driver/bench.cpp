@@ -10,6 +10,7 @@
 #include "driver/opset.h"
 #include "driver/summary.h"
 #include "driver/workbench.h"
+#include "support/output_file.h"
 #include "target/timing.h"
 
 namespace equigraph {
@@ -62,7 +63,9 @@ BenchReport bench(const std::vector<fs::path>& files, const BenchOptions& option
   }
   require_not_newer(options.json);
   BenchReport report = retrying_once(options, [&] { return time_files(files, options); });
-  if (!options.json.empty()) write_file_atomically(options.json, to_json(report));
+  if (options.json.empty()) return report;
+  for (const std::string& warning : write_output(options.json, FileKind::report, to_json(report)))
+    tell(options, "warning: " + warning);
   return report;
 }
 

@@ -269,11 +269,13 @@ class Optimization {
   void write(const Outcome& outcome) {
     check_interrupt();
     report_.warnings = narrator_.warnings();
-    if (!options_.report.empty()) write_html_report(report_, outcome.file, options_.report);
+    if (!options_.report.empty()) narrator_.warn(write_html_report(report_, outcome.file, options_.report));
     report_.total_seconds = (now() - narrator_.start()).count();
-    if (!options_.json.empty()) write_file_atomically(options_.json, to_json(report_));
-    if (!options_.save_plan.empty())
-      write_file_atomically(options_.save_plan, plan_text({outcome.finalist.moves, replay_.left_out()}));
+    if (!options_.json.empty()) narrator_.warn(write_output(options_.json, FileKind::report, to_json(report_)));
+    if (!options_.save_plan.empty()) {
+      narrator_.warn(
+          write_output(options_.save_plan, FileKind::plan, plan_text({outcome.finalist.moves, replay_.left_out()})));
+    }
     narrator_.warn(output_.commit());
     report_.warnings = narrator_.warnings();
   }

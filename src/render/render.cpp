@@ -6,6 +6,7 @@
 #include "render/writers.h"
 #include "support/fail.h"
 #include "support/interrupt.h"
+#include "support/output_file.h"
 
 namespace equigraph {
 namespace {
@@ -52,13 +53,14 @@ Writer writer_for(const fs::path& file) {
 
 }  // namespace
 
-void render(const std::vector<fs::path>& models, const fs::path& file, const RenderOptions& options) {
+std::vector<std::string> render(const std::vector<fs::path>& models, const fs::path& file,
+                                const RenderOptions& options) {
   if (models.empty() || models.size() > 2) fail<InputError>("render takes one model or two, not {}", models.size());
   if (options.max_nodes < 1) fail<InputError>("--max-nodes must be at least 1, not {}", options.max_nodes);
   const Writer write = writer_for(file);
   std::vector<view::Side> sides;
   for (const fs::path& model : models) {
-    if (std::error_code absent; fs::equivalent(model, file, absent))
+    if (is_same_file(model, file))
       fail<InputError>("the output '{}' is the model itself; name another file", file.string());
     sides.push_back(view::load_side(model));
   }
@@ -70,11 +72,11 @@ void render(const std::vector<fs::path>& models, const fs::path& file, const Ren
   }
   const std::string contents = write(view, options.max_nodes);
   check_interrupt();
-  write_file_atomically(file, contents);
+  return write_output(file, FileKind::picture, contents);
 }
 
-void write_html_report(const Report& report, const fs::path& optimized, const fs::path& file) {
-  write_file_atomically(file, to_html(view::view_of(report, optimized), &report));
+std::vector<std::string> write_html_report(const Report& report, const fs::path& optimized, const fs::path& file) {
+  return write_output(file, FileKind::picture, to_html(view::view_of(report, optimized), &report));
 }
 
 }  // namespace equigraph

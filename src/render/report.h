@@ -6,7 +6,7 @@
 namespace equigraph {
 
 /// Writes the report as one HTML file, in one step. Reads the original from the report's path, and the result from
-/// `optimized`, where it may wait until the report is written. Throws `InputError`.
-void write_html_report(const Report& report, const fs::path& optimized, const fs::path& file);
+/// `optimized`, where it may wait until the report is written. Returns warnings. Throws `InputError`.
+std::vector<std::string> write_html_report(const Report& report, const fs::path& optimized, const fs::path& file);
 
 }  // namespace equigraph
