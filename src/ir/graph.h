@@ -115,6 +115,7 @@ class Graph {
   void add_input(Port port) { inputs_.push_back(std::move(port)); }
   void add_capture(Port port) { captures_.push_back(std::move(port)); }
   void add_output(Port port);
+  void set_envelope(NodeId id, std::string bytes) { at(id).envelope = std::move(bytes); }
 
   /// The graph's own fields that we only carry (name, documentation, sparse weights), serialized.
   std::string envelope;

@@ -108,7 +108,7 @@ Nodes Upgrader::operator()(const onnx::NodeProto& node, std::span<const Type> in
   if (same != nodes.end()) heir.set_op_type(node.op_type());
   heir.set_name(node.name());
   if (node.has_doc_string()) heir.set_doc_string(node.doc_string());
-  *heir.mutable_metadata_props() = node.metadata_props();
+  for (onnx::NodeProto& each : nodes) *each.mutable_metadata_props() = node.metadata_props();
   if (heir.op_type() == "Resize" && from_ < 11 && to_ >= 11) {  // The converter leaves the new defaults in force.
     *heir.add_attribute() = onnx::MakeAttribute("coordinate_transformation_mode", std::string("asymmetric"));
     *heir.add_attribute() = onnx::MakeAttribute("nearest_mode", std::string("floor"));

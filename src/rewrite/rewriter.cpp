@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "rewrite/conditioning.h"
+#include "rewrite/lineage.h"
 #include "rewrite/native/extents.h"
 #include "rewrite/purity.h"
 
@@ -52,11 +53,17 @@ Rewriter::Outcome Rewriter::apply(const std::string& name, const Site& site) {
   std::vector<NodeId> suspects = site.nodes;
   suspects.insert(suspects.end(), raw.added.begin(), raw.added.end());
   for (const auto& [from, to] : raw.replaced) suspects.push_back(graph_[from].producer);
+  for (const NodeId id : raw.removed) {
+    for (const ValueId input : graph_[id].inputs) {
+      if (input != no_value) suspects.push_back(graph_[input].producer);
+    }
+  }
   remove_dead(std::move(suspects));
   note_large_weights(raw.added);
   if (room() < 0 && stored_bytes() > weight_before) return undo(Outcome::too_large);
   Graph::Changes changes = graph_.changes_since(start.checkpoint);
   if (changes.removed.empty() && changes.replaced.empty()) return undo(Outcome::declined);
+  inherit_envelopes(graph_, changes, site.nodes);
   log_.push_back({name, std::move(changes)});
   return Outcome::applied;
 }
