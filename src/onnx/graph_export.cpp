@@ -5,6 +5,7 @@
 #include <unordered_set>
 
 #include "onnx/inference.h"
+#include "onnx/namesakes.h"
 #include "onnx/reader.h"
 #include "ops/numeric.h"
 #include "ops/spelling.h"
@@ -22,8 +23,10 @@ class Names {
   std::string claim(const std::string& wanted) {
     std::string name = wanted;
     while (is_taken(name)) name = wanted + "_" + std::to_string(++suffixes_[wanted]);
-    return *taken_.insert(name).first;
+    return take(name);
   }
+  /// This very name, even if that hides an outer one.
+  std::string take(const std::string& name) { return *taken_.insert(name).first; }
 
  private:
   bool is_taken(const std::string& name) const { return taken_.contains(name) || (outer_ && outer_->is_taken(name)); }
@@ -33,18 +36,34 @@ class Names {
   std::unordered_map<std::string, int> suffixes_;
 };
 
+/// What lies around a body.
+struct Surroundings {
+  const Names* names = nullptr;
+  std::map<std::string, std::string> captures{};  ///< What the body's captures are called outside it now.
+  bool finds_ports_by_name = false;               ///< As a vendor's node may. ONNX's own go by position.
+};
+
+bool has_port_named(const Node& node, const std::string& name) {
+  return std::ranges::any_of(node.attributes, [&](const auto& attribute) {
+    const auto* body = std::get_if<Body>(&attribute.second);
+    return body && (std::ranges::count((*body)->inputs(), name, &Port::name) > 0 ||
+                    std::ranges::count((*body)->outputs(), name, &Port::name) > 0);
+  });
+}
+
 class GraphExporter {
  public:
-  /// `outer_names` says what a body's captures are called outside it now.
   GraphExporter(const Graph& graph, onnx::GraphProto& proto, const ExportOptions& options, std::int64_t ir_version,
-                const Names* outer = nullptr, std::map<std::string, std::string> outer_names = {})
+                const Namesakes& namesakes, Surroundings outer = {})
       : graph_(graph),
         proto_(proto),
         options_(options),
         ir_version_(ir_version),
-        is_body_(outer != nullptr),
-        outer_names_(std::move(outer_names)),
-        names_(outer) {}
+        namesakes_(namesakes),
+        is_body_(outer.names != nullptr),
+        keeps_port_names_(outer.finds_ports_by_name),
+        outer_names_(std::move(outer.captures)),
+        names_(outer.names) {}
 
   void run() {
     restore(proto_, graph_.envelope);
@@ -60,12 +79,7 @@ class GraphExporter {
     }
     // Bodies may not reuse any outer name, so weights are named before the first body is written.
     for (const NodeId id : order) write_node(id);
-    for (const auto& [value, name] : copies) {
-      const std::string source = name_of(value);
-      onnx::NodeProto& copy = add_node("Identity", options_.name_nodes_by_output ? name : "");
-      copy.add_input(source);
-      copy.add_output(name);
-    }
+    for (const auto& [value, name] : copies) write_copy(name_of(value), name);
     for (auto& write_body : bodies_) write_body();
     auto& annotations = *proto_.mutable_value_info();
     const auto is_gone = [&](const onnx::ValueInfoProto& annotation) {
@@ -73,9 +87,45 @@ class GraphExporter {
       return !id || !value_names_.contains(*id) || value_names_[*id] != annotation.name();
     };
     annotations.erase(std::remove_if(annotations.begin(), annotations.end(), is_gone), annotations.end());
+    tell_namesakes_apart(order);
   }
 
  private:
+  /// The runtime prefers an annotation's names to those that it infers, and infers what the annotation leaves open.
+  void tell_namesakes_apart(const std::vector<NodeId>& order) {
+    std::unordered_map<std::string, onnx::ValueInfoProto*> annotations;
+    for (auto& annotation : *proto_.mutable_value_info()) annotations[annotation.name()] = &annotation;
+    for (const auto& output : proto_.output())
+      annotations[output.name()] = nullptr;  // These stay as they are declared.
+    for (const NodeId id : order) {
+      for (const ValueId value : graph_[id].outputs) {
+        const auto axes = value == no_value ? std::vector<std::string>{} : namesakes_.names_for(graph_[value].type);
+        if (axes.empty()) continue;
+        auto [entry, is_new] = annotations.try_emplace(value_names_[value]);
+        if (is_new) (entry->second = proto_.add_value_info())->set_name(entry->first);
+        if (!entry->second) continue;
+        auto& tensor = *entry->second->mutable_type()->mutable_tensor_type();
+        tensor.set_elem_type(static_cast<int>(graph_[value].type.dtype));
+        auto& shape = *tensor.mutable_shape();
+        if (shape.dim_size() != std::ssize(axes)) shape.clear_dim();
+        for (int axis = 0; axis < std::ssize(axes); ++axis) {
+          if (axis == shape.dim_size()) shape.add_dim();
+          if (!axes[axis].empty()) shape.mutable_dim(axis)->set_dim_param(axes[axis]);
+        }
+      }
+    }
+  }
+
+  std::string name_port(const Port& port) {
+    return keeps_port_names_ && !outer_names_.contains(port.name) ? names_.take(port.name) : names_.claim(port.name);
+  }
+
+  void write_copy(const std::string& from, const std::string& to) {
+    onnx::NodeProto& copy = add_node("Identity", options_.name_nodes_by_output ? to : "");
+    copy.add_input(from);
+    copy.add_output(to);
+  }
+
   void declare(const Port& port, const std::string& name, onnx::ValueInfoProto& proto) const {
     const Type& type = graph_[port.value].type;
     restore(proto, port.declaration);
@@ -89,7 +139,7 @@ class GraphExporter {
       value_names_[port.value] = outer != outer_names_.end() ? outer->second : names_.claim(port.name);
     }
     for (const Port& port : graph_.inputs()) {
-      const std::string& name = value_names_[port.value] = names_.claim(port.name);
+      const std::string& name = value_names_[port.value] = name_port(port);
       declare(port, name, *proto_.add_input());
       if (port.fallback) write_weight(*port.fallback, name, *proto_.add_initializer());
     }
@@ -106,7 +156,7 @@ class GraphExporter {
       if (named != value_names_.end() && named->second == port.name && !outer_names_.contains(port.name)) {
         written.emplace(port.name, port.name);
       } else if (!written.contains(port.name)) {
-        const std::string& name = written[port.name] = names_.claim(port.name);
+        const std::string& name = written[port.name] = name_port(port);
         if (named == value_names_.end() && (is_computed || !is_body_)) {
           value_names_[port.value] = name;
           if (!is_computed) weights.push_back(port.value);
@@ -191,6 +241,12 @@ class GraphExporter {
     std::map<std::string, std::string> captures;
     for (auto name = node.captures.rbegin(); name != node.captures.rend(); ++name, inputs.pop_back())
       captures[*name] = inputs.back();
+    const bool is_vendors = !node.domain.empty();
+    for (auto& [inner, outer] : captures) {
+      if (!is_vendors || inner == outer || !has_port_named(node, outer)) continue;
+      const std::string hidden = std::exchange(outer, names_.claim(outer + "/outer"));  // By the port.
+      write_copy(hidden, outer);
+    }
     for (const auto& [slot, tensor] : spelling.operands) {
       if (std::ssize(inputs) <= slot) inputs.resize(slot + 1);
       inputs[slot] = name_of(Constant::stored(tensor), first_output + "/operand");
@@ -205,8 +261,8 @@ class GraphExporter {
       onnx::AttributeProto& attribute = *proto.add_attribute();
       write_attribute(name, value, attribute);
       if (const auto* body = std::get_if<Body>(&value)) {
-        bodies_.emplace_back([this, body = *body, target = attribute.mutable_g(), captures] {
-          GraphExporter(*body, *target, options_, ir_version_, &names_, captures).run();
+        bodies_.emplace_back([this, body = *body, target = attribute.mutable_g(), captures, is_vendors] {
+          GraphExporter(*body, *target, options_, ir_version_, namesakes_, {&names_, captures, is_vendors}).run();
         });
       }
     }
@@ -233,7 +289,8 @@ class GraphExporter {
   onnx::GraphProto& proto_;
   const ExportOptions& options_;
   std::int64_t ir_version_;
-  bool is_body_;
+  const Namesakes& namesakes_;
+  bool is_body_, keeps_port_names_;
   std::map<std::string, std::string> outer_names_;
   Names names_, node_names_;
   std::unordered_map<ValueId, std::string> value_names_;
@@ -244,13 +301,13 @@ class GraphExporter {
 }  // namespace
 
 void export_graph(const Graph& graph, onnx::GraphProto& proto, const ExportOptions& options, std::int64_t ir_version) {
-  GraphExporter(graph, proto, options, ir_version).run();
+  GraphExporter(graph, proto, options, ir_version, Namesakes(graph)).run();
 }
 
 void export_function_body(const Graph& graph, onnx::GraphProto& proto) {
   constexpr std::int64_t without_weights_in_bodies = 3;
   const Names no_names;
-  GraphExporter(graph, proto, {}, without_weights_in_bodies, &no_names).run();
+  GraphExporter(graph, proto, {}, without_weights_in_bodies, {}, {&no_names}).run();
 }
 
 void restore(google::protobuf::MessageLite& message, const std::string& envelope) {

@@ -91,7 +91,10 @@ void drop_unread_captures(Node& node) {
 
 Site replacement(NodeId id, Node node) {
   drop_unread_captures(node);
-  return {{id}, [node](Builder& b) { substitute(b.editable(), node); }};
+  return {{id}, [id, node](Builder& b) {
+            substitute(b.editable(), node);
+            b.editable().remove_node(id);  // A vendor's node is never taken for dead, since it may have effects.
+          }};
 }
 
 /// Outer weights that stand in a body as its own constants, while it is edited.
