@@ -96,6 +96,29 @@ Types quantized(const Operands& x) { return {{x.has(2) ? x.at(2).dtype : DataTyp
 Types dequantized(const Operands& x) { return {{x.at(1).dtype, x.at(0).shape}}; }
 Types quantized_pair(const Operands& x) { return {{x.at(0).dtype, broadcast_shapes(x.at(0).shape, x.at(3).shape)}}; }
 
+Types quantized_global_pool(const Operands& x) {
+  Type type = x.at(0);
+  require(type.rank() > 2, "there is no axis to pool");
+  std::fill_n(type.shape.begin() + (x.integer("channels_last", 0) != 0 ? 1 : 2), type.rank() - 2, 1);
+  return {type};
+}
+
+/// The result's scale and zero point come first. Each part is followed by its own.
+Types quantized_concat(const Operands& x) {
+  Type type = x.at(2);
+  const int joined = normal_axis(x.node.attributes.integer("axis"), type.rank());
+  for (std::size_t slot = 5; slot < x.node.inputs.size(); slot += 3)
+    type.shape[joined] = type.dim(joined) + x.at(slot, type.rank()).dim(joined);
+  return {type};
+}
+
+/// Without a zero point for it, the result is not quantized.
+Types quantized_gemm(const Operands& x) {
+  const Dim &rows = x.at(0, 2).dim(x.integer("transA", 0) != 0 ? 1 : 0),
+            &columns = x.at(3, 2).dim(x.integer("transB", 0) != 0 ? 0 : 1);
+  return {{x.has(8) ? x.at(8).dtype : DataType::f32, {rows, columns}}};
+}
+
 /// Bytes hold several elements each; the 4-bit types hold one.
 Types quantized_gather(const Operands& x) {
   Type table = x.at(0);
@@ -148,7 +171,10 @@ std::vector<Type> vendor_types(const Graph& graph, const Node& node) {
       {"MatMulNBits", packed_product},
       {"MultiHeadAttention", multi_head_attention},
       {"QAttention", projecting_attention},
+      {"QGemm", quantized_gemm},
       {"QLinearAdd", quantized_pair},
+      {"QLinearConcat", quantized_concat},
+      {"QLinearGlobalAveragePool", quantized_global_pool},
       {"QLinearLeakyRelu", same_as_first},
       {"QLinearMul", quantized_pair},
       {"QLinearSigmoid", same_as_first},

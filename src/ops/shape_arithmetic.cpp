@@ -30,6 +30,14 @@ bool holds_plain_sizes(const Shape& list) {
   return std::ranges::all_of(list, [](const Dim& dim) { return dim.is_static() || is_never_negative(dim); });
 }
 
+/// A size is taken to fit, but not one that is scaled as in a hash, which is meant to wrap around.
+bool fits_int32(const Dim& dim) {
+  constexpr std::int64_t largest_factor = 1 << 20;
+  if (dim.is_static()) return std::in_range<std::int32_t>(dim.size());
+  return std::ranges::all_of(
+      dim.terms(), [](const auto& term) { return -largest_factor <= term.second && term.second <= largest_factor; });
+}
+
 bool flag(const Node& node, std::string_view name) {
   const auto* value = node.attributes.get_if<std::int64_t>(name);
   return value && *value != 0;
@@ -210,18 +218,20 @@ std::optional<Shape> infer_contents(const Graph& graph, const Node& node, const 
   }
   if (type.rank() > 1 || !is_static(type.shape) || product(type.shape).size() > longest_list) return std::nullopt;
   // TensorFlow computes its shapes in int32.
-  const bool is_narrow = type.dtype == DataType::i32 && (node.is("Cast") || node.op->kind != OpKind::elementwise);
+  const bool is_narrow = type.dtype == DataType::i32;
   if (type.dtype != DataType::i64 && !is_narrow && !node.is("Equal")) return std::nullopt;
   const std::int64_t count = product(type.shape).size();
   std::vector<Shape> lists;
   for (const ValueId input : node.inputs) {
     auto list = list_of(graph, input);
-    const auto is_wide = [](const Dim& dim) { return dim.is_static() && dim.size() != static_cast<int>(dim.size()); };
-    if (!list || (is_narrow && std::ranges::any_of(*list, is_wide))) return std::nullopt;
+    if (!list || (is_narrow && !std::ranges::all_of(*list, fits_int32))) return std::nullopt;
     lists.push_back(std::move(*list));
   }
   if (node.op->kind == OpKind::reshape || node.is("Cast") || node.is("Identity")) return lists[0];
-  if (node.op->kind == OpKind::elementwise) return elementwise_contents(node, lists, count);
+  if (node.op->kind == OpKind::elementwise) {
+    const auto list = elementwise_contents(node, lists, count);
+    return list && is_narrow && !std::ranges::all_of(*list, fits_int32) ? std::nullopt : list;
+  }
   Shape result;
   if (node.is("Concat")) {
     for (const Shape& list : lists) result.insert(result.end(), list.begin(), list.end());

@@ -15,8 +15,8 @@ std::optional<Ints> reshape_target(const Shape& from, const Shape& to);
 /// The same for a Reshape node whose target is computed, and is known to hold `contents`.
 std::optional<Ints> constant_target(const Graph& graph, const Node& node, const Shape& contents);
 
-/// The elements of a node's one output, of type `type`, if they are a short list of int64 that follows from its inputs'
-/// extents.
+/// The elements of a node's one output, of type `type`, if they are a short list of int64 or int32 that follows from
+/// its inputs' extents.
 std::optional<Shape> infer_contents(const Graph& graph, const Node& node, const Type& type);
 
 /// The shape of a foreign node's output where that follows from such a list: Reshape, Expand, Range and the like.

@@ -61,14 +61,15 @@ class ExtentSharing {
     const ValueId value = graph_[id].output();
     const Shape& contents = *graph_[value].contents;
     const auto source = contents.size() == 1 ? axes_.find(contents[0].text()) : axes_.end();
-    if (source == axes_.end() || !is_alive(source->second.tensor) || graph_[value].type.dtype != DataType::i64)
-      return value;
+    if (source == axes_.end() || !is_alive(source->second.tensor)) return value;
     const Rewriter::Mark start = rewriter_.mark();
     const std::size_t before = graph_.node_count();
     ValueId direct = no_value;
     const auto read = [&](Builder& b) {
       const auto [tensor, axis] = source->second;
       direct = b.type(value).rank() == 0 ? extent_of(b, tensor, axis).value : extent_as_list(b, tensor, axis);
+      if (const DataType dtype = b.type(value).dtype; dtype != DataType::i64)
+        direct = b.op("Cast", {direct}, {{"to", static_cast<std::int64_t>(dtype)}});
       b.replace(value, direct);
     };
     if (rewriter_.apply(step_name, {{id}, read}) == Rewriter::Outcome::applied && graph_.node_count() < before)
