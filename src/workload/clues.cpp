@@ -48,6 +48,11 @@ std::vector<Reading> readings_of(const Graph& graph, ValueId value) {
         for (const ValueId output : node.outputs) pending.emplace_back(scope, output);
       } else {
         readings.push_back({scope, &node, use.slot});
+        // A vendor's node hands an operand on to the input of that name, as a beam search does its tokens.
+        for (const Graph* body : node.domain.empty() ? std::vector<const Graph*>{} : bodies_of(node)) {
+          const auto input = std::ranges::find(body->inputs(), (*scope)[id].name, &Port::name);
+          if (input != body->inputs().end()) pending.emplace_back(body, input->value);
+        }
       }
     }
   }

@@ -72,10 +72,11 @@ std::vector<WorkloadRequest> WorkloadFinder::default_requests() const {
   return requests;
 }
 
-Feed WorkloadFinder::draw(const WorkloadRequest& request, int variant) const {
+Feed WorkloadFinder::draw(const WorkloadRequest& request, int variant, const Coupling& coupling) const {
   const InputShapes shapes = axes_.shapes(request.sizes);
   const Lengths lengths = axes_.lengths(shapes);
   Feed feed = request.given;
+  feed.merge(coupled_values(coupling, graph_, axes_, shapes));
   for (const BranchInput& branch : branches_) {
     const bool lacks_cache = asks_for_cache(branch) && axes_.has(AxisRole::past) && lengths.past == 0;
     feed.emplace(branch.name, single_value(graph_, branch.name, lacks_cache ? 0 : branch.values[0]));
@@ -118,7 +119,8 @@ std::optional<Seconds> WorkloadFinder::attempt(const Feed& feed) {
 }
 
 std::optional<WorkloadFinder::Solution> WorkloadFinder::climb(const WorkloadRequest& request,
-                                                              const std::vector<SizeChoice>& ladder) {
+                                                              const std::vector<SizeChoice>& ladder,
+                                                              const Coupling& coupling) {
   std::optional<Solution> best;
   InputShapes last;
   for (const SizeChoice& rung : ladder) {
@@ -132,9 +134,17 @@ std::optional<WorkloadFinder::Solution> WorkloadFinder::climb(const WorkloadRequ
     }
     const WorkloadRequest sized{request.name, {shapes}, request.given};
     if (best) best->is_cut_short = true;
-    if (const auto time = attempt(draw(sized, 0))) best = {sized, *time};
+    if (const auto time = attempt(draw(sized, 0, coupling))) best = {sized, *time, false, coupling};
   }
   return best;
+}
+
+std::optional<WorkloadFinder::Solution> WorkloadFinder::find_coupled(const WorkloadRequest& request) {
+  for (const Coupling& coupling : couplings_for(graph_, axes_, request.given)) {
+    if (!can_load_ || is_out_of_time()) break;
+    if (auto found = climb(request, coupled_ladder(coupling, axes_, request.sizes), coupling)) return found;
+  }
+  return std::nullopt;
 }
 
 std::optional<Workload> WorkloadFinder::find(const WorkloadRequest& request) {
@@ -151,9 +161,10 @@ std::optional<Workload> WorkloadFinder::find(const WorkloadRequest& request) {
     if (found && (!best || element_count(found->request.sizes.shapes) > element_count(best->request.sizes.shapes)))
       best = found;
   }
+  if (!best) best = find_coupled(request);
   if (!best) return std::nullopt;
   solutions_.push_back(*best);
-  return {{request.name, draw(best->request, 0)}};
+  return {{request.name, draw(best->request, 0, best->coupling)}};
 }
 
 Workload WorkloadFinder::guess(const WorkloadRequest& request) const {
@@ -165,11 +176,14 @@ Workloads WorkloadFinder::variants() {
   const bool has_mask = std::ranges::any_of(graph_.inputs(), is_mask);
   Workloads workloads;
   for (int variant = 1; variant < feed_variants && !solutions_.empty(); ++variant) {
-    const auto& [base, time, is_cut_short] = solutions_[variant % solutions_.size()];
+    const auto& [base, time, is_cut_short, coupling] = solutions_[variant % solutions_.size()];
     // What is slow even at the smallest sizes gets one variant, or the checks would take much of the budget.
     if (variant > 1 && time > longest_run && !has_mask) break;
-    for (const InputShapes& shapes : varied_shapes(axes_, base.sizes.shapes, variant, time > slow_run)) {
-      const Feed feed = draw({base.name, {shapes}, base.given}, variant);
+    std::vector<InputShapes> candidates = varied_shapes(axes_, base.sizes.shapes, variant, time > slow_run);
+    if (!coupling.relations.empty() && variant < feed_variants - 1)  // Few lengths suit such a model.
+      candidates.insert(candidates.end() - 1, coupled_ladder(coupling, axes_, {}).at(variant - 1).shapes);
+    for (const InputShapes& shapes : candidates) {
+      const Feed feed = draw({base.name, {shapes}, base.given}, variant, coupling);
       if (!attempt(feed)) continue;
       workloads.push_back({fmt::format("{}, variant {}", base.name, variant), feed, false});
       break;

@@ -4,6 +4,7 @@
 
 #include "runtime/runtime.h"
 #include "workload/axes.h"
+#include "workload/couplings.h"
 #include "workload/workload.h"
 
 namespace equigraph {
@@ -36,12 +37,16 @@ class WorkloadFinder {
     WorkloadRequest request;
     Seconds time{};
     bool is_cut_short = false;  ///< Whether the model refused the larger sizes.
+    Coupling coupling{};
   };
 
-  Feed draw(const WorkloadRequest& request, int variant) const;
+  Feed draw(const WorkloadRequest& request, int variant, const Coupling& coupling = {}) const;
   /// How long a run takes, or nothing if the model refuses the feed.
   std::optional<Seconds> attempt(const Feed& feed);
-  std::optional<Solution> climb(const WorkloadRequest& request, const std::vector<SizeChoice>& ladder);
+  std::optional<Solution> climb(const WorkloadRequest& request, const std::vector<SizeChoice>& ladder,
+                                const Coupling& coupling = {});
+  /// For a model that runs at no size while its inputs are drawn one by one.
+  std::optional<Solution> find_coupled(const WorkloadRequest& request);
   bool is_out_of_time() const;
 
   fs::path file_;
