@@ -4,6 +4,7 @@ import json
 from collections import Counter
 
 import judge
+import more_reported_models
 import numpy as np
 import onnx
 import pytest
@@ -11,7 +12,7 @@ import reported_models
 from onnx import numpy_helper, parser
 
 STATIC = ("--target", "static", "--no-report", "--json", "r.json")
-REPORTED = {case.build.__name__: case for case in reported_models.case.cases}
+REPORTED = {case.build.__name__: case for file in (reported_models, more_reported_models) for case in file.case.cases}
 
 
 def save(path, graph, opset=17, **weights):
