@@ -11,7 +11,7 @@
 
 #include "driver/inputs.h"
 #include "driver/workbench.h"
-#include "search/finalist.h"
+#include "search/replayer.h"
 #include "search/window.h"
 #include "target/timing.h"
 
@@ -32,7 +32,7 @@ struct Kind {
   Micros touched() const { return price.before * moves.size(); }
 };
 
-std::vector<Kind> kinds_of_move(const Replayer& replay, const Rules& rules, Pricer& pricer, std::size_t most) {
+std::vector<Kind> kinds_of_move(const Replayer& replay, const Rules& rules, CostModel& costs, std::size_t most) {
   Graph graph = replay.cleaned();
   Rewriter rewriter(graph);
   const Simplifier simplifier(rules);
@@ -62,7 +62,7 @@ std::vector<Kind> kinds_of_move(const Replayer& replay, const Rules& rules, Pric
   std::ranges::stable_sort(kinds, std::greater(), &Kind::touched);
   for (auto kind = kinds.begin(); kind != kinds.end() && priced.size() < most; ++kind) {
     const Windows windows = windows_of(kind->moves[kind->moves.size() / 2]);
-    const auto price = pricer(windows.before.value(), windows.after.value());
+    const auto price = costs(windows.before.value(), windows.after.value());
     if (price && price->gain() != Micros{}) priced.push_back({kind->moves, *price});
   }
   return priced;
@@ -76,11 +76,11 @@ void study(const fs::path& file, std::size_t most, std::vector<Row>& rows) {
   Workbench bench(options, static_cast<std::int64_t>(fs::file_size(file)));
   const Feed feed = workloads_for(file, model.graph, options, bench.runtime)[0].feed;
   KernelCache cache({}, bench.target->identity(), [](const std::string&) {});
-  Pricer pricer(*bench.target, cache);
+  CostModel costs(*bench.target, cache);
   const Replayer replay(model, rules, INT64_MAX);
   const StagedModel cleaned = bench.stage.write(replay({}).model);
-  for (const Kind& kind : kinds_of_move(replay, rules, pricer, most)) {
-    const Finalist moved = replay(kind.moves);
+  for (const Kind& kind : kinds_of_move(replay, rules, costs, most)) {
+    const Rewritten moved = replay(kind.moves);
     const Timing timing =
         time_models(*bench.target, {*cleaned, *bench.stage.write(moved.model)}, {&feed, 1}, whole_timing).workloads[0];
     const Row row =

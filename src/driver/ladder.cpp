@@ -26,16 +26,16 @@ bool is_far_off(const Finding& failure) {
 
 }  // namespace
 
-Ladder::Rung Ladder::rung_of(const Finalist& finalist) {
-  if (finalist.moves.empty()) return finalist.log.empty() ? Rung::as_it_came : Rung::cleaned;
-  return std::ranges::all_of(finalist.moves, &Move::is_portable) ? Rung::portable : Rung::searched;
+Ladder::Rung Ladder::rung_of(const Rewritten& rewritten) {
+  if (rewritten.moves.empty()) return rewritten.log.empty() ? Rung::as_it_came : Rung::cleaned;
+  return std::ranges::all_of(rewritten.moves, &Move::is_portable) ? Rung::portable : Rung::searched;
 }
 
 void Ladder::secure_clean_ups(Instant deadline) {
   constexpr int checks_to_find_a_culprit = 4;
   if (parts_.checker.standard().guards_quantizers && !parts_.checker.sees_quantizers())
     keep_exact_clean_ups("the check cannot see what every quantizer reads");
-  for (Finalist cleaned = parts_.replay({}); !cleaned.log.empty(); cleaned = parts_.replay({})) {
+  for (Rewritten cleaned = parts_.replay({}); !cleaned.log.empty(); cleaned = parts_.replay({})) {
     const Instant start = now();
     const Finding finding = parts_.checker.glance(cleaned.model);
     if (finding.agrees()) return;
@@ -76,36 +76,36 @@ bool Ladder::take_out_clean_ups(const Finding& failure, Instant deadline) {
 }
 
 Outcome Ladder::choose(const std::vector<Move>& moves, const Limits& limits) {
-  for (Finalist finalist = parts_.replay(moves);;) {
+  for (Rewritten rewritten = parts_.replay(moves);;) {
     const Instant start = now();
-    Outcome outcome = passing(std::move(finalist), limits.deadline - limits.timing);
+    Outcome outcome = passing(std::move(rewritten), limits.deadline - limits.timing);
     const std::optional<Reason> reason = objection(outcome, limits);
     if (!reason) return outcome;
     if (limits.may_give_up && now() + (now() - start) > limits.deadline) return give_up(outcome, *reason);
-    finalist = step_down(outcome.finalist, *reason);
+    rewritten = step_down(outcome.rewritten, *reason);
   }
 }
 
 // The written file is what gets checked.
-Outcome Ladder::passing(Finalist finalist, Instant deadline) {
+Outcome Ladder::passing(Rewritten rewritten, Instant deadline) {
   for (;;) {
-    const fs::path file = parts_.output.write(finalist.model);
-    Finding finding = parts_.checker(finalist.model, file);
+    const fs::path file = parts_.output.write(rewritten.model);
+    Finding finding = parts_.checker(rewritten.model, file);
     // Even another spelling of the same nodes can steer the runtime's optimizer to a kernel of lower precision.
-    if (!finding.agrees() && rung_of(finalist) == Rung::as_it_came && !finalist.model.external_data)
-      finding = parts_.checker(finalist.model, parts_.output.copy_input());
-    if (finding.agrees()) return {std::move(finalist), file, std::move(finding)};
-    if (!parts_.checker.gives_up(finalist.model, finding)) finalist = without_culprits(finalist, finding, deadline);
+    if (!finding.agrees() && rung_of(rewritten) == Rung::as_it_came && !rewritten.model.external_data)
+      finding = parts_.checker(rewritten.model, parts_.output.copy_input());
+    if (finding.agrees()) return {std::move(rewritten), file, std::move(finding)};
+    if (!parts_.checker.gives_up(rewritten.model, finding)) rewritten = without_culprits(rewritten, finding, deadline);
   }
 }
 
-Finalist Ladder::without_culprits(const Finalist& failed, const Finding& failure, Instant deadline) {
+Rewritten Ladder::without_culprits(const Rewritten& failed, const Finding& failure, Instant deadline) {
   const std::string& cause = failure.difference.cause;
   if (rung_of(failed) == Rung::as_it_came)
     fail<DeviceError>("the model fails its check even unchanged ({}); this is a bug in Equigraph", cause);
   const Finding cleaned = failed.moves.empty() ? failure : parts_.checker.again(parts_.replay({}).model, failure);
   if (!cleaned.agrees())
-    return take_out_clean_ups(cleaned, deadline) ? parts_.replay(failed.moves) : Finalist{parts_.replay.original()};
+    return take_out_clean_ups(cleaned, deadline) ? parts_.replay(failed.moves) : Rewritten{parts_.replay.original()};
   parts_.narrator.warn(fmt::format("the rewritten model failed its check ({}), so fewer rewrites were kept", cause));
   return parts_.replay(
       passing_moves(parts_.replay, failed.moves, {parts_.checker, failure, deadline, parts_.rejected}));
@@ -114,7 +114,7 @@ Finalist Ladder::without_culprits(const Finalist& failed, const Finding& failure
 // The figures that are reported come from this timing, whose runs the search and the race did not use.
 std::optional<Reason> Ladder::objection(Outcome& outcome, const Limits& limits) {
   const Baseline& baseline = parts_.baseline;
-  const Rung rung = rung_of(outcome.finalist);
+  const Rung rung = rung_of(outcome.rewritten);
   if (!baseline.is_timed())  // A plan's tuned moves may suit only the machine that it is from.
     return rung == Rung::searched && parts_.target.measures() ? std::optional(Reason::slower) : std::nullopt;
   const Seconds left = limits.deadline - now();
@@ -122,7 +122,7 @@ std::optional<Reason> Ladder::objection(Outcome& outcome, const Limits& limits) 
   // There is always some, since the next rung would take longer to check and to time.
   const Seconds overtime = rung == Rung::searched ? std::clamp(left - duration, duration, 2 * duration) : Seconds{};
   try {
-    const StagedModel file = repeatable_file(outcome.finalist.model, outcome.file, parts_.stage);
+    const StagedModel file = repeatable_file(outcome.rewritten.model, outcome.file, parts_.stage);
     outcome.timings = time_models(parts_.target, {*baseline.file, *file}, baseline.feeds, duration, overtime);
   } catch (const CannotRun& failure) {
     const bool is_last = rung == Rung::as_it_came;
@@ -146,8 +146,8 @@ std::optional<Reason> Ladder::objection(Outcome& outcome, const Limits& limits) 
   return fails ? std::optional(Reason::slower) : std::nullopt;
 }
 
-Finalist Ladder::step_down(const Finalist& finalist, Reason reason) {
-  const Rung rung = rung_of(finalist);
+Rewritten Ladder::step_down(const Rewritten& rewritten, Reason reason) {
+  const Rung rung = rung_of(rewritten);
   if (rung == Rung::cleaned) {
     if (reason == Reason::slower)
       parts_.narrator.warn(
@@ -155,7 +155,7 @@ Finalist Ladder::step_down(const Finalist& finalist, Reason reason) {
     return {parts_.replay.original()};
   }
   std::vector<Move> kept;
-  for (const Move& move : finalist.moves) {
+  for (const Move& move : rewritten.moves) {
     if (rung == Rung::searched && move.is_portable()) {
       kept.push_back(move);
     } else {
@@ -171,7 +171,7 @@ Finalist Ladder::step_down(const Finalist& finalist, Reason reason) {
 
 // A copy of the input has no error, and needs no timing.
 Outcome Ladder::give_up(const Outcome& refused, Reason reason) {
-  for (const Move& move : refused.finalist.moves) ++parts_.rejected[{move.rule()->name, reason}];
+  for (const Move& move : refused.rewritten.moves) ++parts_.rejected[{move.rule()->name, reason}];
   parts_.narrator.warn(
       fmt::format("{}, and no time was left to load and time a result with fewer rewrites, so the model is copied as "
                   "it came; raise --time-budget",

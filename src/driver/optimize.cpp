@@ -15,12 +15,12 @@
 #include "driver/schedule.h"
 #include "driver/sizes.h"
 #include "driver/summary.h"
+#include "plan/plan.h"
 #include "render/report.h"
-#include "search/alternatives.h"
 #include "search/model_search.h"
-#include "search/plan.h"
-#include "search/race.h"
 #include "search/runtime_folding.h"
+#include "select/alternatives.h"
+#include "select/race.h"
 #include "support/fail.h"
 
 namespace equigraph {
@@ -174,12 +174,12 @@ class Optimization {
     const Sizes sizes = workloads.empty() ? Sizes{} : workloads[0].sizes;
     std::vector<Move> passed =
         replay_(plan_.moves, [&](Rewriter& rewriter, const Move& move) {
-          const Gatekeeper::Checks checks{region_check(checker.standard()),
-                                          exactness_within(replay_.cleaned(), move.scope, exactness),
-                                          // The last check sees to outliers, if there is one.
-                                          [&](const Move&) { return checker.can_check(); }};
+          const MoveChecker::Checks checks{region_check(checker.standard()),
+                                           exactness_within(replay_.cleaned(), move.scope, exactness),
+                                           // The last check sees to outliers, if there is one.
+                                           [&](const Move&) { return checker.can_check(); }};
           const std::optional<Reason> reason =
-              Gatekeeper(rewriter, replay_.simplifier(), checks, sizes).objection(move);
+              MoveChecker(rewriter, replay_.simplifier(), checks, sizes).objection(move);
           if (reason) ++rejected_[{move.rule()->name, *reason}];
           return !reason;
         }).moves;
@@ -208,13 +208,13 @@ class Optimization {
     settings.contains_outliers = [&](const auto& moves) { return checker.contains_outliers(replay_(moves).model); };
     if (baseline.is_timed())
       settings.race = [&](const auto& longer, const auto& moves) { return race.gain_of(longer, moves, end); };
-    Pricer pricer(target_, cache_);
+    CostModel costs(target_, cache_);
     const auto search_without = [&](std::set<std::string> rules) {
       Graph graph = replay_.cleaned();
       Rewriter rewriter = replay_.rewriter_for(graph);
       rules.insert(replay_.left_out().begin(), replay_.left_out().end());
       rewriter.forbid(std::move(rules));
-      return search_model(rewriter, rules_, pricer, settings);
+      return search_model(rewriter, rules_, costs, settings);
     };
     SearchResult found = search_without({});
     if (baseline.is_timed()) {
@@ -266,9 +266,9 @@ class Optimization {
   void describe(const Outcome& outcome, const Baseline& baseline) {
     report_.platform = platform_of(target_);
     report_.notes.insert(report_.notes.end(), notes_.begin(), notes_.end());
-    if (std::string note = load_memory_note(original_.graph, outcome.finalist.model.graph); !note.empty())
+    if (std::string note = load_memory_note(original_.graph, outcome.rewritten.model.graph); !note.empty())
       report_.notes.push_back(std::move(note));
-    report_.rewrites = rewrites_of(original_.graph, outcome.finalist, report_.speedup && options_.plan.empty());
+    report_.rewrites = rewrites_of(original_.graph, outcome.rewritten, report_.speedup && options_.plan.empty());
     if (!options_.report.empty()) add_verdicts(report_.rewrites, rules_);
     add_rejections(rejected_, report_);
     if (const std::string warning = busy_machine_warning(report_); !warning.empty()) narrator_.warn(warning);
@@ -285,7 +285,7 @@ class Optimization {
       report_.notes.emplace_back("No time was left to measure each kernel for the report.");
       return;
     }
-    auto kernels = time_kernels(target_, {&original_, &outcome.finalist.model}, baseline.feeds[0]);
+    auto kernels = time_kernels(target_, {&original_, &outcome.rewritten.model}, baseline.feeds[0]);
     report_.original.kernels = std::move(kernels[0]);
     report_.optimized.kernels = std::move(kernels[1]);
   } catch (const CannotRun& failure) {
@@ -301,7 +301,7 @@ class Optimization {
     if (!options_.json.empty()) narrator_.warn(write_output(options_.json, FileKind::report, to_json(report_)));
     if (!options_.save_plan.empty()) {
       narrator_.warn(
-          write_output(options_.save_plan, FileKind::plan, plan_text({outcome.finalist.moves, replay_.left_out()})));
+          write_output(options_.save_plan, FileKind::plan, plan_text({outcome.rewritten.moves, replay_.left_out()})));
     }
     narrator_.warn(output_.commit());
     report_.warnings = narrator_.warnings();

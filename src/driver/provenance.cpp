@@ -43,10 +43,10 @@ std::vector<std::string> names_of(const Graph& graph, const std::set<NodeId>& no
 
 }  // namespace
 
-std::vector<Rewrite> rewrites_of(const Graph& original, const Finalist& finalist, bool measured) {
-  const Graph& result = finalist.model.graph;
+std::vector<Rewrite> rewrites_of(const Graph& original, const Rewritten& rewritten, bool measured) {
+  const Graph& result = rewritten.model.graph;
   EditOf maker, remover;
-  for (const Applied& edit : finalist.log) {
+  for (const Applied& edit : rewritten.log) {
     for (const NodeId id : edit.changes.added) maker[id] = &edit;
     for (const NodeId id : edit.changes.removed) remover[id] = &edit;
   }
@@ -55,17 +55,17 @@ std::vector<Rewrite> rewrites_of(const Graph& original, const Finalist& finalist
     const auto found = std::ranges::find(rewrites, rule, &Rewrite::rule);
     return found != rewrites.end() ? *found : rewrites.emplace_back(Rewrite{rule});
   };
-  for (std::size_t i = 0; i < finalist.log.size(); ++i) {
-    const Applied& edit = finalist.log[i];
+  for (std::size_t i = 0; i < rewritten.log.size(); ++i) {
+    const Applied& edit = rewritten.log[i];
     const auto before = trace(edit.changes.removed, maker, &Graph::Changes::removed);
     const auto after = trace(edit.changes.added, remover, &Graph::Changes::added);
     // A Gemm that was taken apart and joined again is no news.
     const bool is_round_trip = before.size() == 1 && after.size() == 1 && original[*before.begin()].is("Gemm") &&
                                result[*after.begin()].is("Gemm");
-    if (is_round_trip && !std::ranges::binary_search(finalist.starts, i)) continue;
+    if (is_round_trip && !std::ranges::binary_search(rewritten.starts, i)) continue;
     entry_for(edit.name).sites.push_back({names_of(original, before), names_of(result, after)});
   }
-  for (const Move& move : finalist.moves) {
+  for (const Move& move : rewritten.moves) {
     // A move in a body is shown at the node that holds it.
     if (!move.scope.empty()) entry_for(move.rule()->name).sites.push_back({{move.scope[0].at}, {move.scope[0].at}});
     auto& saved = entry_for(move.rule()->name).saved_ms;

@@ -1,12 +1,12 @@
 #pragma once
 
 #include "equigraph/report.h"
-#include "search/finalist.h"
+#include "search/replayer.h"
 
 namespace equigraph {
 
-/// The edits of a finalist by rule, in the order of first use, each with the nodes of the original that led to it and
+/// The edits of a result by rule, in the order of first use, each with the nodes of the original that led to it and
 /// the nodes of the result that came of it. Gains are given only if they were `measured`.
-std::vector<Rewrite> rewrites_of(const Graph& original, const Finalist& finalist, bool measured);
+std::vector<Rewrite> rewrites_of(const Graph& original, const Rewritten& rewritten, bool measured);
 
 }  // namespace equigraph

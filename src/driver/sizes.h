@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "runtime/stage.h"
-#include "search/appraiser.h"
+#include "search/move_pricer.h"
 
 namespace equigraph {
 

@@ -61,6 +61,8 @@ struct Rule {
   std::shared_ptr<const Pattern> pattern{};
   /// Whether it brings in an operator from outside ONNX's own domain, which `--allow-contrib` must allow.
   bool writes_contrib = false;
+  /// One plain sentence: what it does, and why that can be faster. A user's rule may have none.
+  std::string summary{};
 
   bool is_text() const { return !forms.empty(); }
 };

@@ -51,7 +51,7 @@ std::vector<Move> followed_by(std::vector<Move> earlier, const std::vector<Move>
 
 }  // namespace
 
-SearchResult search_model(Rewriter& rewriter, const Rules& rules, Pricer& pricer, const SearchOptions& options) {
+SearchResult search_model(Rewriter& rewriter, const Rules& rules, CostModel& costs, const SearchOptions& options) {
   std::vector<Task> tasks;
   for (const auto& [scope, body] : bodies_in(rewriter.graph()))
     tasks.push_back(task_for(scope, *body, options.workloads));
@@ -83,7 +83,7 @@ SearchResult search_model(Rewriter& rewriter, const Rules& rules, Pricer& pricer
     }
     SearchResult found;
     const bool is_edited = edit_scope(rewriter, simplifier, task.scope, [&](Rewriter& inner) {
-      found = search(inner, rules, pricer, own);
+      found = search(inner, rules, costs, own);
       return !found.moves.empty();
     });
     if (is_edited) all.moves = followed_by(std::move(all.moves), found.moves, task.scope);

@@ -9,6 +9,6 @@ namespace equigraph {
 ///
 /// A branch is priced on the workloads that take it. One that none is known to take gets portable rules only, since no
 /// timing could confirm the others.
-SearchResult search_model(Rewriter& rewriter, const Rules& rules, Pricer& pricer, const SearchOptions& options);
+SearchResult search_model(Rewriter& rewriter, const Rules& rules, CostModel& costs, const SearchOptions& options);
 
 }  // namespace equigraph

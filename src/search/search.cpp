@@ -34,18 +34,18 @@ struct PricedCandidate {
 
 class Search {
  public:
-  Search(Rewriter& rewriter, const Rules& rules, Pricer& pricer, const SearchOptions& options)
+  Search(Rewriter& rewriter, const Rules& rules, CostModel& costs, const SearchOptions& options)
       : rewriter_(rewriter),
         graph_(rewriter.graph()),
         simplifier_(rules),
-        pricer_(pricer),
+        costs_(costs),
         options_(options),
-        appraiser_(rewriter, simplifier_, pricer, options.workloads),
-        gatekeeper_(rewriter, simplifier_,
-                    {options.check, options.exactness, std::bind_front(&Search::contains_outliers, this)},
-                    appraiser_.first().sizes),
+        pricer_(rewriter, simplifier_, costs, options.workloads),
+        checker_(rewriter, simplifier_,
+                 {options.check, options.exactness, std::bind_front(&Search::contains_outliers, this)},
+                 pricer_.first().sizes),
         history_(graph_),
-        forecast_(graph_, appraiser_.first().sizes, appraiser_.first().latency, options.profiled) {
+        forecast_(graph_, pricer_.first().sizes, pricer_.first().latency, options.profiled) {
     for (const Rule& rule : rules) {
       if (rule.phase == Phase::portable || (rule.phase == Phase::tuned && !options.portable)) index_.add(rule);
     }
@@ -77,7 +77,7 @@ class Search {
     }
     settle_bulky();
     std::erase_if(result_.rejected, [](const auto& entry) { return entry.second <= 0; });
-    result_.unchecked = gatekeeper_.unchecked();
+    result_.unchecked = checker_.unchecked();
     return std::move(result_);
   }
 
@@ -133,7 +133,7 @@ class Search {
         candidate.promise = gain.count() / forecast_.effort(prospect);
         candidate.ceiling = forecast_.ceiling(prospect);
         candidate.grade = prospect.grade();
-        candidate.is_minor = gain < negligible_share * appraiser_.first().latency;
+        candidate.is_minor = gain < negligible_share * pricer_.first().latency;
         agenda_.add(std::move(candidate));
       }
     }
@@ -214,12 +214,12 @@ class Search {
   PricedCandidate price(Candidate candidate) {
     PricedCandidate priced{std::move(candidate)};
     Move& move = priced.candidate.move;
-    if (const std::optional<Reason> reason = gatekeeper_.foregone_objection(move)) {
+    if (const std::optional<Reason> reason = checker_.foregone_objection(move)) {
       if (fits(move)) reject(move, *reason);
       return priced;
     }
-    const int pairs = pricer_.pairs();
-    const std::optional<Appraisal> found = appraiser_(move);
+    const int pairs = costs_.pairs();
+    const std::optional<MovePrice> found = pricer_(move);
     if (!found) return fits(move), priced;  // That notes why it does not.
     ++result_.priced;
     priced.candidate.growth = found->growth;
@@ -227,34 +227,33 @@ class Search {
     priced.share = found->share();
     // Where the timing says nothing, as when the runtime does the same by itself, the graph with less work is kept.
     const bool removes_work = move.is_portable() && found->estimated.gain() > least_gain * found->estimated.before;
-    const bool matters = move.gain * priced.candidate.alike > negligible_share * appraiser_.first().latency;
+    const bool matters = move.gain * priced.candidate.alike > negligible_share * pricer_.first().latency;
     priced.wins =
         (priced.share > least_gain && matters) || (removes_work && priced.share > -least_gain && !found->is_refused);
     priced.is_near = found->price && priced.share > -uphill_slack;
-    if (pricer_.pairs() > pairs)
+    if (costs_.pairs() > pairs)
       agenda_.record(priced.candidate, priced.wins, priced.share < -uphill_slack ? clear_loss_weight : 1);
     if (!priced.wins) keep_in_mind(priced, *found);
     return priced;
   }
 
   /// A move that did not win may yet pay on another workload, or together with others.
-  void keep_in_mind(const PricedCandidate& priced, const Appraisal& found) {
+  void keep_in_mind(const PricedCandidate& priced, const MovePrice& found) {
     const Move& move = priced.candidate.move;
     if (found.price || found.is_refused) reject(move, found.is_refused ? Reason::runtime : Reason::slower);
     if (move.steps.size() > 1 || found.is_refused) return;
     const bool changes_kernels = found.gain() != Micros{};
-    if (changes_kernels && priced.share > -least_gain && appraiser_.has_several())
-      postponed_.push_back(priced.candidate);
+    if (changes_kernels && priced.share > -least_gain && pricer_.has_several()) postponed_.push_back(priced.candidate);
     if (changes_kernels && priced.share > -sweep_slack) sweeps_.add(move, found.price->before);
-    if (!pricer_.target().prices_windows()) sweeps_.add(move, found.estimated.before);
+    if (!costs_.target().prices_windows()) sweeps_.add(move, found.estimated.before);
   }
 
   /// A move that won on the first workload is kept if the others can afford it.
   bool accept_winner(const Candidate& candidate) {
-    const auto gains = appraiser_.gains_of(candidate.move);
+    const auto gains = pricer_.gains_of(candidate.move);
     if (!gains) return false;
     const bool loses_overall = std::reduce(gains->begin(), gains->end()) < 0;
-    if (!loses_overall && appraiser_.can_afford(*gains)) return accept(candidate.move, *gains);
+    if (!loses_overall && pricer_.can_afford(*gains)) return accept(candidate.move, *gains);
     reject(candidate.move, Reason::slower);
     if (!loses_overall) postponed_.push_back(candidate);
     return false;
@@ -263,9 +262,9 @@ class Search {
   /// These tied on the first workload, or lost on another before anything had been gained there.
   void reconsider_postponed() {
     for (const Candidate& candidate : std::exchange(postponed_, {})) {
-      const auto gains = !is_over() && fits(candidate.move) ? appraiser_.gains_of(candidate.move) : std::nullopt;
+      const auto gains = !is_over() && fits(candidate.move) ? pricer_.gains_of(candidate.move) : std::nullopt;
       if (gains && std::reduce(gains->begin(), gains->end()) * candidate.alike > 2 * negligible_share &&
-          appraiser_.can_afford(*gains) && accept(candidate.move, *gains))
+          pricer_.can_afford(*gains) && accept(candidate.move, *gains))
         --result_.rejected[{candidate.move.rule()->name, Reason::slower}];
     }
   }
@@ -287,14 +286,14 @@ class Search {
 
   bool accept(const Move& move, const std::vector<double>& gains = {}) {
     if (leads_back(move)) return false;
-    if (const std::optional<Reason> reason = gatekeeper_.objection(move)) {
+    if (const std::optional<Reason> reason = checker_.objection(move)) {
       reject(move, *reason);
       return false;
     }
     const Rewriter::Mark start = rewriter_.mark();
     if (!apply(move)) return false;
     history_.add(graph_, graph_.changes_since(start.checkpoint));
-    appraiser_.book(gains);
+    pricer_.book(gains);
     result_.moves.push_back(move);
     ++unmatched_moves_;
     return true;
@@ -302,14 +301,14 @@ class Search {
 
   void sweep() {
     if (!options_.race) return;
-    const bool is_estimated = !pricer_.target().prices_windows();
+    const bool is_estimated = !costs_.target().prices_windows();
     const Micros total =
-        is_estimated ? estimate(graph_, graph_.sorted(), appraiser_.first().sizes) : appraiser_.first().latency;
+        is_estimated ? estimate(graph_, graph_.sorted(), pricer_.first().sizes) : pricer_.first().latency;
     for (std::vector<Move>& moves : sweeps_.take(least_swept_share * total)) {
       if (is_over()) return;
       const Rewriter::Mark start = rewriter_.mark();
       std::erase_if(moves, [&](const Move& move) {
-        return gatekeeper_.foregone_objection(move) ||
+        return checker_.foregone_objection(move) ||
                apply_move(rewriter_, simplifier_, move) != Rewriter::Outcome::applied;
       });
       rewriter_.rollback(start);
@@ -363,10 +362,10 @@ class Search {
   const Graph& graph_;
   Simplifier simplifier_;
   RuleIndex index_;
-  Pricer& pricer_;
+  CostModel& costs_;
   const SearchOptions& options_;
-  Appraiser appraiser_;
-  Gatekeeper gatekeeper_;
+  MovePricer pricer_;
+  MoveChecker checker_;
   History history_;
   Forecast forecast_;
   Agenda agenda_;
@@ -385,8 +384,8 @@ class Search {
 
 }  // namespace
 
-SearchResult search(Rewriter& rewriter, const Rules& rules, Pricer& pricer, const SearchOptions& options) {
-  return Search(rewriter, rules, pricer, options).run();
+SearchResult search(Rewriter& rewriter, const Rules& rules, CostModel& costs, const SearchOptions& options) {
+  return Search(rewriter, rules, costs, options).run();
 }
 
 }  // namespace equigraph

@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "search/appraiser.h"
-#include "search/gatekeeper.h"
+#include "search/move_checker.h"
+#include "search/move_pricer.h"
 
 namespace equigraph {
 
@@ -47,6 +47,6 @@ struct SearchResult {
 /// once. A move that wins is compared with those that overlap it. One that loses by little is followed up with the
 /// steps that it makes possible, because some pay only together. Last, each rule is tried at all the sites where it
 /// neither won nor lost by much.
-SearchResult search(Rewriter& rewriter, const Rules& rules, Pricer& pricer, const SearchOptions& options);
+SearchResult search(Rewriter& rewriter, const Rules& rules, CostModel& costs, const SearchOptions& options);
 
 }  // namespace equigraph

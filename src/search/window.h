@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "rewrite/rewriter.h"
-#include "search/pricer.h"
+#include "search/cost_model.h"
 #include "target/fingerprint.h"
 
 namespace equigraph {

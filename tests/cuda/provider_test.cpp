@@ -9,7 +9,7 @@
 
 #include "check/feed.h"
 #include "cuda/host_device.h"
-#include "search/pricer.h"
+#include "search/cost_model.h"
 #include "support/testing.h"
 #include "target/cuda/cuda_target.h"
 #include "target/provider/provider_target.h"
@@ -163,12 +163,12 @@ TEST_F(InertCuda, AfterAnIllegalAddressOtherModelsRunAndKeptOnesAreLoadedAgain) 
   const auto target = provider();
   target->load(*product, feeds[0]);
   KernelCache cache({}, target->identity(), {});
-  Pricer pricer(*target, cache);
+  CostModel costs(*target, cache);
   const auto unary = [](const std::string& op) { return parse("(float[2,4] x) => (y) { y = " + op + "(x) }"); };
-  EXPECT_FALSE(pricer(unary("Exp"), unary("Erf")));
+  EXPECT_FALSE(costs(unary("Exp"), unary("Erf")));
   EXPECT_EQ(events("lost").size(), 1);
   EXPECT_TRUE(target->loads_slowly());
-  EXPECT_TRUE(pricer(unary("Exp"), unary("Tanh")));
+  EXPECT_TRUE(costs(unary("Exp"), unary("Tanh")));
   EXPECT_NO_THROW(target->load(*product, feeds[0])->time(1));
   EXPECT_EQ(uploads_of(7 * 11), 2);
 }

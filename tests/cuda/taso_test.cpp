@@ -6,7 +6,7 @@
 
 #include "onnx/import.h"
 #include "ops/op.h"
-#include "search/finalist.h"
+#include "search/replayer.h"
 #include "search/search.h"
 #include "target/estimate.h"
 #include "target/static/static_target.h"
@@ -48,9 +48,9 @@ class LaunchBoundTarget : public Target {
 Graph searched(Graph graph) {
   LaunchBoundTarget target;
   KernelCache cache({}, target.identity(), [](const std::string&) {});
-  Pricer pricer(target, cache);
+  CostModel costs(target, cache);
   Rewriter rewriter(graph);
-  search(rewriter, builtin_rules(), pricer, {});
+  search(rewriter, builtin_rules(), costs, {});
   return graph;
 }
 

@@ -3,9 +3,9 @@
 #include "driver/inputs.h"
 #include "onnx/export.h"
 #include "onnx/import.h"
+#include "plan/plan.h"
 #include "render/selector.h"
 #include "rewrite/text/load.h"
-#include "search/plan.h"
 #include "verify/trial.h"
 #include "workload/npy.h"
 

@@ -6,9 +6,9 @@
 #include <cmath>
 
 #include "check/move_check.h"
+#include "plan/plan.h"
 #include "rewrite/text/load.h"
 #include "search/knapsack.h"
-#include "search/plan.h"
 #include "search/region.h"
 #include "search/window.h"
 #include "support/testing.h"
@@ -70,9 +70,9 @@ void ignore(const std::string&) {}
 SearchResult search_on(Model& model, TableTarget& target, const SearchOptions& options = {},
                        const fs::path& cache_file = {}) {
   KernelCache cache(cache_file, target.identity(), ignore);
-  Pricer pricer(target, cache);
+  CostModel costs(target, cache);
   Rewriter rewriter(model.graph);
-  return search(rewriter, merging_rules(), pricer, options);
+  return search(rewriter, merging_rules(), costs, options);
 }
 
 Model siblings() {
@@ -169,9 +169,9 @@ TEST(Search, NeverReturnsToAGraphThatItHasSeen) {
   Model model = parse("(float[2,4] x) => (float[2,4] y) { t = Tanh(x)  y = Neg(t) }");
   FlatteringTarget target;
   KernelCache cache({}, target.identity(), ignore);
-  Pricer pricer(target, cache);
+  CostModel costs(target, cache);
   Rewriter rewriter(model.graph);
-  EXPECT_EQ(search(rewriter, rules, pricer, {}).moves.size(), 1);
+  EXPECT_EQ(search(rewriter, rules, costs, {}).moves.size(), 1);
 }
 
 TEST(Search, AsksTheDeviceNothingWithAWarmCache) {
@@ -237,7 +237,7 @@ TEST(Plan, ReplaysOnOtherWeightsAndIsRefusedOnAnotherGraph) {
         "Tanh(a) q = " +
         op + "(b) y = Concat<axis=1>(p, q) }");
   };
-  const Finalist replayed = Replayer(with_activation("Tanh"), merging_rules(), INT64_MAX)(plan);
+  const Rewritten replayed = Replayer(with_activation("Tanh"), merging_rules(), INT64_MAX)(plan);
   EXPECT_EQ(op_types(replayed.model.graph), "MatMul Tanh");
   EXPECT_TRUE(same_answers(with_activation("Tanh"), replayed.model));
   EXPECT_THAT([&] { require_fit(plan, Replayer(with_activation("Relu"), merging_rules(), INT64_MAX)); },

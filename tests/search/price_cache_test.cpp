@@ -1,21 +1,21 @@
-#include "search/precedents.h"
+#include "search/price_cache.h"
 
 #include <gtest/gtest.h>
 
 namespace equigraph {
 namespace {
 
-const Precedents::Likeness site{nullptr, "", Micros(5), Micros(4), 0};
+const PriceCache::Likeness site{nullptr, "", Micros(5), Micros(4), 0};
 
 /// What like moves are then taken to cost, or 0 if they must be priced. Each cost 100 before.
 double precedent_after(const std::vector<double>& afters, Seconds took = Seconds(1)) {
-  Precedents precedents;
-  for (const double after : afters) precedents.add(site, {Micros(100), Micros(after)}, took);
-  EXPECT_FALSE(precedents.find({nullptr, "", Micros(5), Micros(4), 1}));
-  return precedents.find(site).value_or(Price{}).after.count();
+  PriceCache prices;
+  for (const double after : afters) prices.add(site, {Micros(100), Micros(after)}, took);
+  EXPECT_FALSE(prices.find({nullptr, "", Micros(5), Micros(4), 1}));
+  return prices.find(site).value_or(Price{}).after.count();
 }
 
-TEST(Precedents, StandForLikeMovesOnceTheyAreClear) {
+TEST(PriceCache, StandForLikeMovesOnceTheyAreClear) {
   EXPECT_EQ(precedent_after({70}), 70);
   EXPECT_EQ(precedent_after({88}), 0);
   EXPECT_EQ(precedent_after({88, 86}), 87);
@@ -23,12 +23,12 @@ TEST(Precedents, StandForLikeMovesOnceTheyAreClear) {
   EXPECT_EQ(precedent_after({150, 170}), 160);
 }
 
-TEST(Precedents, StandOnceSeveralHaveGainedNothing) {
+TEST(PriceCache, StandOnceSeveralHaveGainedNothing) {
   EXPECT_EQ(precedent_after({103, 99}), 0);
   EXPECT_EQ(precedent_after({103, 99, 104}), 102);
 }
 
-TEST(Precedents, DoNotStandIfTheyDisagreeOrWereQuickToMeasure) {
+TEST(PriceCache, DoNotStandIfTheyDisagreeOrWereQuickToMeasure) {
   EXPECT_EQ(precedent_after({101, 40}), 0);
   EXPECT_EQ(precedent_after({70}, Seconds(0.01)), 0);
 }

@@ -1,4 +1,4 @@
-#include "search/alternatives.h"
+#include "select/alternatives.h"
 
 #include <algorithm>
 #include <optional>

@@ -1,4 +1,4 @@
-#include "search/appraiser.h"
+#include "search/move_pricer.h"
 
 #include <algorithm>
 #include <cmath>
@@ -9,9 +9,9 @@
 
 namespace equigraph {
 
-Appraiser::Appraiser(Rewriter& rewriter, const Simplifier& simplifier, Pricer& pricer,
-                     std::vector<SizedWorkload> workloads)
-    : rewriter_(rewriter), simplifier_(simplifier), pricer_(pricer), workloads_(std::move(workloads)) {
+MovePricer::MovePricer(Rewriter& rewriter, const Simplifier& simplifier, CostModel& costs,
+                       std::vector<SizedWorkload> workloads)
+    : rewriter_(rewriter), simplifier_(simplifier), costs_(costs), workloads_(std::move(workloads)) {
   if (workloads_.empty()) workloads_.emplace_back();
   const Graph& graph = rewriter.graph();
   for (const auto& [sizes, latency, conditions] : workloads_)
@@ -19,44 +19,44 @@ Appraiser::Appraiser(Rewriter& rewriter, const Simplifier& simplifier, Pricer& p
   spendable_.resize(workloads_.size(), thresholds::negligible_share);
 }
 
-std::optional<Appraisal> Appraiser::operator()(const Move& move, std::size_t workload) {
+std::optional<MovePrice> MovePricer::operator()(const Move& move, std::size_t workload) {
   const Rewriter::Mark start = rewriter_.mark();
   const std::int64_t room = rewriter_.room();
   if (apply_move(rewriter_, simplifier_, move) != Rewriter::Outcome::applied) return std::nullopt;
-  Appraisal appraisal{.growth = std::max<std::int64_t>(room - rewriter_.room(), 1)};
-  const Target& target = pricer_.target();
+  MovePrice priced{.growth = std::max<std::int64_t>(room - rewriter_.room(), 1)};
+  const Target& target = costs_.target();
   const auto [before, after, estimated] =
       windows_since(rewriter_, start, {workloads_[workload].sizes, target.keeps_layout_between_convolutions()});
-  appraisal.estimated = estimated;
-  const Precedents::Likeness likeness = Precedents::likeness_of(move, estimated, workload);
-  appraisal.price = precedents_.find(likeness);
-  if (!appraisal.price && before && after && target.prices_windows()) {
+  priced.estimated = estimated;
+  const PriceCache::Likeness likeness = PriceCache::likeness_of(move, estimated, workload);
+  priced.price = prices_.find(likeness);
+  if (!priced.price && before && after && target.prices_windows()) {
     const Instant asked = now();
-    const int pairs = pricer_.pairs();
-    appraisal.price = pricer_(*before, *after);
-    if (appraisal.price && target.measures() && pricer_.pairs() > pairs)
-      precedents_.add(likeness, *appraisal.price, now() - asked);
-    appraisal.is_refused = !appraisal.price && pricer_.can_time(*before);
+    const int pairs = costs_.pairs();
+    priced.price = costs_(*before, *after);
+    if (priced.price && target.measures() && costs_.pairs() > pairs)
+      prices_.add(likeness, *priced.price, now() - asked);
+    priced.is_refused = !priced.price && costs_.can_time(*before);
   }
-  if (!target.measures()) appraisal.price = appraisal.price.value_or(estimated);
-  return appraisal;
+  if (!target.measures()) priced.price = priced.price.value_or(estimated);
+  return priced;
 }
 
-std::optional<std::vector<double>> Appraiser::gains_of(const Move& move) {
+std::optional<std::vector<double>> MovePricer::gains_of(const Move& move) {
   std::vector<double> gains{std::max(move.gain / totals_[0], 0.0)};
   for (std::size_t workload = 1; workload < workloads_.size(); ++workload) {
-    const std::optional<Appraisal> found = (*this)(move, workload);
+    const std::optional<MovePrice> found = (*this)(move, workload);
     if (!found || found->is_refused) return std::nullopt;
     gains.push_back(std::abs(found->share()) > thresholds::least_gain ? found->gain() / totals_[workload] : 0);
   }
   return gains;
 }
 
-bool Appraiser::can_afford(const std::vector<double>& gains) const {
+bool MovePricer::can_afford(const std::vector<double>& gains) const {
   return std::ranges::equal(gains, spendable_, [](double gain, double spendable) { return gain >= -spendable; });
 }
 
-void Appraiser::book(const std::vector<double>& gains) {
+void MovePricer::book(const std::vector<double>& gains) {
   for (std::size_t i = 0; i < gains.size(); ++i)
     spendable_[i] += gains[i] * (gains[i] > 0 ? thresholds::spendable_gain : 1);
 }

@@ -1,4 +1,4 @@
-#include "search/finalist.h"
+#include "search/replayer.h"
 
 #include <algorithm>
 
@@ -54,30 +54,30 @@ Rewriter Replayer::rewriter_for(Graph& graph) const {
   return rewriter;
 }
 
-Finalist Replayer::operator()(const std::vector<Move>& moves,
-                              const std::function<bool(Rewriter&, const Move&)>& admits) const {
-  Finalist finalist = cleaned_;
-  Rewriter rewriter = rewriter_for(finalist.model.graph);
+Rewritten Replayer::operator()(const std::vector<Move>& moves,
+                               const std::function<bool(Rewriter&, const Move&)>& admits) const {
+  Rewritten rewritten = cleaned_;
+  Rewriter rewriter = rewriter_for(rewritten.model.graph);
   for (auto first = moves.begin(); first != moves.end();) {
     const BodyPath& scope = first->scope;
     const auto end = std::find_if(first, moves.end(), [&](const Move& move) { return move.scope != scope; });
     std::vector<Move> fitted;
     const bool is_edited = edit_scope(rewriter, simplifier_, scope, [&](Rewriter& inner) {
       for (const Move& move : std::span(first, end)) {
-        const std::size_t start = finalist.log.size() + rewriter.log().size();
+        const std::size_t start = rewritten.log.size() + rewriter.log().size();
         if (admits && !admits(inner, move)) continue;
         if (apply_move(inner, simplifier_, move) != Rewriter::Outcome::applied) continue;
         fitted.push_back(move);
-        if (scope.empty()) finalist.starts.push_back(start);
+        if (scope.empty()) rewritten.starts.push_back(start);
       }
       return !fitted.empty();
     });
-    if (is_edited) finalist.moves.insert(finalist.moves.end(), fitted.begin(), fitted.end());
+    if (is_edited) rewritten.moves.insert(rewritten.moves.end(), fitted.begin(), fitted.end());
     first = end;
   }
   simplifier_.finish(rewriter);
-  finalist.log.insert(finalist.log.end(), rewriter.log().begin(), rewriter.log().end());
-  return finalist;
+  rewritten.log.insert(rewritten.log.end(), rewriter.log().begin(), rewriter.log().end());
+  return rewritten;
 }
 
 }  // namespace equigraph

@@ -2,7 +2,7 @@
 
 // Plans: the moves of a result, stored so that they can be replayed on the same model with other weights.
 
-#include "search/finalist.h"
+#include "search/replayer.h"
 
 namespace equigraph {
 

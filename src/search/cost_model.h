@@ -15,9 +15,9 @@ struct Price {
 };
 
 /// Prices a change from kernel times, and times only what the cache cannot settle.
-class Pricer {
+class CostModel {
  public:
-  Pricer(Target& target, KernelCache& cache) : target_(target), cache_(cache) {}
+  CostModel(Target& target, KernelCache& cache) : target_(target), cache_(cache) {}
 
   const Target& target() const { return target_; }
   bool measures() const { return target_.measures(); }

@@ -5,14 +5,14 @@
 #include <string>
 #include <tuple>
 
+#include "search/cost_model.h"
 #include "search/move.h"
-#include "search/pricer.h"
 
 namespace equigraph {
 
 /// Prices that were slow to measure and clear, to stand for those of like moves in other surroundings. A model with
 /// heavy layers has many that are alike, and time to price only a few.
-class Precedents {
+class PriceCache {
  public:
   /// Moves are alike if they take the same step, and the estimate gives them the same price on the same workload.
   using Likeness = std::tuple<const Rule*, std::string, Micros, Micros, std::size_t>;

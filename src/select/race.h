@@ -3,8 +3,8 @@
 // The last word on the search's moves, from whole models.
 
 #include "runtime/stage.h"
-#include "search/finalist.h"
 #include "search/rejections.h"
+#include "search/replayer.h"
 #include "target/target.h"
 
 namespace equigraph {

@@ -1,4 +1,4 @@
-#include "search/gatekeeper.h"
+#include "search/move_checker.h"
 
 #include <unordered_set>
 
@@ -54,13 +54,13 @@ Exactness exactness_within(const Graph& graph, std::span<const BodyName> scope, 
   return exactness_within(**body, scope.subspan(1), exactness);
 }
 
-bool Gatekeeper::must_be_exact(const Move& move) const {
+bool MoveChecker::must_be_exact(const Move& move) const {
   if (checks_.exactness != Exactness::before_quantizers) return checks_.exactness == Exactness::everywhere;
   const std::optional<ValueId> root = rewriter_.graph().find(move.steps[0].at);
   return root && reaches_quantizer(rewriter_.graph(), {*root});
 }
 
-std::optional<Reason> Gatekeeper::foregone_objection(const Move& move) const {
+std::optional<Reason> MoveChecker::foregone_objection(const Move& move) const {
   const auto found = records_.find(move.rule());
   if (found == records_.end()) return std::nullopt;
   const Record& record = found->second;
@@ -70,7 +70,7 @@ std::optional<Reason> Gatekeeper::foregone_objection(const Move& move) const {
 }
 
 // Earlier layers may bound what the move reads, and later ones may spread an outlier anyway.
-bool Gatekeeper::shows_spread(const Move& move, Record& record) const {
+bool MoveChecker::shows_spread(const Move& move, Record& record) const {
   if (!checks_.contains_outliers || (record.contained >= thresholds::telling_sites && record.spreading == 0))
     return false;
   const bool shows = !checks_.contains_outliers(move);
@@ -78,7 +78,7 @@ bool Gatekeeper::shows_spread(const Move& move, Record& record) const {
   return shows;
 }
 
-std::optional<Reason> Gatekeeper::objection(const Move& move) {
+std::optional<Reason> MoveChecker::objection(const Move& move) {
   if (!checks_.region) return std::nullopt;
   const bool is_strict = must_be_exact(move);
   const auto compare = [&](bool with_sources) {

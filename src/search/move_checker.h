@@ -24,7 +24,7 @@ Exactness exactness_within(const Graph& graph, std::span<const BodyName> scope, 
 using RegionCheck = std::function<std::optional<Difference>(const Model& before, const Model& after)>;
 
 /// Checks each move on its own region before it is accepted.
-class Gatekeeper {
+class MoveChecker {
  public:
   struct Checks {
     RegionCheck region{};  ///< If unset, every move passes.
@@ -35,7 +35,7 @@ class Gatekeeper {
   };
 
   /// `sizes` must outlive this.
-  Gatekeeper(Rewriter& rewriter, const Simplifier& simplifier, Checks checks, const Sizes& sizes)
+  MoveChecker(Rewriter& rewriter, const Simplifier& simplifier, Checks checks, const Sizes& sizes)
       : rewriter_(rewriter), simplifier_(simplifier), checks_(std::move(checks)), sizes_(sizes) {}
 
   /// Why the move must be rejected, or nothing. Leaves the graph as it was.

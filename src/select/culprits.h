@@ -3,8 +3,8 @@
 // Finding the rewrites that make a whole model fail its check, so that only those are taken out.
 
 #include "check/checker.h"
-#include "search/finalist.h"
 #include "search/rejections.h"
+#include "search/replayer.h"
 
 namespace equigraph {
 

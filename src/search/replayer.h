@@ -7,14 +7,14 @@
 namespace equigraph {
 
 /// A whole model that could be written, and how it came about.
-struct Finalist {
+struct Rewritten {
   Model model;
   std::vector<Move> moves{};
   std::vector<Applied> log{};         ///< Every edit since the import.
   std::vector<std::size_t> starts{};  ///< Where in the log each move outside the bodies begins.
 };
 
-/// Makes finalists from the cleaned model, by replaying moves.
+/// Makes whole models from the cleaned model, by replaying moves.
 class Replayer {
  public:
   /// Cleans `original`, with all clean-ups but those that are named in `left_out`. `rules` must outlive this.
@@ -33,8 +33,8 @@ class Replayer {
   Rewriter rewriter_for(Graph& graph) const;
   /// Moves that do not fit, such as those that built on one that is left out, are skipped. So are those that
   /// `admits` refuses, which is given the rewriter of the graph that each is in.
-  Finalist operator()(const std::vector<Move>& moves,
-                      const std::function<bool(Rewriter&, const Move&)>& admits = {}) const;
+  Rewritten operator()(const std::vector<Move>& moves,
+                       const std::function<bool(Rewriter&, const Move&)>& admits = {}) const;
   const Simplifier& simplifier() const { return simplifier_; }
 
  private:
@@ -45,7 +45,7 @@ class Replayer {
   std::int64_t weight_limit_;
   std::set<std::string> left_out_;
   Model original_;
-  Finalist cleaned_;
+  Rewritten cleaned_;
 };
 
 }  // namespace equigraph

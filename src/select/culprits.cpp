@@ -1,4 +1,4 @@
-#include "search/culprits.h"
+#include "select/culprits.h"
 
 #include <algorithm>
 #include <functional>

@@ -1,4 +1,4 @@
-#include "search/precedents.h"
+#include "search/price_cache.h"
 
 #include <algorithm>
 
@@ -6,11 +6,11 @@
 
 namespace equigraph {
 
-Precedents::Likeness Precedents::likeness_of(const Move& move, const Price& estimated, std::size_t workload) {
+PriceCache::Likeness PriceCache::likeness_of(const Move& move, const Price& estimated, std::size_t workload) {
   return {move.rule(), move.steps.back().variant, estimated.before, estimated.after, workload};
 }
 
-std::optional<Price> Precedents::find(const Likeness& likeness) const {
+std::optional<Price> PriceCache::find(const Likeness& likeness) const {
   const auto found = records_.find(likeness);
   if (found == records_.end()) return std::nullopt;
   const auto& [sum, count, wins] = found->second;
@@ -20,7 +20,7 @@ std::optional<Price> Precedents::find(const Likeness& likeness) const {
   return is_clear ? std::optional(Price{sum.before / count, sum.after / count}) : std::nullopt;
 }
 
-void Precedents::add(const Likeness& likeness, const Price& price, Seconds took) {
+void PriceCache::add(const Likeness& likeness, const Price& price, Seconds took) {
   if (price.gain() == Micros{} || (took < thresholds::slow_pricing && !records_.contains(likeness))) return;
   Record& record = records_[likeness];
   record.sum.before += price.before;

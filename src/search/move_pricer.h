@@ -3,9 +3,9 @@
 #include <optional>
 #include <vector>
 
+#include "search/cost_model.h"
 #include "search/move.h"
-#include "search/precedents.h"
-#include "search/pricer.h"
+#include "search/price_cache.h"
 
 namespace equigraph {
 
@@ -18,7 +18,7 @@ struct SizedWorkload {
 };
 
 /// What a move does to one workload.
-struct Appraisal {
+struct MovePrice {
   std::optional<Price> price;  ///< Unset if the windows could not be cut or timed.
   Price estimated;
   bool is_refused = false;  ///< The target runs the window before the move, and not the one after.
@@ -30,16 +30,16 @@ struct Appraisal {
 };
 
 /// Prices moves on each workload, and keeps account of what the accepted ones gained on each.
-class Appraiser {
+class MovePricer {
  public:
   /// With no workloads, there is one at the sample sizes.
-  Appraiser(Rewriter& rewriter, const Simplifier& simplifier, Pricer& pricer, std::vector<SizedWorkload> workloads);
+  MovePricer(Rewriter& rewriter, const Simplifier& simplifier, CostModel& costs, std::vector<SizedWorkload> workloads);
 
   const SizedWorkload& first() const { return workloads_[0]; }
   bool has_several() const { return workloads_.size() > 1; }
 
   /// Leaves the graph as it was. Nothing if the move does not apply.
-  std::optional<Appraisal> operator()(const Move& move, std::size_t workload = 0);
+  std::optional<MovePrice> operator()(const Move& move, std::size_t workload = 0);
 
   /// What a move gains on each workload, as a share of the model's time there. The first is taken from the move. A
   /// change that is within the noise counts as none. Nothing if the target refuses the move on a workload.
@@ -51,8 +51,8 @@ class Appraiser {
  private:
   Rewriter& rewriter_;
   const Simplifier& simplifier_;
-  Pricer& pricer_;
-  Precedents precedents_;
+  CostModel& costs_;
+  PriceCache prices_;
   std::vector<SizedWorkload> workloads_;
   std::vector<Micros> totals_;     ///< The model's time on each workload, measured or else estimated.
   std::vector<double> spendable_;  ///< The share of that which later moves may lose.

@@ -1,4 +1,4 @@
-#include "search/pricer.h"
+#include "search/cost_model.h"
 
 #include <algorithm>
 #include <array>
@@ -39,7 +39,7 @@ std::optional<Price> total(const std::map<std::string, int>& surplus, TimeOf tim
 
 }  // namespace
 
-std::optional<Price> Pricer::operator()(const Model& before, const Model& after) {
+std::optional<Price> CostModel::operator()(const Model& before, const Model& after) {
   const std::pair key{fingerprint(before.graph), fingerprint(after.graph)};
   const auto [entry, is_new] = prices_.try_emplace(key);
   if (!is_new) return entry->second;
@@ -60,7 +60,7 @@ std::optional<Price> Pricer::operator()(const Model& before, const Model& after)
   }
 }
 
-bool Pricer::can_time(const Model& model) try {
+bool CostModel::can_time(const Model& model) try {
   std::set<std::string> untimed;
   for (const std::string& signature : kernels_of(model, fingerprint(model.graph))) {
     if (!cache_.time(signature)) untimed.insert(signature);
@@ -73,8 +73,8 @@ bool Pricer::can_time(const Model& model) try {
   return false;
 }
 
-std::optional<Price> Pricer::price(const Model& before, const Model& after, const Surplus& surplus,
-                                   const KernelTimes* fresh) {
+std::optional<Price> CostModel::price(const Model& before, const Model& after, const Surplus& surplus,
+                                      const KernelTimes* fresh) {
   int samples = INT32_MAX;
   const auto cached = total(surplus, [&](const std::string& signature) -> std::optional<Micros> {
     const auto entry = cache_.time(signature);
@@ -101,7 +101,7 @@ std::optional<Price> Pricer::price(const Model& before, const Model& after, cons
                 : first;
 }
 
-std::vector<std::string> Pricer::kernels_of(const Model& model, std::uint64_t fingerprint) {
+std::vector<std::string> CostModel::kernels_of(const Model& model, std::uint64_t fingerprint) {
   if (auto known = cache_.lowering(fingerprint)) return std::move(*known);
   std::vector<std::string> signatures = signatures_of(target_.lower(model));
   cache_.store_lowering(fingerprint, signatures);
@@ -109,7 +109,7 @@ std::vector<std::string> Pricer::kernels_of(const Model& model, std::uint64_t fi
 }
 
 // The kernels that were timed again show how far the machine's speed has drifted. New times are scaled back by that.
-void Pricer::remember(const KernelTimes& times) {
+void CostModel::remember(const KernelTimes& times) {
   constexpr int longest_memory = 8;
   Micros then{}, now{}, all{};
   for (const auto& [signature, time] : times) {

@@ -1,8 +1,8 @@
-#include "search/alternatives.h"
+#include "select/alternatives.h"
 
 #include <gmock/gmock.h>
 
-#include "search/culprits.h"
+#include "select/culprits.h"
 
 namespace equigraph {
 namespace {
