@@ -1,5 +1,5 @@
 # Sourced by the other scripts. Creates the conda environment in .env/ if it is missing or outdated, and puts it first
-# on the PATH. Sets $root, $env and $build.
+# on the PATH. Sets $root, $env and $build, and what cuda.sh sets.
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 env=${EQUIGRAPH_ENV:-$root/.env}
@@ -22,27 +22,29 @@ ensure_environment() {
   local packages wheels wheel
   mapfile -t packages < <(sed -n '/^ *- *pip:/!s/^ *- *\([^ #[:space:]]*\).*/\1/p' "$@")
   mapfile -t wheels < <(sed -n 's/^ *- *pip: *\[\(.*\)\].*/\1/p' "$@" | sed 's/, */\n/g')
-  "$tool" "$action" --yes --quiet --prefix "$folder" --override-channels --channel conda-forge "${packages[@]}" >&2
+  "$tool" "$action" --yes --quiet --prefix "$folder" --override-channels --channel conda-forge "${packages[@]}" >&2 ||
+    return
   for wheel in "${wheels[@]}"; do  # In order, since a later one may replace the files of an earlier one.
-    "$folder/bin/python" -m pip install --quiet --root-user-action=ignore "$wheel" >&2
+    "$folder/bin/python" -m pip install --quiet --root-user-action=ignore "$wheel" >&2 || return
   done
   cat "$@" >"$folder/.installed"
 }
 
-# A machine with a driver gets ONNX Runtime's GPU build, and a toolkit if it has none.
-specs=("$root/environment.yml")
+ensure_environment "$env" "$root/environment.yml"
 [[ -x ${CUDA_HOME:-/usr/local/cuda}/bin/nvcc ]] && PATH=$PATH:${CUDA_HOME:-/usr/local/cuda}/bin
-toolkit=$(command -v nvcc || true)
-if nvidia-smi --list-gpus >/dev/null 2>&1; then
-  specs+=("$root/cuda/provider-environment.yml")
-  [[ -n $toolkit && $toolkit != "$env"/* ]] || specs+=("$root/cuda/environment.yml")
-fi
-ensure_environment "$env" "${specs[@]}"
+source "$root/scripts/cuda.sh"
 
-# Imported first, ONNX Runtime's wheel would load the system's C++ library, which may be too old for conda's onnx. So
-# the environment's Python loads its own as it starts.
 for hook in "$env"/lib/python3.*/site-packages; do
+  # Imported first, ONNX Runtime's wheel would load the system's C++ library, which may be too old for conda's onnx. So
+  # the environment's Python loads its own as it starts.
   [[ -e $hook/cxx_library.pth ]] || echo 'import ctypes; ctypes.CDLL("libstdc++.so.6")' >"$hook/cxx_library.pth"
+  # The two builds of ONNX Runtime have files of the same names, so the GPU's goes before the other and not over it.
+  line="import sys; sys.path.insert(0, sys.prefix + '${gpu_runtime#"$env"}')"
+  if [[ -z $gpu_runtime ]]; then
+    rm -f "$hook/gpu_runtime.pth"
+  elif ! cmp -s - "$hook/gpu_runtime.pth" <<<"$line"; then
+    echo "$line" >"$hook/gpu_runtime.pth"
+  fi
 done
 
 export PATH=$env/bin:$PATH ORT_DISABLE_TELEMETRY=1

@@ -1,6 +1,6 @@
 """Install with pip in new virtual environments outside the checkout, and use the result there.
 
-This downloads PyPI's onnx, onnxruntime, torch and NVIDIA's libraries: about 4 GiB.
+This downloads PyPI's onnx, onnxruntime, torch and NVIDIA's libraries: about 6 GiB.
 """
 
 import itertools
@@ -15,6 +15,7 @@ from pathlib import Path
 
 import pytest
 from conftest import ROOT
+from linking import providers_libraries
 
 pytestmark = pytest.mark.slow
 
@@ -130,6 +131,14 @@ def test_a_users_onnxruntime_gpu_is_kept_and_used(wheel, venv):
     assert "CUDAExecutionProvider" in venv.run(
         "python", "-c", "import onnxruntime as o; print(o.get_available_providers())"
     )
+    assert venv.main_job() == venv.runtime()
+
+
+@pytest.mark.parametrize("release", ["1.26.*", "1.32.*"], ids=["CUDA 12", "CUDA 13"])
+def test_the_cuda_provider_finds_the_wheels_that_onnxruntime_gpu_brings(wheel, venv, release):
+    venv.install(wheel, f"onnxruntime-gpu[cuda,cudnn]=={release}")
+    libraries = providers_libraries(venv.package() / "equigraph-worker", venv.package().with_name("onnxruntime"))
+    assert [path for path in libraries if not path.is_relative_to(venv.folder)] == []
     assert venv.main_job() == venv.runtime()
 
 
