@@ -1,23 +1,25 @@
 """Run the GPU tests, optimize and time models, and print a table for each piece and one of the goals.
 
 pieces, in the order that they run by default; each goes on past a failure:
-  classics       the GPU tests and the six classic models
+  classics       the six classic models and the GPU tests
   float16        two of those and a BERT, in float16
   sanitizer      the GPU tests under compute-sanitizer
   baseline       our executor against PyTorch on the zoo's originals, both as CUDA graphs with TF32
   taso           TASO's seven benchmark graphs
   zoo-1, zoo-2   the two halves of the zoo
 
-A piece stops within 8 minutes, and leaves its results in the folder of --out. Where a command may not take longer, run
-one piece at a time, and then give the folders to --collect.
+Each model's row is printed, and saved in the folder of --out, as soon as it is known. A piece stops within 8 minutes.
+Where time is short, give a --deadline, run the pieces that it left out later, and then give the folders to --collect.
 The zoo needs PyTorch, torchvision, transformers, timm and onnxscript.
 """
 
 import argparse
 import importlib.util
 import json
+import math
 import os
 import re
+import signal
 import sqlite3
 import subprocess
 import sys
@@ -41,9 +43,12 @@ PIECES = ["classics", "float16", "sanitizer", "baseline", "taso", "zoo-1", "zoo-
 NEED_A_GPU = {"sanitizer", "baseline"}  # The test double cannot stand in for one there.
 TEST_SUITES = {GPU: "Gpu", DOUBLE: "Double", CPU: "Host"}
 PIECE_SECONDS, SANITIZER_SECONDS = 465, 180
+HUNG_SECONDS = 150  # So long past any budget, a run on the device is stopped, and the next gets its turn.
+KILL_SECONDS = 3  # For a command that ignores the request to stop.
 OLDEST_RUNTIME = [1, 23]  # The GPU tests use opset 23.
 MOST_PROCESSES = 16  # Each one that opens the GPU takes a 32nd of its memory.
 NOT_SLOWER = 0.97
+TOO_SOON = "the deadline came before anything was checked; give a later one, or build first with scripts/build all"
 SIZE_TESTS = {"nasnetalarge"}  # In the zoo, but no benchmark.
 
 Job = Callable[[], object]
@@ -105,19 +110,37 @@ def save_one_feed(model: Path) -> None:
     np.savez(model.with_suffix(".feed0.npz"), **feed)
 
 
-class Piece:
-    """Runs one piece against its deadline, and collects its result."""
+class DeadlineError(Exception):
+    """The time that the user gave the whole check is over, which is no fault of what was running."""
 
-    def __init__(self, result: Result, args: argparse.Namespace, scratch: Path) -> None:
+
+class Piece:
+    """Runs one piece within its time and the check's deadline, and saves its result as that grows."""
+
+    def __init__(self, result: Result, args: argparse.Namespace, scratch: Path, deadline: float) -> None:
         self.result, self.name, self.args, self.scratch = result, result.piece, args, scratch
-        self.deadline = time.monotonic() + PIECE_SECONDS
+        self.deadline, self.limit = deadline, time.monotonic() + PIECE_SECONDS
         self.environment = environment()
         self.suite = TEST_SUITES[result.place]
+        self.shown: list[str] = []
 
-    def call(self, what: str, *command: object, **variables: str) -> subprocess.CompletedProcess[str]:
+    def publish(self, lines: Iterable[str]) -> None:
+        """Save the result so far, and print those of its lines that are new."""
+        gpu_tables.save(self.result, self.args.out)
+        for line in lines:
+            if line not in self.shown:
+                self.shown.append(line)
+                print(line, flush=True)
+
+    def call(
+        self, what: str, *command: object, seconds: float = math.inf, **variables: str
+    ) -> subprocess.CompletedProcess[str]:
         """Log a command and its output, and record its failure as a fault."""
-        seconds = max(self.deadline - time.monotonic(), 0.01)
-        words = ["timeout", "--kill-after=3", f"{seconds:.2f}", *map(str, command)]
+        now = time.monotonic()
+        end = min(now + seconds, self.limit, self.deadline)
+        words = ["timeout", f"--kill-after={KILL_SECONDS}", f"{max(end - now, 0.01):.2f}", *map(str, command)]
+        if now >= self.deadline:
+            raise DeadlineError(what)
         done = subprocess.run(
             words,
             env=self.environment | variables,
@@ -128,14 +151,17 @@ class Piece:
         )
         with (self.args.out / "check.log").open("a") as log:
             log.write(f"$ {' '.join(words)}\n{done.stdout}\n")
+        stopped = done.returncode == 124 or (done.returncode == -signal.SIGKILL and time.monotonic() >= end)
+        if stopped and end == self.deadline:
+            raise DeadlineError(what)
         if done.returncode != 0:
-            cause = "out of time" if done.returncode == 124 else f"exit {done.returncode}, {gist(done.stdout)}"
+            cause = "out of time" if stopped else f"exit {done.returncode}, {gist(done.stdout)}"
             self.result.faults.append(f"{what}: {cause}")
         return done
 
     def test(self, what: str, name: str, *wrapper: str, **variables: str) -> bool:
         command = [*wrapper, PROGRAMS / "equigraph-tests", "--gtest_brief=1", f"--gtest_filter={name}"]
-        done = self.call(what, *command, **variables)
+        done = self.call(what, *command, seconds=HUNG_SECONDS, **variables)
         if done.returncode != 0:
             return False
         if "PASSED  ] 1 " not in done.stdout:
@@ -161,9 +187,9 @@ class Piece:
             self.result.faults.append("there are no models")
         return chosen
 
-    def generate(self, script: str, beside: Iterable[Job] = ()) -> list[Path]:
+    def generate(self, script: str) -> list[Path]:
         folder = self.scratch / self.name
-        in_parallel([partial(self.call, "generate the models", sys.executable, ROOT / script, folder), *beside])
+        self.call("generate the models", sys.executable, ROOT / script, folder)
         return self.chosen(folder.glob("*.onnx"))
 
     def export_zoo(self, part: slice) -> list[Path]:
@@ -176,43 +202,49 @@ class Piece:
 
     def equigraph(self, command: str, model: Path, *flags: object) -> Row | None:
         report, what = model.with_suffix(".json"), f"{command} {model.stem}"
-        print(f"{self.name}: {what}", file=sys.stderr, flush=True)
         flags += ("--target", self.args.target, "--json", report)
-        if self.call(what, PROGRAMS / "equigraph", command, model, *flags).returncode != 0:
+        seconds = self.args.time_budget + HUNG_SECONDS
+        if self.call(what, PROGRAMS / "equigraph", command, model, *flags, seconds=seconds).returncode != 0:
             return None
         self.result.reports[model.stem] = json.loads(report.read_text())
         return self.result.reports[model.stem]
 
-    def optimize(self, models: list[Path]) -> None:
-        flags = ["--no-report", "--time-budget", self.args.time_budget, *["--cuda-graph"] * self.args.cuda_graph]
-        checks: list[Job] = []
-        for model in models:
-            folder = self.scratch / "optimized" / model.stem
-            folder.mkdir(parents=True, exist_ok=True)
-            cache = folder / "cache.sqlite"  # Each model starts with none.
-            report = self.equigraph("optimize", model, "-o", folder / model.name, "--cache", cache, *flags)
-            if cache.exists() and self.result.place != DOUBLE:
-                merge_kernel_times(cache, self.args.out / "kernel-times.sqlite")
-            if not report:
-                continue
-            self.result.notes += [f"{model.stem}: {warning}" for warning in report["warnings"]]
-            if not report["speedup"]:
-                self.result.faults.append(f"{model.stem} was not timed")
-                continue
-            row = gpu_tables.row_of(report)
-            self.result.table[model.stem] = {} if self.result.place == DOUBLE else row
-            if row["speed-up"] < NOT_SLOWER and row["high"] < 1:
-                self.result.faults.append(f"{model.stem} became slower")
-            checks.append(partial(self.compare, model, folder / model.name))
-        in_parallel(checks)
+    def each(self, job: Callable[[Path], None], models: list[Path]) -> None:
+        """The smallest comes first, so that a short time gives the most rows."""
+        for model in sorted(models, key=os.path.getsize):
+            job(model)
+            self.publish(gpu_tables.findings(self.result))
 
-    def compare(self, original: Path, optimized: Path) -> None:
+    def optimize(self, model: Path) -> None:
+        flags = ["--no-report", "--time-budget", self.args.time_budget, *["--cuda-graph"] * self.args.cuda_graph]
+        folder = self.scratch / "optimized" / model.stem
+        folder.mkdir(parents=True, exist_ok=True)
+        cache = folder / "cache.sqlite"  # Each model starts with none.
+        report = self.equigraph("optimize", model, "-o", folder / model.name, "--cache", cache, *flags)
+        if cache.exists() and self.result.place != DOUBLE:
+            merge_kernel_times(cache, self.args.out / "kernel-times.sqlite")
+        if not report:
+            return
+        self.result.notes += [f"{model.stem}: {warning}" for warning in report["warnings"]]
+        if not report["speedup"]:
+            self.result.faults.append(f"{model.stem} was not timed")
+            return
+        row = gpu_tables.row_of(report)
+        if row["speed-up"] < NOT_SLOWER and row["high"] < 1:
+            self.result.faults.append(f"{model.stem} became slower")
+        self.result.table[model.stem] = ({} if self.result.place == DOUBLE else row) | {"same": None}
+        gpu_tables.save(self.result, self.args.out)
+        self.result.table[model.stem]["same"] = "yes" if self.same(model, folder / model.name) else "NO"
+
+    def same(self, original: Path, optimized: Path) -> bool:
         """The optimizer ran the original on the GPU. Here the result runs there, and before an outside judge."""
         name = original.stem
         test = f"{self.suite}/*.WholeModels/*"
-        agrees = self.test(f"run the optimized {name}", test, EQUIGRAPH_MODELS=str(optimized.parent))
-        verdict = self.call(f"judge {name}", sys.executable, ROOT / "bench/judge.py", "same", original, optimized)
-        self.result.table[name]["same"] = "yes" if agrees and verdict.returncode == 0 else "NO"
+        judge = [sys.executable, ROOT / "bench/judge.py", "same", original, optimized]
+        with ThreadPoolExecutor() as pool:
+            verdict = pool.submit(self.call, f"judge {name}", *judge)
+            agrees = self.test(f"run the optimized {name}", test, EQUIGRAPH_MODELS=str(optimized.parent))
+            return verdict.result().returncode == 0 and agrees
 
     def pytorch_latencies(self, names: list[str]) -> dict[str, float]:
         """A model that fails ends the script, which is started again on those after it."""
@@ -224,15 +256,18 @@ class Piece:
 
     def baseline(self, models: list[Path]) -> None:
         theirs = self.pytorch_latencies([model.stem for model in models])
-        for model in models:
+
+        def time_ours(model: Path) -> None:
             if model.stem not in theirs:
                 self.result.faults.append(f"PyTorch did not time {model.stem}")
             elif report := self.equigraph("bench", model, "--cuda-graph", "--time-budget", 1):
                 ours, other = report["models"][0]["latency_ms"], theirs[model.stem]
                 self.result.table[model.stem] = {"ours ms": ours, "PyTorch ms": other, "ratio": ours / other}
 
+        self.each(time_ours, models)
+
     def sanitize(self) -> None:
-        self.deadline = min(self.deadline, time.monotonic() + SANITIZER_SECONDS)
+        self.limit = time.monotonic() + SANITIZER_SECONDS
         tool = ["compute-sanitizer", "--error-exitcode=1", "--target-processes=application-only"]
         # Tuning and one test make calls that are meant to fail. Only the row kernels share memory between threads.
         memory = self.tests("memcheck", *tool, "--tool=memcheck", "--report-api-errors=no")
@@ -241,13 +276,14 @@ class Piece:
         )
         in_parallel(races + memory)
 
-    def run(self) -> Result:
+    def work(self) -> None:
         if self.result.place == DOUBLE and self.name in NEED_A_GPU:
             self.result.notes.append("skipped, because it needs a GPU")
         elif self.name == "classics":
-            self.optimize(self.generate("bench/models/classics.py", beside=self.tests("test")))
+            self.each(self.optimize, self.generate("bench/models/classics.py"))
+            in_parallel(self.tests("test"))
         elif self.name == "float16":
-            self.optimize(self.generate("bench/models/half.py"))
+            self.each(self.optimize, self.generate("bench/models/half.py"))
         elif self.name == "sanitizer":
             self.sanitize()
         elif self.name == "baseline":
@@ -255,13 +291,24 @@ class Piece:
         elif self.name == "taso":
             models = self.generate("examples/taso_graphs.py")
             in_parallel(partial(save_one_feed, model) for model in models)
-            self.optimize(models)
+            self.each(self.optimize, models)
         else:
-            self.optimize(self.export_zoo(slice(int(self.name[-1]) - 1, None, 2)))
-        return self.result
+            self.each(self.optimize, self.export_zoo(slice(int(self.name[-1]) - 1, None, 2)))
+
+    def run(self) -> bool:
+        """Say whether it ended before the deadline."""
+        try:
+            self.work()
+        except DeadlineError as step:
+            self.result.notes.append(f"unfinished: the deadline came at the step '{step}'")
+            return False
+        else:
+            return True
+        finally:
+            self.publish(gpu_tables.describe(self.result))
 
 
-def find_device(target: str, scratch: Path) -> tuple[str, str]:
+def find_device(target: str, scratch: Path, deadline: float) -> tuple[str, str]:
     """Where the pieces will run, and that device's name. Exits as the program does if it cannot use the target."""
     text = '<ir_version: 8, opset_import: ["": 17]> probe (float[8] x) => (float[8] y) { y = Relu(x) }'
     model, report = scratch / "probe.onnx", scratch / "probe.json"
@@ -274,7 +321,14 @@ def find_device(target: str, scratch: Path) -> tuple[str, str]:
         "--time-budget=0",
         f"--json={report}",
     ]
-    if status := subprocess.run(command, env=environment(), stdout=subprocess.DEVNULL, check=False).returncode:
+    seconds = min(deadline - time.monotonic(), HUNG_SECONDS)
+    try:
+        status = subprocess.call(command, env=environment(), stdout=subprocess.DEVNULL, timeout=seconds)
+    except subprocess.TimeoutExpired:
+        sys.exit(
+            TOO_SOON if seconds < HUNG_SECONDS else f"the {target} target did not start in {seconds} s; try nvidia-smi"
+        )
+    if status:
         print("The check needs a GPU. To try the rest of it, pass --target cpu.", file=sys.stderr)
         sys.exit(status)
     device = json.loads(report.read_text())["device"]
@@ -283,19 +337,29 @@ def find_device(target: str, scratch: Path) -> tuple[str, str]:
 
 def check(args: argparse.Namespace, scratch: Path) -> bool:
     """Run the pieces, and say whether none had a fault. The goals also count what earlier runs left in the folder."""
-    place, device = find_device(args.target, scratch)
+    deadline = time.monotonic() + args.deadline - args.spent - KILL_SECONDS - 1
+    place, device = find_device(args.target, scratch, deadline)
     args.out.mkdir(parents=True, exist_ok=True)
-    results = [Result(name, place, device) for name in args.pieces]
-    for result in results:
+    results, unfinished = [], list(args.pieces)
+    for name in args.pieces:
         start = time.monotonic()
-        gpu_tables.save(Piece(result, args, scratch).run(), args.out)
-        print(f"\n{result.piece}, {time.monotonic() - start:.0f} s", *gpu_tables.describe(result), sep="\n", flush=True)
+        print(f"\n{name}", flush=True)
+        results.append(Result(name, place, device))
+        if not Piece(results[-1], args, scratch, deadline).run():
+            break
+        unfinished.remove(name)
+        print(f"{time.monotonic() - start:.0f} s", flush=True)
     if place == GPU:
         print(*gpu_tables.goals(gpu_tables.collect([args.out])), sep="\n")
-    if args.only and not any(result.table or result.faults for result in results):
+    if unfinished and not any(result.table or result.passed or result.faults for result in results):
+        sys.exit(TOO_SOON)
+    if args.only and not unfinished and not any(result.table or result.faults for result in results):
         sys.exit(f"no model matches '{args.only}'")
     passed = not any(result.faults for result in results)
-    print(f"\nThe check {'passed' if passed else 'FAILED'} on {device}. The log is in {args.out}.")
+    verdict = "FAILED" if not passed else "found no fault so far" if unfinished else "passed"
+    print(f"\nThe check {verdict} on {device}. The log is in {args.out}.")
+    if unfinished:
+        print(f"The deadline left these pieces to run: {' '.join(unfinished)}")
     return passed
 
 
@@ -315,6 +379,8 @@ def main() -> None:
     parser.add_argument("pieces", nargs="*", metavar="PIECE", default=PIECES)
     parser.add_argument("--target", choices=["cuda", "cpu"], default="cuda")
     parser.add_argument("--time-budget", type=float, default=15, metavar="SECONDS", help="for each model; default 15")
+    parser.add_argument("--deadline", type=float, default=math.inf, metavar="SECONDS", help="end within this time")
+    parser.add_argument("--spent", type=float, default=0, help=argparse.SUPPRESS)  # By scripts/gpu-check, on the build.
     parser.add_argument("--cuda-graph", action="store_true", help="tune for CUDA graphs, not for eager launches")
     parser.add_argument("--only", default="", metavar="REGEX", help="only the models whose names match")
     parser.add_argument("--out", type=Path, default="gpu-check-results", help="for the log, results and kernel times")

@@ -30,8 +30,10 @@ class Result:
 
 
 def save(result: Result, folder: Path) -> None:
-    """Each piece has its own file, so the folders of separate runs can be copied into one."""
-    (folder / f"piece-{result.piece}-{result.place}.json").write_text(json.dumps(asdict(result)))
+    """Each piece has its own file, so the folders of separate runs can be copied into one. A kill leaves it whole."""
+    draft = folder / f"piece-{result.piece}-{result.place}.draft"
+    draft.write_text(json.dumps(asdict(result)))
+    draft.replace(draft.with_suffix(".json"))
 
 
 def collect(folders: Iterable[Path]) -> list[Result]:
@@ -59,7 +61,8 @@ def line(name: str, *cells: object, width: int = 22) -> str:
     return f"{name:<{width}}" + "".join(f"{text:>11}" for text in texts)
 
 
-def describe(result: Result) -> Iterator[str]:
+def findings(result: Result) -> Iterator[str]:
+    """The lines that later models do not change."""
     if result.place == DOUBLE:
         yield "This ran on the test double, and not on a GPU. It shows no times, because the double makes them up."
     if result.table:
@@ -67,10 +70,14 @@ def describe(result: Result) -> Iterator[str]:
         yield "; ".join(result.reports[first][key] for key in ("device", "libraries", "settings", "executor"))
         yield line("model", *result.table[first])
     yield from (line(name, *row.values()) for name, row in result.table.items())
-    if result.passed:
-        yield f"{len(result.passed)} tests passed"
     yield from result.notes
     yield from (f"FAILED {fault}" for fault in result.faults)
+
+
+def describe(result: Result) -> Iterator[str]:
+    yield from findings(result)
+    if result.passed:
+        yield f"{len(result.passed)} tests passed"
 
 
 def goals(results: list[Result]) -> Iterator[str]:
