@@ -48,7 +48,7 @@ void add_run_flags(CLI::App& command, RunOptions& options) {
         ->allow_extra_args(false)
         ->group("Where and on what it runs");
   };
-  add("--target", options.target, "NAME", "auto, cuda, cpu or static; auto is cuda where a GPU works, else cpu");
+  add("--target", options.target, "NAME", "auto, cuda, cpu or static; auto takes a GPU that works, else the CPU");
   add("--provider", options.provider, "NAME", "An execution provider of the runtime, like cuda, tensorrt or openvino");
   add_repeatable("--provider-option", read_provider_options, "KEY=VALUE", "An option of that provider; repeatable");
   add("--provider-library", options.provider_library, "FILE", "The library of a plug-in provider");

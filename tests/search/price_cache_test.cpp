@@ -8,7 +8,7 @@ namespace {
 const PriceCache::Likeness site{nullptr, "", Micros(5), Micros(4), 0};
 
 /// What like moves are then taken to cost, or 0 if they must be priced. Each cost 100 before.
-double precedent_after(const std::vector<double>& afters, Seconds took = Seconds(1)) {
+double price_after(const std::vector<double>& afters, Seconds took = Seconds(1)) {
   PriceCache prices;
   for (const double after : afters) prices.add(site, {Micros(100), Micros(after)}, took);
   EXPECT_FALSE(prices.find({nullptr, "", Micros(5), Micros(4), 1}));
@@ -16,21 +16,21 @@ double precedent_after(const std::vector<double>& afters, Seconds took = Seconds
 }
 
 TEST(PriceCache, StandForLikeMovesOnceTheyAreClear) {
-  EXPECT_EQ(precedent_after({70}), 70);
-  EXPECT_EQ(precedent_after({88}), 0);
-  EXPECT_EQ(precedent_after({88, 86}), 87);
-  EXPECT_EQ(precedent_after({150}), 0);
-  EXPECT_EQ(precedent_after({150, 170}), 160);
+  EXPECT_EQ(price_after({70}), 70);
+  EXPECT_EQ(price_after({88}), 0);
+  EXPECT_EQ(price_after({88, 86}), 87);
+  EXPECT_EQ(price_after({150}), 0);
+  EXPECT_EQ(price_after({150, 170}), 160);
 }
 
 TEST(PriceCache, StandOnceSeveralHaveGainedNothing) {
-  EXPECT_EQ(precedent_after({103, 99}), 0);
-  EXPECT_EQ(precedent_after({103, 99, 104}), 102);
+  EXPECT_EQ(price_after({103, 99}), 0);
+  EXPECT_EQ(price_after({103, 99, 104}), 102);
 }
 
 TEST(PriceCache, DoNotStandIfTheyDisagreeOrWereQuickToMeasure) {
-  EXPECT_EQ(precedent_after({101, 40}), 0);
-  EXPECT_EQ(precedent_after({70}, Seconds(0.01)), 0);
+  EXPECT_EQ(price_after({101, 40}), 0);
+  EXPECT_EQ(price_after({70}, Seconds(0.01)), 0);
 }
 
 }  // namespace
