@@ -12,9 +12,6 @@ if(NOT CUDAToolkit_FOUND OR NOT CUDAToolkit_NVCC_EXECUTABLE OR NOT TARGET CUDA::
   return()
 endif()
 
-# ONNX Runtime's CUDA provider finds the libraries through the worker's search path, with or without the plugin.
-set_property(TARGET equigraph-worker APPEND PROPERTY INSTALL_RPATH ${CUDAToolkit_LIBRARY_DIR})
-
 # cuDNN may be a wheel of one of the Pythons on the PATH. A wheel has no unversioned library.
 set(cudnn_roots ${CUDNN_ROOT} $ENV{CUDNN_ROOT} ${CUDAToolkit_TARGET_DIR} ${CUDAToolkit_LIBRARY_ROOT} /usr)
 string(REPLACE ":" ";" program_folders "$ENV{PATH}")
@@ -31,7 +28,8 @@ if(NOT EQUIGRAPH_CUDNN_HEADER OR NOT EQUIGRAPH_CUDNN_LIBRARY)
   return()
 endif()
 cmake_path(GET EQUIGRAPH_CUDNN_LIBRARY PARENT_PATH cudnn_folder)
-set_property(TARGET equigraph-worker APPEND PROPERTY INSTALL_RPATH ${cudnn_folder})
+# ONNX Runtime's CUDA provider finds the libraries through the worker's search path, with or without the plugin.
+set_property(TARGET equigraph-worker APPEND PROPERTY INSTALL_RPATH ${cudnn_folder} ${CUDAToolkit_LIBRARY_DIR})
 
 # Only cuDNN's own headers go on the include path: the folder that holds them may hold another C library's too.
 cmake_path(GET EQUIGRAPH_CUDNN_HEADER PARENT_PATH cudnn_include)

@@ -19,11 +19,14 @@ ensure_environment() {
   fi
   echo "Installing the packages of ${*##*/} in $folder. This happens once." >&2
   [[ -d $folder/conda-meta ]] && action=install
-  local packages wheels wheel
+  local packages wheels wheel log
   mapfile -t packages < <(sed -n '/^ *- *pip:/!s/^ *- *\([^ #[:space:]]*\).*/\1/p' "$@")
   mapfile -t wheels < <(sed -n 's/^ *- *pip: *\[\(.*\)\].*/\1/p' "$@" | sed 's/, */\n/g')
-  "$tool" "$action" --yes --quiet --prefix "$folder" --override-channels --channel conda-forge "${packages[@]}" >&2 ||
-    return
+  # With --quiet, micromamba would not say why it fails.
+  if ! log=$("$tool" "$action" --yes --prefix "$folder" --override-channels --channel conda-forge "${packages[@]}" 2>&1); then
+    tail -n 30 <<<"$log" >&2
+    return 1
+  fi
   for wheel in "${wheels[@]}"; do  # In order, since a later one may replace the files of an earlier one.
     "$folder/bin/python" -m pip install --quiet --root-user-action=ignore "$wheel" >&2 || return
   done

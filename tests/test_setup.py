@@ -12,13 +12,15 @@ from conftest import BUILD, ROOT
 from linking import providers_libraries
 
 BANNER = "| NVIDIA-SMI 535.104.05             Driver Version: 535.104.05   CUDA Version: {}     |"
+OURS = ("EQUIGRAPH", "CCACHE_BASEDIR", "CONDA_OVERRIDE_CUDA", "CUDA", "CUDNN", "PYTHON", "LD_")
+OUTSIDE = {name: value for name, value in os.environ.items() if not name.startswith(OURS)}
 
 # Each of these logs its call, and fails if the call matches $FAIL.
 LOGGED = (
     'echo "${0##*/} $*" >>"$BOX/calls"; [[ -z $FAIL || "${0##*/} $*" != *$FAIL* ]] || { echo "no luck" >&2; exit 1; }\n'
 )
 TOOLS = {
-    "micromamba": """prefix=$5; mkdir -p "$prefix"/{bin,conda-meta,lib/python3.11/site-packages}
+    "micromamba": """prefix=$4; mkdir -p "$prefix"/{bin,conda-meta,lib/python3.11/site-packages}
         ln -sf "$BOX/tools/python" "$prefix/bin/python" """,
     "python": """[[ $* =~ --target\\ (.*)\\ .*==(.*) ]] || exit 0; capi=${BASH_REMATCH[1]}/onnxruntime/capi
         mkdir -p "$capi"; touch "$capi/libonnxruntime.so.${BASH_REMATCH[2]}" """,
@@ -154,6 +156,15 @@ def test_a_failure_of_the_rest_stops_it(box, failing):
     assert "Going on" not in result.stderr
 
 
+@pytest.mark.slow
+def test_the_real_package_manager_says_why_it_fails(tmp_path):
+    (tmp_path / "clash.yml").write_text("dependencies:\n  - cuda-version=12.8\n  - cuda-version=13.0\n")
+    script = 'source scripts/environment.sh; ensure_environment "$0/made" "$0/clash.yml"'
+    result = subprocess.run(["bash", "-euc", script, tmp_path], cwd=ROOT, capture_output=True, text=True, check=False)
+    assert result.returncode == 1
+    assert "cuda-version" in result.stderr
+
+
 @pytest.fixture(scope="module")
 def clone():
     """Always in one place, because the objects in ccache hold the environment's path."""
@@ -172,8 +183,7 @@ def clone():
 @pytest.mark.parametrize(("driver", "runtime"), [("12.2", "1.26.0"), ("13.0", "1.32.0")])
 def test_a_fresh_clone_runs_the_main_job(clone, tmp_path, driver, runtime):
     """Downloads about 3 GiB. The second box takes over the clone of the first, as after an update of the driver."""
-    unwanted = ("EQUIGRAPH", "CCACHE_BASEDIR", "CONDA_OVERRIDE_CUDA", "CUDA", "CUDNN", "PYTHON", "LD_")
-    box = Box(tmp_path, clone, {name: value for name, value in os.environ.items() if not name.startswith(unwanted)})
+    box = Box(tmp_path, clone, OUTSIDE)
     box.driver(driver)
     box.tool("nvcc", "echo 'unsupported GNU version' >&2; exit 1")  # The box's own toolkit.
     flags = ["--threads", "1", "--time-budget", "1", "--cache", "times", "--json", "report.json"]
@@ -194,3 +204,15 @@ def test_a_fresh_clone_runs_the_main_job(clone, tmp_path, driver, runtime):
     of_provider = providers_libraries(clone / "build/bin/equigraph-worker", ours / "runtime/onnxruntime")
     assert len(of_plugin) >= 2
     assert [path for path in of_plugin + of_provider if not path.resolve().is_relative_to(ours.resolve())] == []
+
+
+@pytest.mark.slow
+def test_a_toolkit_that_does_not_compile_leaves_the_rest(clone, tmp_path):
+    box = Box(tmp_path, clone, OUTSIDE)
+    box.driver("13.0")
+    (clone / "build/build.ninja").unlink(missing_ok=True)
+    command = [clone / "optimize", ROOT / "examples/small_cnn.onnx", "fast.onnx", "--target", "static"]
+    said = " ".join(box.run(*command, CUDAFLAGS="-arch=sm_1").stderr.split())
+    assert re.search("building without the CUDA plugin.*nvcc fatal", said)
+    assert (tmp_path / "fast.onnx").exists()
+    assert not (clone / "build/bin/libequigraph_cuda.so").exists()
