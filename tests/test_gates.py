@@ -21,7 +21,7 @@ def product(tmp_path):
 )
 def test_a_missed_speed_up_exits_1_and_writes_no_model(equigraph, tmp_path, product, flags, cause):
     (tmp_path / "out").write_text("earlier")
-    assert cause in equigraph("optimize", product, "out", *flags, code=1).stderr
+    assert cause in equigraph("optimize", product, "-o", "out", *flags, code=1).stderr
     assert (tmp_path / "out").read_text() == "earlier"
 
 
