@@ -4,12 +4,11 @@ import json
 import os
 import subprocess
 import sys
-import tempfile
-from pathlib import Path
 
 import more_reported_models
 import pytest
 import reported_models
+import wheels
 from conftest import ROOT
 
 pytestmark = pytest.mark.slow
@@ -29,14 +28,9 @@ class Runtime:
     """A wheel, installed in a folder of its own when it is first needed."""
 
     def __init__(self, version):
-        self.folder = ROOT / ".env-runtimes" / version
-        if not self.folder.exists():
-            self.folder.parent.mkdir(exist_ok=True)
-            with tempfile.TemporaryDirectory(dir=self.folder.parent) as partial:
-                pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--target", f"{partial}/wheel"]
-                subprocess.run([*pip, f"onnxruntime=={version}"], check=True)
-                Path(partial, "wheel").rename(self.folder)
-        self.flags = "--ort-library", self.folder / f"onnxruntime/capi/libonnxruntime.so.{version}", "--threads", 1
+        library = wheels.runtime_of(f"onnxruntime=={version}")
+        self.folder = library.parents[2]
+        self.flags = "--ort-library", library, "--threads", 1
 
     def fault(self, script, *arguments):
         """What a judging script finds when it runs on this runtime."""
