@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "rewrite/conditioning.h"
+#include "rewrite/empty_tensors.h"
 #include "rewrite/lineage.h"
-#include "rewrite/native/extents.h"
 #include "rewrite/purity.h"
 
 namespace equigraph {

@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "rewrite/native/computed.h"
+#include "rewrite/computed_shapes.h"
 
 namespace equigraph {
 namespace {

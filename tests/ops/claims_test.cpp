@@ -6,7 +6,7 @@
 
 #include "check/feed.h"
 #include "ops/numeric.h"
-#include "rewrite/native/axes.h"
+#include "rewrite/regions/axes.h"
 #include "rewrite/sketch.h"
 #include "support/instances.h"
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "rewrite/native/layers.h"
+#include "rewrite/regions/layers.h"
 
 namespace equigraph {
 namespace {

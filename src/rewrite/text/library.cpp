@@ -5,8 +5,8 @@
 
 #include "ir/precision.h"
 #include "ops/numeric.h"
-#include "rewrite/native/extents.h"
-#include "rewrite/native/layers.h"
+#include "rewrite/empty_tensors.h"
+#include "rewrite/regions/layers.h"
 
 namespace equigraph {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "ops/numeric.h"
-#include "rewrite/native/layers.h"
+#include "rewrite/regions/layers.h"
 #include "rewrite/text/library.h"
 #include "rewrite/text/sides.h"
 

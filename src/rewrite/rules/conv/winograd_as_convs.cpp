@@ -1,0 +1,186 @@
+// Winograd's minimal filtering: a 3-tap convolution with fewer multiplications, in standard operators.
+//
+// The input and output transforms are depthwise convolutions and sums, so that a runtime with a blocked layout for
+// convolutions stays in it until the results are interleaved.
+
+#include <algorithm>
+
+#include "ir/precision.h"
+#include "ops/op.h"
+#include "rewrite/regions/layers.h"
+#include "rewrite/rules/families.h"
+#include "rewrite/samples.h"
+
+namespace equigraph {
+namespace {
+
+/// One of the products of F(m, 3): a combination of input rows, times a combination of taps over a divisor.
+struct Product {
+  std::vector<double> rows, taps;
+  double divisor;
+};
+
+/// At the points 0, 1, -1 and infinity; and at 0, 1, -1, 2, -2 and infinity.
+const std::vector<Product>& products_of(std::int64_t tile) {
+  static const std::vector<Product> two{{{1, 0, -1, 0}, {1, 0, 0}, 1},
+                                        {{0, 1, 1, 0}, {1, 1, 1}, 2},
+                                        {{0, -1, 1, 0}, {1, -1, 1}, 2},
+                                        {{0, -1, 0, 1}, {0, 0, 1}, 1}};
+  static const std::vector<Product> four{{{4, 0, -5, 0, 1, 0}, {1, 0, 0}, 4},    {{0, -4, -4, 1, 1, 0}, {1, 1, 1}, -6},
+                                         {{0, 4, -4, -1, 1, 0}, {1, -1, 1}, -6}, {{0, -2, -1, 2, 1, 0}, {1, 2, 4}, 24},
+                                         {{0, 2, -1, -2, 1, 0}, {1, -2, 4}, 24}, {{0, 4, 0, -5, 0, 1}, {0, 0, 1}, 1}};
+  return tile == 2 ? two : four;
+}
+
+constexpr int height = 2, width = 3;
+
+class Winograd {
+ public:
+  /// Tiles the height, and the width too if `last_axis` is that.
+  Winograd(Builder& b, const Layer& conv, std::int64_t tile, int last_axis)
+      : b_(b),
+        conv_(conv),
+        attributes_(filter_of(b.graph(), conv).attributes),
+        result_(b.shape(conv.output)),
+        tile_(tile),
+        last_axis_(last_axis) {}
+
+  /// `activation`, if any, is applied while the results are still apart.
+  ValueId build(const Node* activation) {
+    std::vector<ValueId> parts = phases(conv_.x, conv_.weight, conv_.bias, height);
+    for (ValueId& part : parts) part = activation ? b_.like(*activation, {part}) : part;
+    // Rows of tiles side by side are, in memory, already interleaved.
+    std::vector<ValueId> columns;
+    for (auto first = parts.begin(); first != parts.end(); first += tile_)
+      columns.push_back(b_.concat({first, first + tile_}, width));
+    Shape whole = result_;
+    for (int axis = height; axis <= last_axis_; ++axis) whole[axis] = tiles(axis) * tile_;
+    ValueId y = b_.concat(columns, 1);
+    if (last_axis_ == width)
+      y = b_.transpose(b_.reshape(y, {whole[0], tile_, whole[1] * whole[height] * tiles(width)}), {0, 2, 1});
+    y = b_.reshape(y, whole);
+    for (int axis = height; axis <= last_axis_; ++axis) y = b_.slice(y, axis, 0, result_[axis].size());
+    return y;
+  }
+
+ private:
+  std::int64_t tiles(int axis) const { return (result_[axis].size() + tile_ - 1) / tile_; }
+
+  ValueId table(const std::vector<double>& values, int axis) {
+    return b_.constant(Tensor::of(b_.type(conv_.x).dtype,
+                                  axis == height ? Ints{std::ssize(values), 1} : Ints{1, std::ssize(values)}, values));
+  }
+
+  ValueId depthwise(ValueId x, ValueId kernel, const Attributes& attributes = {}) {
+    const std::int64_t channels = b_.type(x).dim(1).size();
+    return b_.op("Conv", {x, b_.op("Expand", {kernel}, {{"shape", Ints{channels, 1, 1, 1}}})},
+                 attributes.with("group", channels));
+  }
+
+  /// The combination of input rows, for every tile. Zeros at its ends are left out where the padding allows.
+  ValueId transformed_input(ValueId x, std::vector<double> rows, int axis) {
+    Ints pads(4), strides{1, 1};
+    std::int64_t& lead = pads[axis - height] = attributes_.ints("pads")[axis - height];
+    if (rows.back() == 0) rows.pop_back();
+    if (rows.front() == 0 && lead > 0) {
+      rows.erase(rows.begin());
+      --lead;
+    }
+    pads[axis] =
+        std::max<std::int64_t>((tiles(axis) - 1) * tile_ + std::ssize(rows) - lead - b_.type(x).dim(axis).size(), 0);
+    strides[axis - height] = tile_;
+    return depthwise(x, table(rows, axis), {{"pads", pads}, {"strides", strides}});
+  }
+
+  ValueId transformed_weight(ValueId weight, const Product& product, int axis) {
+    const ValueId taps = table(product.taps, axis == height ? width : height);
+    const ValueId factors = b_.op("Div", {taps, b_.filled(product.divisor, taps)});
+    return b_.op("MatMul", axis == height ? std::vector{factors, weight} : std::vector{weight, factors});
+  }
+
+  std::vector<ValueId> transformed_output(const std::vector<ValueId>& m) {
+    const auto plus = [&](ValueId a, double factor, ValueId b) {
+      return b_.add(depthwise(b, b_.filled(factor, b)), a);
+    };
+    const ValueId even = b_.add(m[1], m[2]), odd = plus(m[1], -1, m[2]);
+    if (tile_ == 2) return {b_.add(m[0], even), b_.add(m[3], odd)};
+    const ValueId far_even = b_.add(m[3], m[4]), far_odd = plus(m[3], -1, m[4]);
+    return {b_.add(m[0], b_.add(even, far_even)), plus(odd, 2, far_odd), plus(even, 4, far_even),
+            b_.add(m[5], plus(odd, 8, far_odd))};
+  }
+
+  /// The result at each place in a tile, for the axes from `axis` on. The place along `axis` varies fastest.
+  std::vector<ValueId> phases(ValueId x, ValueId weight, ValueId bias, int axis) {
+    if (axis > last_axis_) {
+      Ints pads = attributes_.ints("pads");
+      for (int tiled = height; tiled <= last_axis_; ++tiled) pads[tiled - height] = pads[tiled] = 0;
+      return {b_.op("Conv", {x, weight, bias}, attributes_.with("pads", pads))};
+    }
+    std::vector<std::vector<ValueId>> by_product;
+    for (const Product& product : products_of(tile_)) {
+      // The product at the point 1 enters every result once, so it carries the bias.
+      const ValueId input = transformed_input(x, product.rows, axis), taps = transformed_weight(weight, product, axis);
+      by_product.push_back(phases(input, taps, by_product.size() == 1 ? bias : no_value, axis + 1));
+    }
+    std::vector<ValueId> results;
+    for (std::size_t inner = 0; inner < by_product[0].size(); ++inner) {
+      std::vector<ValueId> m;
+      for (const auto& each : by_product) m.push_back(each[inner]);
+      std::ranges::copy(transformed_output(m), std::back_inserter(results));
+    }
+    return results;
+  }
+
+  Builder& b_;
+  const Layer& conv_;
+  Attributes attributes_;
+  Shape result_;
+  std::int64_t tile_;
+  int last_axis_;
+};
+
+Rule winograd(const char* name, std::int64_t tile, int last_axis) {
+  const auto match = [=](const Graph& graph, NodeId root, Sites& sites) {
+    const auto conv = layer_at(graph, root);
+    // With one channel a group there is nothing to save. That also keeps the rule off its own transforms.
+    if (!conv || graph[conv->x].type.rank() != 4 || graph[conv->weight].type.dim(1) == 1 ||
+        !graph[conv->x].type.dim(1).is_static())
+      return;
+    if (is_half(graph[conv->x].type.dtype)) return;  // The transforms lose more digits than a half can spare.
+    const Attributes& attributes = graph[root].attributes;
+    for (int axis = height; axis <= last_axis; ++axis) {
+      const bool is_plain =
+          attributes.ints("strides")[axis - height] == 1 && attributes.ints("dilations")[axis - height] == 1;
+      if (!is_plain || graph[conv->weight].type.dim(axis) != 3 || !graph[conv->x].type.dim(axis).is_static()) return;
+    }
+    const NodeId next = graph.sole_reader(conv->output);
+    const bool is_activated = next != no_node && is_activation(graph, graph[next]);
+    sites.push_back({is_activated ? std::vector{root, next} : std::vector{root}, [=, layer = *conv](Builder& b) {
+                       const Node* activation = is_activated ? &b.graph()[next] : nullptr;
+                       b.replace(activation ? activation->output() : layer.output,
+                                 Winograd(b, layer, tile, last_axis).build(activation));
+                     }});
+  };
+  const auto sample = [=](Sketch& s) {
+    const std::int64_t groups = s.pick({1, 1, 2}), other = last_axis == width ? 1 : 2;
+    const ValueId x = s.data({s.between(1, 2), 2 * groups, s.between(1, 6), s.between(1, 5)});
+    const auto mostly = [&](std::int64_t usual) { return s.one_in(12) ? 2 : usual; };
+    const Attributes attributes{{"group", groups},
+                                {"pads", s.between(0, 2, 4)},
+                                {"strides", Ints{mostly(1), mostly(s.between(1, other))}},
+                                {"dilations", Ints{mostly(1), mostly(1)}}};
+    const ValueId y = sample_conv(s, x, groups * s.between(1, 2),
+                                  {mostly(3), last_axis == width ? mostly(3) : s.between(1, 3)}, attributes);
+    s.output(s.one_in(2) ? y : s.op("Relu", {y}));
+  };
+  return {name, Phase::tuned, Domain::reals, {"Conv"}, match, sample};
+}
+
+}  // namespace
+
+Rules winograd_as_convs_rules() {
+  return {winograd("winograd-2x3", 2, height), winograd("winograd-4x3", 4, height),
+          winograd("winograd-2x2-3x3", 2, width), winograd("winograd-4x4-3x3", 4, width)};
+}
+
+}  // namespace equigraph
