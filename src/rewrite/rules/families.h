@@ -2,9 +2,23 @@
 
 // The rules that a pattern cannot say. Each function gives those of the file that it is named after.
 
+#include <utility>
+
 #include "rewrite/rule.h"
 
 namespace equigraph {
+
+/// A rule with all that a shipped one needs. `Rule` explains each argument.
+inline Rule make_rule(std::string name, Phase phase, Domain domain, std::vector<std::string> roots,
+                      decltype(Rule::match) match, decltype(Rule::sample) sample, std::string summary) {
+  return {.name = std::move(name),
+          .phase = phase,
+          .domain = domain,
+          .roots = std::move(roots),
+          .match = std::move(match),
+          .sample = std::move(sample),
+          .summary = std::move(summary)};
+}
 
 // conv/: convolutions and upsampling.
 Rules conv_as_rows_rules();

@@ -187,12 +187,10 @@ void sample_after_maximum(Sketch& s) {
 }  // namespace
 
 Rules activation_after_maximum_rules() {
-  return {{"activation-after-maximum",
-           Phase::portable,
-           Domain::reals,
-           {"ReduceMax", "GlobalMaxPool"},
-           match_after_maximum,
-           sample_after_maximum}};
+  return {make_rule("activation-after-maximum", Phase::portable, Domain::reals, {"ReduceMax", "GlobalMaxPool"},
+                    match_after_maximum, sample_after_maximum,
+                    "Takes a maximum before the activation and not after it, so that the activation runs on the "
+                    "extreme values alone.")};
 }
 
 }  // namespace equigraph

@@ -207,14 +207,15 @@ void sample_as_depthwise(Sketch& s) {
 
 Rules fusable_activations_rules() {
   return {
-      {"clip-as-hard-sigmoid", Phase::portable, Domain::reals, {"Clip"}, match_hard_gate, sample_hard_gate},
-      {"pointwise-as-depthwise",
-       Phase::tuned,
-       Domain::reals,
-       {"BatchNormalization", "Mul", "Div", "Add", "Sub", "LeakyRelu", "Clip"},
-       match_as_depthwise,
-       sample_as_depthwise},
-      {"bound-as-clip", Phase::tuned, Domain::reals, {"Max", "Min"}, match_bound, sample_bound},
+      make_rule("clip-as-hard-sigmoid", Phase::portable, Domain::reals, {"Clip"}, match_hard_gate, sample_hard_gate,
+                "Writes a shifted Clip as a HardSigmoid, which runtimes can fuse into the convolution before it."),
+      make_rule("pointwise-as-depthwise", Phase::tuned, Domain::reals,
+                {"BatchNormalization", "Mul", "Div", "Add", "Sub", "LeakyRelu", "Clip"}, match_as_depthwise,
+                sample_as_depthwise,
+                "Writes a scale, a shift or an activation of an image as a depthwise convolution, so that the runtime "
+                "need not leave its fast layout for convolutions."),
+      make_rule("bound-as-clip", Phase::tuned, Domain::reals, {"Max", "Min"}, match_bound, sample_bound,
+                "Writes a Max or a Min with a number as a Clip, which runtimes can fuse into a convolution."),
   };
 }
 

@@ -211,18 +211,19 @@ void sample_skip_norm(Sketch& s) {
 
 Rules fuse_norms_rules() {
   return {
-      {"fuse-norm", Phase::portable, Domain::reals, {"Div", "Mul"}, match_fusion, sample_norm},
-      {"layer-norm-as-instance-norm",
-       Phase::tuned,
-       Domain::reals,
-       {"LayerNormalization", "Div", "Mul"},
-       match_instance_norm,
-       sample_norm},
+      make_rule("fuse-norm", Phase::portable, Domain::reals, {"Div", "Mul"}, match_fusion, sample_norm,
+                "Replaces a spelled-out normalization with one LayerNormalization or RMSNormalization, which passes "
+                "over the data fewer times."),
+      make_rule("layer-norm-as-instance-norm", Phase::tuned, Domain::reals, {"LayerNormalization", "Div", "Mul"},
+                match_instance_norm, sample_norm,
+                "Computes a layer normalization with InstanceNormalization, whose kernel can be the quicker one."),
       {.name = "contrib-skip-norm",
        .roots = {"LayerNormalization", "RMSNormalization", "Div", "Mul"},
        .match = match_skip_norm,
        .sample = sample_skip_norm,
-       .writes_contrib = true},
+       .writes_contrib = true,
+       .summary = "Joins a residual sum and the normalization after it into one operator of com.microsoft, which saves "
+                  "a pass over the data."},
   };
 }
 

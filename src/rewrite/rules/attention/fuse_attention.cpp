@@ -262,7 +262,8 @@ void sample_attention(Sketch& s) {
   s.output(s.op("MatMul", {p, copies > 1 ? repeated() : s.data({batch, heads, keys, width})}));
 }
 
-Rule fusing(const char* name, const char* op, const std::vector<std::string>& head_counts, const char* causal) {
+Rule fusing(const char* name, const char* op, const std::vector<std::string>& head_counts, const char* causal,
+            const char* summary) {
   const auto match = [=](const Graph& graph, NodeId root, Sites& sites) {
     auto attention = attention_at(graph, root);
     if (!attention) return;
@@ -288,15 +289,20 @@ Rule fusing(const char* name, const char* op, const std::vector<std::string>& he
     attention->mask = no_value;
     offer({op, fusion.attributes.with(causal, 1)}, "causal");
   };
-  return {name, Phase::tuned, Domain::reals, {"MatMul"}, match, sample_attention};
+  return make_rule(name, Phase::tuned, Domain::reals, {"MatMul"}, match, sample_attention, summary);
 }
 
 }  // namespace
 
 Rules fuse_attention_rules() {
-  Rule contrib = fusing("contrib-attention", "com.microsoft.MultiHeadAttention", {"num_heads"}, "unidirectional");
+  Rule contrib = fusing("contrib-attention", "com.microsoft.MultiHeadAttention", {"num_heads"}, "unidirectional",
+                        "Replaces the two products and the Softmax of an attention with MultiHeadAttention of "
+                        "com.microsoft, so that one kernel does all three.");
   contrib.writes_contrib = true;
-  return {fusing("fuse-attention", "Attention", {"q_num_heads", "kv_num_heads"}, "is_causal"), contrib};
+  return {fusing("fuse-attention", "Attention", {"q_num_heads", "kv_num_heads"}, "is_causal",
+                 "Replaces the two products and the Softmax of an attention with ONNX's Attention, so that one kernel "
+                 "does all three."),
+          contrib};
 }
 
 }  // namespace equigraph

@@ -123,8 +123,9 @@ ValueId without_copies(Builder& b, const RepeatedHeads& heads) {
 }
 
 Rules repeated_heads_rules() {
-  return {
-      {"fold-repeated-heads", Phase::portable, Domain::reals, {"MatMul"}, match_repeated_heads, sample_repeated_heads}};
+  return {make_rule(
+      "fold-repeated-heads", Phase::portable, Domain::reals, {"MatMul"}, match_repeated_heads, sample_repeated_heads,
+      "Multiplies all the heads that share their keys or values at once, so that those are not copied for each head.")};
 }
 
 }  // namespace equigraph

@@ -233,11 +233,11 @@ void sample_embeddings(Sketch& s) {
   }
 }
 
-Rule embedding_rule(const char* name, bool is_contrib) {
+Rule embedding_rule(const char* name, bool is_contrib, const char* summary) {
   const auto match = [=](const Graph& graph, NodeId root, Sites& sites) {
     match_embeddings(graph, root, sites, is_contrib);
   };
-  Rule rule{name, Phase::tuned, Domain::reals, {"Add"}, match, sample_embeddings};
+  Rule rule = make_rule(name, Phase::tuned, Domain::reals, {"Add"}, match, sample_embeddings, summary);
   rule.writes_contrib = is_contrib;
   return rule;
 }
@@ -245,9 +245,15 @@ Rule embedding_rule(const char* name, bool is_contrib) {
 }  // namespace
 
 Rules rotary_positions_rules() {
-  return {{"signs-into-rotary-table", Phase::portable, Domain::any, {"Mul"}, match_rotations, sample_rotations},
-          embedding_rule("fuse-rotary", false),
-          embedding_rule("contrib-rotary", true)};
+  return {make_rule("signs-into-rotary-table", Phase::portable, Domain::any, {"Mul"}, match_rotations, sample_rotations,
+                    "Moves the negation of rotary positions into the table that the layers share, so that it is done "
+                    "once and not in every layer."),
+          embedding_rule("fuse-rotary", false,
+                         "Replaces the formula of rotary positions with ONNX's RotaryEmbedding, so that one kernel "
+                         "does the work of several."),
+          embedding_rule("contrib-rotary", true,
+                         "Replaces the formula of rotary positions with RotaryEmbedding of com.microsoft, so that one "
+                         "kernel does the work of several.")};
 }
 
 }  // namespace equigraph

@@ -114,7 +114,9 @@ void sample_attention_tiles(Sketch& s) {
 }  // namespace
 
 Rules tile_attention_rules() {
-  return {{"tile-attention", Phase::tuned, Domain::reals, {"Softmax"}, match_attention_tiles, sample_attention_tiles}};
+  return {make_rule("tile-attention", Phase::tuned, Domain::reals, {"Softmax"}, match_attention_tiles,
+                    sample_attention_tiles,
+                    "Computes an attention a few heads and queries at a time, so that its scores stay in the cache.")};
 }
 
 }  // namespace equigraph

@@ -202,14 +202,16 @@ ValueId windows_as_rows(Builder& b, ValueId x, const Windows1d& windows, ValueId
 
 Rules conv_as_rows_rules() {
   return {
-      {"conv-as-rows", Phase::tuned, Domain::reals, {"Conv"}, match_conv_as_rows, sample_conv_as_rows},
-      {"integer-conv-as-rows",
-       Phase::tuned,
-       Domain::any,
-       {"ConvInteger"},
-       match_integer_conv_as_rows,
-       sample_integer_conv_as_rows},
-      {"signed-weights", Phase::tuned, Domain::any, {"MatMulInteger"}, match_signed_weights, sample_signed_weights},
+      make_rule("conv-as-rows", Phase::tuned, Domain::reals, {"Conv"}, match_conv_as_rows, sample_conv_as_rows,
+                "Writes a one-dimensional convolution as one matrix product over the windows of the whole batch, which "
+                "can have a quicker kernel."),
+      make_rule("integer-conv-as-rows", Phase::tuned, Domain::any, {"ConvInteger"}, match_integer_conv_as_rows,
+                sample_integer_conv_as_rows,
+                "Writes a one-dimensional ConvInteger as one MatMulInteger over the windows of the whole batch, which "
+                "can have a quicker kernel."),
+      make_rule(
+          "signed-weights", Phase::tuned, Domain::any, {"MatMulInteger"}, match_signed_weights, sample_signed_weights,
+          "Shifts the uint8 weights of a MatMulInteger into int8, because processors multiply uint8 by int8 fastest."),
   };
 }
 

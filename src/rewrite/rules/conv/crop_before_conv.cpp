@@ -70,8 +70,9 @@ void sample_crop_before_conv(Sketch& s) {
 }  // namespace
 
 Rules crop_before_conv_rules() {
-  return {
-      {"crop-before-conv", Phase::portable, Domain::reals, {"Conv"}, match_crop_before_conv, sample_crop_before_conv}};
+  return {make_rule(
+      "crop-before-conv", Phase::portable, Domain::reals, {"Conv"}, match_crop_before_conv, sample_crop_before_conv,
+      "Crops a convolution's input where only a slice of its result is read, so that the rest is never computed.")};
 }
 
 }  // namespace equigraph

@@ -83,7 +83,10 @@ void sample_shuffle(Sketch& s) {
 }  // namespace
 
 Rules fold_shuffle_rules() {
-  return {{"fold-shuffle", Phase::portable, Domain::reals, {"Reshape", "Gather"}, match_shuffle, sample_shuffle}};
+  return {make_rule("fold-shuffle", Phase::portable, Domain::reals, {"Reshape", "Gather"}, match_shuffle,
+                    sample_shuffle,
+                    "Folds a shuffle of channels into the weights of the convolutions before or after it, so that no "
+                    "data is moved.")};
 }
 
 }  // namespace equigraph

@@ -197,20 +197,21 @@ void sample_bundle(Sketch& s, std::int64_t channels) {
 
 Rules rearrange_channels_rules() {
   return {
-      {"pad-channels",
-       Phase::tuned,
-       Domain::reals,
-       {"Conv"},
-       match_padding,
-       [](Sketch& s) { sample_bundle(s, s.pick({5, 7, 9})); }},
-      {"tile-channels",
-       Phase::tuned,
-       Domain::reals,
-       {"Conv"},
-       match_tiling,
-       [](Sketch& s) { sample_bundle(s, s.pick({17, 18})); }},
-      {"pad-groups", Phase::tuned, Domain::reals, {"Conv"}, match_group_padding, sample_groups_bundle},
-      {"keep-channels-apart", Phase::tuned, Domain::reals, {"Concat", "Split"}, match_seams, sample_seams},
+      make_rule(
+          "pad-channels", Phase::tuned, Domain::reals, {"Conv"}, match_padding,
+          [](Sketch& s) { sample_bundle(s, s.pick({5, 7, 9})); },
+          "Pads the channels between convolutions to a multiple of a vector's width, which the runtime's fastest "
+          "kernels need."),
+      make_rule(
+          "tile-channels", Phase::tuned, Domain::reals, {"Conv"}, match_tiling,
+          [](Sketch& s) { sample_bundle(s, s.pick({17, 18})); },
+          "Runs the layers between convolutions on a few channels at a time, so that their results stay in the cache."),
+      make_rule("pad-groups", Phase::tuned, Domain::reals, {"Conv"}, match_group_padding, sample_groups_bundle,
+                "Pads or joins the groups of a convolution until they fill whole vectors, which the runtime's fastest "
+                "kernels need."),
+      make_rule("keep-channels-apart", Phase::tuned, Domain::reals, {"Concat", "Split"}, match_seams, sample_seams,
+                "Keeps the parts of a Concat or a Split of channels apart up to the convolutions around it, so that "
+                "nothing is copied."),
   };
 }
 

@@ -39,7 +39,9 @@ void sample_stft(Sketch& s) {
 }  // namespace
 
 Rules stft_as_conv_rules() {
-  return {{"stft-as-conv", Phase::tuned, Domain::reals, {"STFT"}, match_stft, sample_stft}};
+  return {make_rule("stft-as-conv", Phase::tuned, Domain::reals, {"STFT"}, match_stft, sample_stft,
+                    "Writes a short-time Fourier transform as a convolution, which takes all the frames at once and "
+                    "not one at a time.")};
 }
 
 }  // namespace equigraph

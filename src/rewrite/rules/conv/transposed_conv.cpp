@@ -189,30 +189,23 @@ void sample_depth_to_space(Sketch& s) {
 
 Rules transposed_conv_rules() {
   return {
-      {"fold-into-transposed-conv",
-       Phase::portable,
-       Domain::reals,
-       {"BatchNormalization", "Mul", "Div", "Add", "Sub"},
-       match_fold_into_transposed,
-       sample_fold_into_transposed},
-      {"transposed-conv-by-phase",
-       Phase::tuned,
-       Domain::reals,
-       {"ConvTranspose"},
-       match_transposed,
-       sample_transposed_as_conv},
-      {"merge-transposed-convs",
-       Phase::tuned,
-       Domain::reals,
-       {"ConvTranspose"},
-       match_transposed_pair,
-       sample_transposed_pair},
-      {"shuffle-channels-last",
-       Phase::tuned,
-       Domain::reals,
-       {"DepthToSpace"},
-       match_depth_to_space,
-       sample_depth_to_space},
+      make_rule("fold-into-transposed-conv", Phase::portable, Domain::reals,
+                {"BatchNormalization", "Mul", "Div", "Add", "Sub"}, match_fold_into_transposed,
+                sample_fold_into_transposed,
+                "Folds a constant scale or shift into the weight and bias of the ConvTranspose before it, which saves "
+                "a pass over the image."),
+      make_rule("transposed-conv-by-phase", Phase::tuned, Domain::reals, {"ConvTranspose"}, match_transposed,
+                sample_transposed_as_conv,
+                "Writes a ConvTranspose as a plain convolution or a product, and then a shuffle, because runtimes have "
+                "quicker kernels for those."),
+      make_rule("merge-transposed-convs", Phase::tuned, Domain::reals, {"ConvTranspose"}, match_transposed_pair,
+                sample_transposed_pair,
+                "Writes two ConvTransposes in a row as plain convolutions that share one shuffle, which can move far "
+                "less data."),
+      make_rule("shuffle-channels-last", Phase::tuned, Domain::reals, {"DepthToSpace"}, match_depth_to_space,
+                sample_depth_to_space,
+                "Does the DepthToSpace after a convolution with the channels last, so that it copies long runs and not "
+                "single elements."),
   };
 }
 

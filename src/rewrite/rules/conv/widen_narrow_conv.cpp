@@ -84,7 +84,9 @@ void sample_narrow_conv(Sketch& s) {
 }  // namespace
 
 Rules widen_narrow_conv_rules() {
-  return {{"widen-narrow-conv", Phase::tuned, Domain::reals, {"Conv"}, match_narrow_conv, sample_narrow_conv}};
+  return {make_rule("widen-narrow-conv", Phase::tuned, Domain::reals, {"Conv"}, match_narrow_conv, sample_narrow_conv,
+                    "Gives a convolution with few filters more of them and a longer stride, so that it computes "
+                    "neighbouring places at once and fills its vectors.")};
 }
 
 }  // namespace equigraph

@@ -139,7 +139,7 @@ class Winograd {
   int last_axis_;
 };
 
-Rule winograd(const char* name, std::int64_t tile, int last_axis) {
+Rule winograd(const char* name, std::int64_t tile, int last_axis, const char* summary) {
   const auto match = [=](const Graph& graph, NodeId root, Sites& sites) {
     const auto conv = layer_at(graph, root);
     // With one channel a group there is nothing to save. That also keeps the rule off its own transforms.
@@ -173,14 +173,24 @@ Rule winograd(const char* name, std::int64_t tile, int last_axis) {
                                   {mostly(3), last_axis == width ? mostly(3) : s.between(1, 3)}, attributes);
     s.output(s.one_in(2) ? y : s.op("Relu", {y}));
   };
-  return {name, Phase::tuned, Domain::reals, {"Conv"}, match, sample};
+  return make_rule(name, Phase::tuned, Domain::reals, {"Conv"}, match, sample, summary);
 }
 
 }  // namespace
 
 Rules winograd_as_convs_rules() {
-  return {winograd("winograd-2x3", 2, height), winograd("winograd-4x3", 4, height),
-          winograd("winograd-2x2-3x3", 2, width), winograd("winograd-4x4-3x3", 4, width)};
+  return {winograd("winograd-2x3", 2, height,
+                   "Computes a convolution that is 3 taps high by Winograd's method, 2 rows at a time, which takes 4 "
+                   "multiplications by weights in place of 6."),
+          winograd("winograd-4x3", 4, height,
+                   "Computes a convolution that is 3 taps high by Winograd's method, 4 rows at a time, which takes 6 "
+                   "multiplications by weights in place of 12."),
+          winograd("winograd-2x2-3x3", 2, width,
+                   "Computes a 3x3 convolution by Winograd's method, 2x2 pixels at a time, which takes 16 "
+                   "multiplications by weights in place of 36."),
+          winograd("winograd-4x4-3x3", 4, width,
+                   "Computes a 3x3 convolution by Winograd's method, 4x4 pixels at a time, which takes 36 "
+                   "multiplications by weights in place of 144.")};
 }
 
 }  // namespace equigraph

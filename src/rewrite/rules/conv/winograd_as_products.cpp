@@ -280,12 +280,10 @@ void sample_winograd_products(Sketch& s) {
 }  // namespace
 
 Rules winograd_as_products_rules() {
-  return {{"winograd-as-products",
-           Phase::tuned,
-           Domain::reals,
-           {"Conv"},
-           match_winograd_products,
-           sample_winograd_products}};
+  return {make_rule("winograd-as-products", Phase::tuned, Domain::reals, {"Conv"}, match_winograd_products,
+                    sample_winograd_products,
+                    "Computes a convolution by Winograd's method as matrix products, which needs fewer multiplications "
+                    "but larger weights.")};
 }
 
 }  // namespace equigraph

@@ -199,14 +199,16 @@ void sample_before_resize(Sketch& s) {
 
 Rules work_before_resize_rules() {
   return {
-      {"sub-pixel-conv", Phase::tuned, Domain::reals, {"Conv"}, match_conv_of_resized, sample_conv_of_resized},
-      {"convolve-resized-parts-apart",
-       Phase::tuned,
-       Domain::reals,
-       {"Conv"},
-       match_conv_of_resized_parts,
-       sample_conv_of_resized_parts},
-      {"pointwise-before-resize", Phase::tuned, Domain::reals, {"Resize"}, match_before_resize, sample_before_resize},
+      make_rule("sub-pixel-conv", Phase::tuned, Domain::reals, {"Conv"}, match_conv_of_resized, sample_conv_of_resized,
+                "Replaces an upsampling and the convolution after it with a convolution of the small image and a "
+                "shuffle, so that the upsampled input is never made."),
+      make_rule("convolve-resized-parts-apart", Phase::tuned, Domain::reals, {"Conv"}, match_conv_of_resized_parts,
+                sample_conv_of_resized_parts,
+                "Convolves the upsampled parts of a Concat while they are still small and adds the rest, which "
+                "upsamples and copies less."),
+      make_rule("pointwise-before-resize", Phase::tuned, Domain::reals, {"Resize"}, match_before_resize,
+                sample_before_resize,
+                "Runs the pointwise layers after an upsampling before it, where there are fewer pixels."),
   };
 }
 

@@ -131,14 +131,15 @@ void sample_empty_parts(Sketch& s) {
 
 Rules cancel_split_concat_rules() {
   return {
-      {"join-split-parts", Phase::cleanup, Domain::any, {"Concat"}, match_split_then_concat, sample_split_then_concat},
-      {"split-at-concat-seams",
-       Phase::cleanup,
-       Domain::any,
-       {"Split"},
-       match_concat_then_split,
-       sample_concat_then_split},
-      {"drop-empty-parts", Phase::cleanup, Domain::any, {"Concat"}, match_empty_parts, sample_empty_parts},
+      make_rule("join-split-parts", Phase::cleanup, Domain::any, {"Concat"}, match_split_then_concat,
+                sample_split_then_concat,
+                "Leaves in one piece the parts of a Split that a Concat joins again, which saves copies."),
+      make_rule("split-at-concat-seams", Phase::cleanup, Domain::any, {"Split"}, match_concat_then_split,
+                sample_concat_then_split,
+                "Takes the results of a Split straight from the inputs of the Concat that it cuts at its seams, which "
+                "saves copies."),
+      make_rule("drop-empty-parts", Phase::cleanup, Domain::any, {"Concat"}, match_empty_parts, sample_empty_parts,
+                "Removes the empty inputs of a Concat, so that the nodes which make them can go too."),
   };
 }
 

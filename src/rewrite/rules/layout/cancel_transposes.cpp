@@ -77,7 +77,9 @@ void sample_pair(Sketch& s) {
 }  // namespace
 
 Rules cancel_transposes_rules() {
-  return {{"cancel-transposes-around-pointwise", Phase::late, Domain::any, {"Transpose"}, match_pair, sample_pair}};
+  return {make_rule("cancel-transposes-around-pointwise", Phase::late, Domain::any, {"Transpose"}, match_pair,
+                    sample_pair,
+                    "Removes transposes that undo each other across pointwise operators, which saves their copies.")};
 }
 
 }  // namespace equigraph

@@ -246,8 +246,12 @@ void sample_carry_layout(Sketch& s) {
 
 Rules change_region_layout_rules() {
   return {
-      {"conv-as-image", Phase::tuned, Domain::reals, {"Conv", "ConvTranspose"}, match_lift, sample_lift},
-      {"carry-layout", Phase::portable, Domain::reals, {"Transpose"}, match_carry_layout, sample_carry_layout},
+      make_rule("conv-as-image", Phase::tuned, Domain::reals, {"Conv", "ConvTranspose"}, match_lift, sample_lift,
+                "Runs one-dimensional convolutions on an image of one row, because runtimes have their best kernels "
+                "for images."),
+      make_rule("carry-layout", Phase::portable, Domain::reals, {"Transpose"}, match_carry_layout, sample_carry_layout,
+                "Moves the operators between transposes into the layout before them, so that the transposes meet and "
+                "cancel."),
   };
 }
 

@@ -177,7 +177,10 @@ void sample_layout_chain(Sketch& s) {
 
 Rules collapse_layout_chain_rules() {
   const std::vector<std::string> layouts{"Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose"};
-  return {{"collapse-layout-chain", Phase::portable, Domain::any, layouts, match_layout_chain, sample_layout_chain}};
+  return {make_rule("collapse-layout-chain", Phase::portable, Domain::any, layouts, match_layout_chain,
+                    sample_layout_chain,
+                    "Shortens a chain of reshapes and transposes to one with at most one transpose, so that the data "
+                    "is copied at most once.")};
 }
 
 }  // namespace equigraph

@@ -138,12 +138,11 @@ void sample_movement(Sketch& s) {
 }  // namespace
 
 Rules movement_as_gather_rules() {
-  return {{"movement-as-gather",
-           Phase::tuned,
-           Domain::any,
-           {"Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Slice", "Split", "Gather"},
-           match_movement,
-           sample_movement}};
+  return {make_rule("movement-as-gather", Phase::tuned, Domain::any,
+                    {"Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Slice", "Split", "Gather"},
+                    match_movement, sample_movement,
+                    "Replaces several steps that only move the rows of a tensor with one Gather for each result, so "
+                    "that the data is copied once.")};
 }
 
 }  // namespace equigraph

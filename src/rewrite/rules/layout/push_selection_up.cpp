@@ -74,7 +74,10 @@ void sample_selection(Sketch& s) {
 }  // namespace
 
 Rules push_selection_up_rules() {
-  return {{"push-selection-up", Phase::portable, Domain::any, {"Gather", "Slice"}, match_selection, sample_selection}};
+  return {make_rule("push-selection-up", Phase::portable, Domain::any, {"Gather", "Slice"}, match_selection,
+                    sample_selection,
+                    "Moves a Slice or a Gather ahead of the operators that compute its input, so that what it drops is "
+                    "never computed.")};
 }
 
 }  // namespace equigraph

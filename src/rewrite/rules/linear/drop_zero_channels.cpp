@@ -196,18 +196,16 @@ void sample_dead_channels(Sketch& s, bool in_first) {
 }  // namespace
 
 Rules drop_zero_channels_rules() {
-  return {{"drop-unread-channels",
-           Phase::portable,
-           Domain::reals,
-           {"Conv", "MatMul"},
-           match_unread_channels,
-           [](Sketch& s) { sample_dead_channels(s, false); }},
-          {"drop-constant-channels",
-           Phase::portable,
-           Domain::reals,
-           {"Conv", "MatMul"},
-           match_constant_channels,
-           [](Sketch& s) { sample_dead_channels(s, true); }}};
+  return {make_rule(
+              "drop-unread-channels", Phase::portable, Domain::reals, {"Conv", "MatMul"}, match_unread_channels,
+              [](Sketch& s) { sample_dead_channels(s, false); },
+              "Stops computing the channels for which the next layer's weights are all zero, so that the layers on "
+              "both sides shrink."),
+          make_rule(
+              "drop-constant-channels", Phase::portable, Domain::reals, {"Conv", "MatMul"}, match_constant_channels,
+              [](Sketch& s) { sample_dead_channels(s, true); },
+              "Removes the filters whose weights are all zero and moves their constant results into the next layer's "
+              "bias, so that both layers shrink.")};
 }
 
 }  // namespace equigraph

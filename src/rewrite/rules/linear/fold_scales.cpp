@@ -171,24 +171,19 @@ void sample_fold_forward(Sketch& s) {
 
 Rules fold_scales_rules() {
   return {
-      {"fold-into-next-layers",
-       Phase::portable,
-       Domain::reals,
-       {"BatchNormalization", "Mul", "Div", "Add", "Sub"},
-       match_fold_forward,
-       sample_fold_forward},
-      {"fold-into-shared-weight",
-       Phase::portable,
-       Domain::reals,
-       {"Conv", "MatMul"},
-       match_fold_into_shared,
-       sample_fold_into_shared},
-      {"fold-through-layout",
-       Phase::portable,
-       Domain::reals,
-       {"BatchNormalization", "Mul", "Div", "Add", "Sub"},
-       match_fold_through_layout,
-       sample_fold_through_layout},
+      make_rule("fold-into-next-layers", Phase::portable, Domain::reals,
+                {"BatchNormalization", "Mul", "Div", "Add", "Sub"}, match_fold_forward, sample_fold_forward,
+                "Folds a constant scale or shift into the weights of the layers that read its result, which saves a "
+                "pass over the data."),
+      make_rule("fold-into-shared-weight", Phase::portable, Domain::reals, {"Conv", "MatMul"}, match_fold_into_shared,
+                sample_fold_into_shared,
+                "Folds a scale that follows several layers into the weight that they share, which saves a pass over "
+                "each result."),
+      make_rule("fold-through-layout", Phase::portable, Domain::reals,
+                {"BatchNormalization", "Mul", "Div", "Add", "Sub"}, match_fold_through_layout,
+                sample_fold_through_layout,
+                "Folds a constant scale or shift into the layer before it, across reshapes and transposes, which saves "
+                "a pass over the data."),
   };
 }
 

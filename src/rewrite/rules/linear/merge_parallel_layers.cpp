@@ -145,19 +145,18 @@ void sample_shared_weight(Sketch& s) {
 
 Rules merge_parallel_layers_rules() {
   return {
-      {"merge-parallel-convs", Phase::tuned, Domain::reals, {"Conv"}, match_sibling_convs, sample_sibling_convs},
-      {"merge-parallel-products",
-       Phase::tuned,
-       Domain::reals,
-       {"MatMul"},
-       match_sibling_products,
-       sample_sibling_products},
-      {"batch-products-of-one-weight",
-       Phase::tuned,
-       Domain::reals,
-       {"MatMul"},
-       match_shared_weight,
-       sample_shared_weight},
+      make_rule("merge-parallel-convs", Phase::tuned, Domain::reals, {"Conv"}, match_sibling_convs,
+                sample_sibling_convs,
+                "Merges convolutions of one input into one wider convolution and a Split, so that one large kernel "
+                "replaces several small ones."),
+      make_rule("merge-parallel-products", Phase::tuned, Domain::reals, {"MatMul"}, match_sibling_products,
+                sample_sibling_products,
+                "Merges matrix products of one input into one wider product and a Split, so that one large kernel "
+                "replaces several small ones."),
+      make_rule("batch-products-of-one-weight", Phase::tuned, Domain::reals, {"MatMul"}, match_shared_weight,
+                sample_shared_weight,
+                "Stacks the inputs of matrix products that share a weight into one product, so that the weight is read "
+                "once."),
   };
 }
 

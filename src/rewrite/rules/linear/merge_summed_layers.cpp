@@ -199,7 +199,7 @@ void sample_parallel_products(Sketch& s) {
 }
 
 /// `a u + b v` is `[a b] [u; v]`, for products and for convolutions alike.
-Rule joining(const char* name, bool convs) {
+Rule joining(const char* name, bool convs, const char* summary) {
   const auto match = [convs](const Graph& graph, NodeId root, Sites& sites) {
     const auto sum = sum_at(graph, root);
     if (!sum) return;
@@ -241,22 +241,27 @@ Rule joining(const char* name, bool convs) {
     }
     s.output(total);
   };
-  return {name, Phase::tuned, Domain::reals, {"Add"}, match, sample};
+  return make_rule(name, Phase::tuned, Domain::reals, {"Add"}, match, sample, summary);
 }
 
 }  // namespace
 
 Rules merge_summed_layers_rules() {
   return {
-      {"sum-parallel-convs", Phase::portable, Domain::reals, {"Add"}, match_parallel_convs, sample_parallel_convs},
-      {"sum-parallel-products",
-       Phase::portable,
-       Domain::reals,
-       {"Add"},
-       match_parallel_products,
-       sample_parallel_products},
-      joining("join-summed-products", false),
-      joining("join-summed-convs", true),
+      make_rule("sum-parallel-convs", Phase::portable, Domain::reals, {"Add"}, match_parallel_convs,
+                sample_parallel_convs,
+                "Adds up the weights of convolutions that read one input and are summed, so that one convolution does "
+                "the work of all the branches."),
+      make_rule("sum-parallel-products", Phase::portable, Domain::reals, {"Add"}, match_parallel_products,
+                sample_parallel_products,
+                "Adds up the weights of matrix products that read one input and are summed, low-rank adapters "
+                "included, so that one product does the work of all."),
+      joining("join-summed-products", false,
+              "Writes a sum of matrix products as one product of their concatenated inputs, which trades kernels and "
+              "sums for a copy."),
+      joining("join-summed-convs", true,
+              "Writes a sum of convolutions as one convolution of their concatenated inputs, which trades kernels and "
+              "sums for a copy."),
   };
 }
 

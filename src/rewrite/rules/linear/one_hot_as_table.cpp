@@ -112,7 +112,9 @@ void sample_table(Sketch& s) {
 }  // namespace
 
 Rules one_hot_as_table_rules() {
-  return {{"one-hot-as-table", Phase::portable, Domain::reals, {"MatMul"}, match_table, sample_table}};
+  return {make_rule(
+      "one-hot-as-table", Phase::portable, Domain::reals, {"MatMul"}, match_table, sample_table,
+      "Replaces what is computed from a one-hot vector with a look-up in a table that is computed beforehand.")};
 }
 
 }  // namespace equigraph

@@ -163,20 +163,26 @@ void sample_chain(Sketch& s) {
   s.output(s.one_in(4) ? y : sample_dense(s, y, s.between(1, 2)));
 }
 
-Rule relaying(const char* name, void (*relay)(Builder&, const Chain&)) {
+Rule relaying(const char* name, void (*relay)(Builder&, const Chain&), const char* summary) {
   const auto match = [relay](const Graph& graph, NodeId root, Sites& sites) {
     if (const auto chain = chain_at(graph, root); chain && !may_come_empty(graph[chain->x].type))
       sites.push_back({chain->matched, [=](Builder& b) { relay(b, *chain); }});
   };
-  return {name, Phase::tuned, Domain::reals, {"MatMul"}, match, sample_chain};
+  return make_rule(name, Phase::tuned, Domain::reals, {"MatMul"}, match, sample_chain, summary);
 }
 
 }  // namespace
 
 Rules product_layouts_rules() {
-  return {relaying("transpose-products", transposed),
-          relaying("products-as-convs", as_convs),
-          {"tile-rows", Phase::tuned, Domain::reals, {"MatMul"}, match_tiles, sample_chain}};
+  return {relaying("transpose-products", transposed,
+                   "Runs a chain of matrix products transposed, with the weights on the left, which can be quicker "
+                   "when there are few rows."),
+          relaying("products-as-convs", as_convs,
+                   "Runs a chain of matrix products as 1x1 convolutions, whose kernels can be quicker and can fuse an "
+                   "activation."),
+          make_rule("tile-rows", Phase::tuned, Domain::reals, {"MatMul"}, match_tiles, sample_chain,
+                    "Runs a chain of matrix products on a few rows at a time, so that what passes between them stays "
+                    "in the cache.")};
 }
 
 }  // namespace equigraph

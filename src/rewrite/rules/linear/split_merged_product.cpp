@@ -105,7 +105,9 @@ void sample_merged(Sketch& s) {
 }  // namespace
 
 Rules split_merged_product_rules() {
-  return {{"split-merged-product", Phase::tuned, Domain::reals, {"MatMul"}, match_merged, sample_merged}};
+  return {make_rule("split-merged-product", Phase::tuned, Domain::reals, {"MatMul"}, match_merged, sample_merged,
+                    "Splits a product whose columns are dealt out afterwards, as queries, keys and values are, into "
+                    "one product for each share, which saves copying the shares out.")};
 }
 
 }  // namespace equigraph
