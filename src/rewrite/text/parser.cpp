@@ -311,6 +311,11 @@ class DeclarationReader : private ExpressionReader {
   bool on_left_ = true;
 };
 
+std::string first_sentence(const std::string& text) {
+  const std::size_t stop = text.find(". ");
+  return stop == text.npos ? text : text.substr(0, stop + 1);
+}
+
 int read_version(Scanner& in) {
   const std::size_t start = in.position();
   if (!in.take("version")) return 1;
@@ -337,9 +342,11 @@ Rules parse_rules(std::string_view text, const std::string& file_name) {
     } else if (in.take("pattern")) {
       DeclarationReader(in, file).read_pattern();
     } else {
+      const std::string comment = in.comment_above();
       in.expect("rule");
       const std::size_t start = in.position();
       rules.push_back(DeclarationReader(in, file).read_rule());
+      rules.back().summary = first_sentence(comment);
       if (!names.insert(rules.back().name).second)
         in.fail_at(start, fmt::format("there is already a rule named {}", rules.back().name));
     }

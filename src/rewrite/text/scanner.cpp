@@ -93,6 +93,22 @@ std::string Scanner::since(std::size_t start) const {
   return line;
 }
 
+std::string Scanner::comment_above() const {
+  std::string comment;
+  for (std::size_t start = last_end_, end = 0; (end = text_.find_first_of("\r\n", start)) < position_;) {
+    const std::string_view line = text_.substr(start, end - start);
+    const bool follows_code = start > 0 && start == last_end_;
+    if (follows_code || line.find('#') == line.npos) {
+      comment.clear();
+    } else if (const std::size_t first = line.find_first_not_of("# \t\f"); first != line.npos) {
+      if (!comment.empty()) comment += ' ';
+      comment += line.substr(first, line.find_last_not_of(" \t\f") + 1 - first);
+    }
+    start = end + (text_.substr(end).starts_with("\r\n") ? 2 : 1);
+  }
+  return comment;
+}
+
 void Scanner::fail_at(std::size_t position, std::string_view cause) const {
   std::size_t line = 1, column = 1;
   for (std::size_t at = 0; at < position; ++at) {

@@ -33,6 +33,8 @@ class Scanner {
 
   /// What was read from `start` on, without comments, on one line.
   std::string since(std::size_t start) const;
+  /// The lines of comment directly above what comes next, without their `#`, on one line.
+  std::string comment_above() const;
 
   /// These throw `InputError` with the file, line and column.
   [[noreturn]] void fail_at(std::size_t position, std::string_view cause) const;

@@ -90,6 +90,18 @@ TEST(RuleLanguage, LineEndsTabsAndAMarkReadLikeACleanFile) {
   EXPECT_EQ(rules[0].pattern->source, "Neg(Neg(x)) => x");
 }
 
+TEST(RuleLanguage, TheSummaryIsTheFirstSentenceOfTheCommentDirectlyAbove) {
+  const auto summary_after = [](const std::string& before) {
+    return parse_rules(before + "rule last: Neg(Neg(x)) => x", "my.rules").back().summary;
+  };
+  EXPECT_EQ(summary_after("# Scales by 0.5\n#  at once. A remark.\n"), "Scales by 0.5 at once.");
+  EXPECT_EQ(summary_after("# The file.\r\n\r\n\t# Two \r\n#\r\n# lines\r\n  "), "Two lines");
+  EXPECT_EQ(summary_after("rule a: Abs(Abs(x)) => Abs(x)  # Of a.\n# Of the last.\n"), "Of the last.");
+  EXPECT_EQ(summary_after("rule a: Abs(Abs(x)) => Abs(x)  # Of a.\n"), "");
+  EXPECT_EQ(summary_after("# The file.\nversion 2\n"), "");
+  EXPECT_EQ(summary_after("# Apart.\n\n"), "");
+}
+
 TEST(RuleLanguage, ErrorsGiveThePlaceAndTheCause) {
   const std::vector<std::pair<std::string, std::string>> faults{
       {"rule a:\r\n  Transpose(x, perm=p) => Transpose(x, perm=q)", "2:45: 'q' is not bound by the left side of a"},
