@@ -8,6 +8,7 @@
 #include <set>
 
 #include "verify/generate/generalize.h"
+#include "verify/generate/summarize.h"
 
 namespace equigraph {
 namespace generate {
@@ -112,7 +113,8 @@ void add_rules(World world, int max_ops, std::map<std::string, std::string>& tex
     for (std::size_t i = 0; is_needed && i < moves.size(); ++i)
       is_needed = i == j || !covers(i, j) || (j < i && covers(j, i));
     // Of several rules with one left side, the first has the smallest right side.
-    if (is_needed && lefts.insert(found[j]->left).second) texts.emplace(found[j]->name, found[j]->text);
+    if (is_needed && lefts.insert(found[j]->left).second)
+      texts.emplace(found[j]->name, fmt::format("# {}\n{}", summary_of(forest, moves[j]), found[j]->text));
   }
 }
 
