@@ -32,9 +32,21 @@ def test_the_written_algebra_is_proved(equigraph):
     assert [name for name, verdict in verdicts(result).items() if verdict != "proved"] == with_windows
 
 
-def test_list_shows_the_verdict_tags_and_text(equigraph):
-    line = equigraph("rules", "list", "--only", "cancel-neg*").stdout
-    assert line.split(maxsplit=4) == ["cancel-negations", "proved", "cleanup", "any-type", "Neg(Neg(x)) => x\n"]
+def summaries(equigraph):
+    return dict(line.split(maxsplit=1) for line in equigraph("rules").stdout.splitlines())
+
+
+def test_the_command_alone_says_what_each_rule_does(equigraph):
+    found = summaries(equigraph)
+    assert found["merge-transposes"] == "Merges two transposes in a row into one, which saves a copy."
+    assert found["winograd-4x4-3x3"].endswith("takes 36 multiplications by weights in place of 144.")
+    assert "lst" in equigraph("rules", "lst", code=2).stderr
+
+
+def test_list_shows_the_verdict_tags_text_and_summary(equigraph):
+    columns, summary = equigraph("rules", "list", "--only", "cancel-neg*").stdout.split("  # ")
+    assert columns.split(maxsplit=4) == ["cancel-negations", "proved", "cleanup", "any-type", "Neg(Neg(x)) => x"]
+    assert summary == summaries(equigraph)["cancel-negations"] + "\n"
     assert "'nothing*'" in equigraph("rules", "list", "--only", "nothing*", code=2).stderr
 
 
@@ -44,8 +56,16 @@ def test_list_shows_the_rules_that_finish_too(equigraph):
 
 
 def test_list_marks_a_rule_that_has_no_text(equigraph):
-    line = equigraph("rules", "list", "--only", "fuse-norm").stdout
-    assert line.split() == ["fuse-norm", "checked", "portable", "reals", "(C++)"]
+    columns, summary = equigraph("rules", "list", "--only", "fuse-norm").stdout.split("  # ")
+    assert columns.split() == ["fuse-norm", "checked", "portable", "reals", "(C++)"]
+    assert summary == summaries(equigraph)["fuse-norm"] + "\n"
+
+
+def test_list_takes_a_users_summary_from_the_comment(equigraph, tmp_path):
+    (tmp_path / "my.rules").write_text("# Mine\x1b[2J. It is true.\n" + TRUE + "rule bare: Neg(Neg(x)) => x")
+    first, second = equigraph("rules", "list", "my.rules").stdout.splitlines()
+    assert first.endswith(r"perm=p)  # Mine\x1b[2J.")
+    assert second.endswith("Neg(Neg(x)) => x")
 
 
 def test_a_false_rule_exits_1_with_its_counterexample(equigraph, tmp_path):
@@ -78,6 +98,12 @@ def test_bad_input_exits_2_with_the_cause(equigraph, tmp_path):
 def test_generated_rules_can_be_read_back(equigraph):
     equigraph("rules", "generate", "--max-ops", 2, "-o", "out.rules")
     assert len(verdicts(equigraph("rules", "verify", "out.rules"))) >= 5
+    listed = equigraph("rules", "list", "out.rules").stdout.splitlines()
+    assert [line for line in listed if "  # " not in line] == []
+    assert any(
+        line.endswith("=> a  # Gets the same result with two Transposes fewer, so that fewer kernels run.")
+        for line in listed
+    )
 
 
 @pytest.mark.slow

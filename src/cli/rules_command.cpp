@@ -4,6 +4,7 @@
 
 #include "cli/commands.h"
 #include "equigraph/rules.h"
+#include "render/labels.h"
 #include "rewrite/text/pattern.h"
 #include "support/output_file.h"
 #include "verify/generate/generate.h"
@@ -36,17 +37,28 @@ std::string_view tag_of(Phase phase) {
   return "";
 }
 
-std::string summary(const Rule& rule, const Verification&) {
-  return fmt::format("{:8}  {:8}  {}", tag_of(rule.phase), rule.domain == Domain::any ? "any-type" : "reals",
-                     rule.is_text() ? rule.forms[0]->source : "(C++)");
+std::string listing(const Rule& rule, const Verification&) {
+  return fmt::format("{:8}  {:8}  {}{}{}", tag_of(rule.phase), rule.domain == Domain::any ? "any-type" : "reals",
+                     rule.is_text() ? rule.forms[0]->source : "(C++)", rule.summary.empty() ? "" : "  # ",
+                     view::printable(rule.summary));
+}
+
+std::size_t longest_name(const Rules& rules) {
+  std::size_t width = 0;
+  for (const Rule& rule : rules) width = std::max(width, rule.name.size());
+  return width;
+}
+
+void print_summaries(const Rules& rules) {
+  const std::size_t width = longest_name(rules);
+  for (const Rule& rule : rules) fmt::print("{:{}}  {}\n", rule.name, width, rule.summary);
 }
 
 /// Prints a line a rule, and returns whether all hold.
 bool print_verdicts(const Selection& selection, std::string (*describe)(const Rule&, const Verification&)) {
   const Rules rules = select_rules(selection.files, selection.options.only);
   const std::vector<Verification> results = verify(rules, selection.options.effort);
-  std::size_t width = 0;
-  for (const Rule& rule : rules) width = std::max(width, rule.name.size());
+  const std::size_t width = longest_name(rules);
   std::map<Verdict, int> counts;
   for (std::size_t i = 0; i < rules.size(); ++i) {
     fmt::print("{:{}}  {:7}  {}\n", rules[i].name, width, name_of(results[i].verdict), describe(rules[i], results[i]));
@@ -93,11 +105,15 @@ void add_generate(CLI::App& rules) {
 
 void add_rules(CLI::App& app) {
   CLI::App& rules = *app.add_subcommand("rules", "List, verify or generate rewrite rules");
-  rules.require_subcommand(1);
+  rules.footer("Without a subcommand, it says what each shipped rule does and why that can be faster.");
+  rules.require_subcommand(0, 1);
+  rules.callback([&rules] {
+    if (rules.get_subcommands().empty()) print_summaries(builtin_rules());
+  });
 
-  CLI::App& list = *rules.add_subcommand("list", "Show each rule with its verdict, its tags and its text");
+  CLI::App& list = *rules.add_subcommand("list", "Show each rule with its verdict, its tags, its text and its summary");
   list.footer("Example: equigraph rules list --only 'cancel-*'");
-  list.callback([selection = add_selection(list)] { print_verdicts(*selection, summary); });
+  list.callback([selection = add_selection(list)] { print_verdicts(*selection, listing); });
 
   CLI::App& check = *rules.add_subcommand("verify", "Prove, check or refute each rule; exit 1 unless all hold");
   check.footer("Example: equigraph rules verify my.rules");
