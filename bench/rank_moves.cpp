@@ -80,7 +80,7 @@ void study(const fs::path& file, std::size_t most, std::vector<Row>& rows) {
   const Replayer replay(model, rules, INT64_MAX);
   const StagedModel cleaned = bench.stage.write(replay({}).model);
   for (const Kind& kind : kinds_of_move(replay, rules, costs, most)) {
-    const Rewritten moved = replay(kind.moves);
+    const RewrittenModel moved = replay(kind.moves);
     const Timing timing =
         time_models(*bench.target, {*cleaned, *bench.stage.write(moved.model)}, {&feed, 1}, whole_timing).workloads[0];
     const Row row =

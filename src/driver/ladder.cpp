@@ -26,7 +26,7 @@ bool is_far_off(const Finding& failure) {
 
 }  // namespace
 
-Ladder::Rung Ladder::rung_of(const Rewritten& rewritten) {
+Ladder::Rung Ladder::rung_of(const RewrittenModel& rewritten) {
   if (rewritten.moves.empty()) return rewritten.log.empty() ? Rung::as_it_came : Rung::cleaned;
   return std::ranges::all_of(rewritten.moves, &Move::is_portable) ? Rung::portable : Rung::searched;
 }
@@ -35,7 +35,7 @@ void Ladder::secure_clean_ups(Instant deadline) {
   constexpr int checks_to_find_a_culprit = 4;
   if (parts_.checker.standard().guards_quantizers && !parts_.checker.sees_quantizers())
     keep_exact_clean_ups("the check cannot see what every quantizer reads");
-  for (Rewritten cleaned = parts_.replay({}); !cleaned.log.empty(); cleaned = parts_.replay({})) {
+  for (RewrittenModel cleaned = parts_.replay({}); !cleaned.log.empty(); cleaned = parts_.replay({})) {
     const Instant start = now();
     const Finding finding = parts_.checker.glance(cleaned.model);
     if (finding.agrees()) return;
@@ -76,7 +76,7 @@ bool Ladder::take_out_clean_ups(const Finding& failure, Instant deadline) {
 }
 
 Outcome Ladder::choose(const std::vector<Move>& moves, const Limits& limits) {
-  for (Rewritten rewritten = parts_.replay(moves);;) {
+  for (RewrittenModel rewritten = parts_.replay(moves);;) {
     const Instant start = now();
     Outcome outcome = passing(std::move(rewritten), limits.deadline - limits.timing);
     const std::optional<Reason> reason = objection(outcome, limits);
@@ -87,7 +87,7 @@ Outcome Ladder::choose(const std::vector<Move>& moves, const Limits& limits) {
 }
 
 // The written file is what gets checked.
-Outcome Ladder::passing(Rewritten rewritten, Instant deadline) {
+Outcome Ladder::passing(RewrittenModel rewritten, Instant deadline) {
   for (;;) {
     const fs::path file = parts_.output.write(rewritten.model);
     Finding finding = parts_.checker(rewritten.model, file);
@@ -99,13 +99,14 @@ Outcome Ladder::passing(Rewritten rewritten, Instant deadline) {
   }
 }
 
-Rewritten Ladder::without_culprits(const Rewritten& failed, const Finding& failure, Instant deadline) {
+RewrittenModel Ladder::without_culprits(const RewrittenModel& failed, const Finding& failure, Instant deadline) {
   const std::string& cause = failure.difference.cause;
   if (rung_of(failed) == Rung::as_it_came)
     fail<DeviceError>("the model fails its check even unchanged ({}); this is a bug in Equigraph", cause);
   const Finding cleaned = failed.moves.empty() ? failure : parts_.checker.again(parts_.replay({}).model, failure);
   if (!cleaned.agrees())
-    return take_out_clean_ups(cleaned, deadline) ? parts_.replay(failed.moves) : Rewritten{parts_.replay.original()};
+    return take_out_clean_ups(cleaned, deadline) ? parts_.replay(failed.moves)
+                                                 : RewrittenModel{parts_.replay.original()};
   parts_.narrator.warn(fmt::format("the rewritten model failed its check ({}), so fewer rewrites were kept", cause));
   return parts_.replay(
       passing_moves(parts_.replay, failed.moves, {parts_.checker, failure, deadline, parts_.rejected}));
@@ -146,7 +147,7 @@ std::optional<Reason> Ladder::objection(Outcome& outcome, const Limits& limits) 
   return fails ? std::optional(Reason::slower) : std::nullopt;
 }
 
-Rewritten Ladder::step_down(const Rewritten& rewritten, Reason reason) {
+RewrittenModel Ladder::step_down(const RewrittenModel& rewritten, Reason reason) {
   const Rung rung = rung_of(rewritten);
   if (rung == Rung::cleaned) {
     if (reason == Reason::slower)

@@ -12,7 +12,7 @@ namespace equigraph {
 
 /// A result that has been written under its temporary name, checked, and timed if it can be.
 struct Outcome {
-  Rewritten rewritten;
+  RewrittenModel rewritten;
   fs::path file{};
   Finding finding{};
   std::optional<Timings> timings{};
@@ -48,15 +48,15 @@ class Ladder {
 
  private:
   enum class Rung : std::uint8_t { searched, portable, cleaned, as_it_came };
-  static Rung rung_of(const Rewritten& rewritten);
+  static Rung rung_of(const RewrittenModel& rewritten);
 
-  Outcome passing(Rewritten rewritten, Instant deadline);
-  Rewritten without_culprits(const Rewritten& failed, const Finding& failure, Instant deadline);
+  Outcome passing(RewrittenModel rewritten, Instant deadline);
+  RewrittenModel without_culprits(const RewrittenModel& failed, const Finding& failure, Instant deadline);
   /// Takes out every clean-up that may change the rounding, and returns whether there was one.
   bool keep_exact_clean_ups(const std::string& cause);
   bool take_out_clean_ups(const Finding& failure, Instant deadline);
   std::optional<Reason> objection(Outcome& outcome, const Limits& limits);
-  Rewritten step_down(const Rewritten& rewritten, Reason reason);
+  RewrittenModel step_down(const RewrittenModel& rewritten, Reason reason);
   Outcome give_up(const Outcome& refused, Reason reason);
 
   Parts parts_;

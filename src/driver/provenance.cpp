@@ -43,7 +43,7 @@ std::vector<std::string> names_of(const Graph& graph, const std::set<NodeId>& no
 
 }  // namespace
 
-std::vector<Rewrite> rewrites_of(const Graph& original, const Rewritten& rewritten, bool measured) {
+std::vector<Rewrite> rewrites_of(const Graph& original, const RewrittenModel& rewritten, bool measured) {
   const Graph& result = rewritten.model.graph;
   EditOf maker, remover;
   for (const Applied& edit : rewritten.log) {

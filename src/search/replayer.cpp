@@ -54,9 +54,9 @@ Rewriter Replayer::rewriter_for(Graph& graph) const {
   return rewriter;
 }
 
-Rewritten Replayer::operator()(const std::vector<Move>& moves,
-                               const std::function<bool(Rewriter&, const Move&)>& admits) const {
-  Rewritten rewritten = cleaned_;
+RewrittenModel Replayer::operator()(const std::vector<Move>& moves,
+                                    const std::function<bool(Rewriter&, const Move&)>& admits) const {
+  RewrittenModel rewritten = cleaned_;
   Rewriter rewriter = rewriter_for(rewritten.model.graph);
   for (auto first = moves.begin(); first != moves.end();) {
     const BodyPath& scope = first->scope;

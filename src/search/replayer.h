@@ -7,7 +7,7 @@
 namespace equigraph {
 
 /// A whole model that could be written, and how it came about.
-struct Rewritten {
+struct RewrittenModel {
   Model model;
   std::vector<Move> moves{};
   std::vector<Applied> log{};         ///< Every edit since the import.
@@ -33,8 +33,8 @@ class Replayer {
   Rewriter rewriter_for(Graph& graph) const;
   /// Moves that do not fit, such as those that built on one that is left out, are skipped. So are those that
   /// `admits` refuses, which is given the rewriter of the graph that each is in.
-  Rewritten operator()(const std::vector<Move>& moves,
-                       const std::function<bool(Rewriter&, const Move&)>& admits = {}) const;
+  RewrittenModel operator()(const std::vector<Move>& moves,
+                            const std::function<bool(Rewriter&, const Move&)>& admits = {}) const;
   const Simplifier& simplifier() const { return simplifier_; }
 
  private:
@@ -45,7 +45,7 @@ class Replayer {
   std::int64_t weight_limit_;
   std::set<std::string> left_out_;
   Model original_;
-  Rewritten cleaned_;
+  RewrittenModel cleaned_;
 };
 
 }  // namespace equigraph

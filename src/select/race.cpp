@@ -64,7 +64,7 @@ std::vector<Move> Race::without_losers(std::vector<Move> moves, Instant deadline
     if (count == 0) continue;
     std::vector<Move> others = moves;
     std::erase_if(others, [&](const Move& move) { return move.rule() == rules[i]; });
-    Rewritten plainer = replay_(others);
+    RewrittenModel plainer = replay_(others);
     StagedModel file = stage_.write(plainer.model);
     const Seconds heat = std::min(longest_heat, (deadline - now()) / static_cast<double>(rules.size() - i));
     try {

@@ -237,7 +237,7 @@ TEST(Plan, ReplaysOnOtherWeightsAndIsRefusedOnAnotherGraph) {
         "Tanh(a) q = " +
         op + "(b) y = Concat<axis=1>(p, q) }");
   };
-  const Rewritten replayed = Replayer(with_activation("Tanh"), merging_rules(), INT64_MAX)(plan);
+  const RewrittenModel replayed = Replayer(with_activation("Tanh"), merging_rules(), INT64_MAX)(plan);
   EXPECT_EQ(op_types(replayed.model.graph), "MatMul Tanh");
   EXPECT_TRUE(same_answers(with_activation("Tanh"), replayed.model));
   EXPECT_THAT([&] { require_fit(plan, Replayer(with_activation("Relu"), merging_rules(), INT64_MAX)); },
