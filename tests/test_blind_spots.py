@@ -15,6 +15,8 @@ CLEARED = {
     "arcsine": "a = Asin(x)  y = MatMul(a, w)",
     "hidden": "l = Log(x)  p = MatMul(l, w)  c = Greater(p, one)  y = Cast<to=1>(c)",
     "detector": "p = MatMul(x, w)  f = Reshape(p, list)  c = Greater(f, high)  y = Compress(f, c)",
+    "empty on the way": "p = MatMul(x, w)  f = Reshape(p, list)  c = Greater(f, high)  k = Compress(f, c)  y = ReduceSum(k)",
+    "infinite on the way": "r = Relu(x)  l = Log(r)  p = MatMul(l, w)  a = ArgMax<axis=1>(p)  y = Cast<to=1>(a)",
 }
 # Each is blind on every input.
 UNCLEARED = {
@@ -53,7 +55,10 @@ def test_what_no_input_shows_is_not_checked(equigraph, optimize, tmp_path, name)
     assert equigraph("compare", "m.onnx", "m.onnx", code=1).stdout.startswith("Not checked")
     report = optimize("m.onnx")
     assert [report["max_error"], report["workloads"][0]["max_error"]] == [None, None]
-    assert "is NaN on all the inputs" in equigraph("optimize", "m.onnx", *STATIC, "--require-check", code=1).stderr
+    assert (
+        "is NaN or infinite on all the inputs"
+        in equigraph("optimize", "m.onnx", *STATIC, "--require-check", code=1).stderr
+    )
 
 
 def test_a_detector_that_never_finds_anything_is_judged_by_its_scores(equigraph, optimize, tmp_path):  # noqa: F811
@@ -63,6 +68,32 @@ def test_a_detector_that_never_finds_anything_is_judged_by_its_scores(equigraph,
     report = optimize("0.onnx", *STATIC, "--require-check")
     assert any("those before them were compared" in note for note in report["notes"])
     equigraph("compare", "0.onnx", "out.onnx")
+
+
+def test_one_input_at_a_time_gets_other_values(equigraph, tmp_path):
+    graph = """(float[4,64] high, float[4,64] low) => (float[] y) {
+        d = Sub(high, low)  r = Sqrt(d)  y = MatMul(r, w) }"""
+    save(tmp_path / "gap.onnx", graph, w=normal(64, 64))
+    graph = "(float[4,64] x, float[4,1] sigma) => (float[] y) { l = Log(sigma)  s = ReduceSum(l)  a = Add(x, s)  y = MatMul(a, w) }"
+    save(tmp_path / "small.onnx", graph, w=normal(64, 64))
+    for name in "gap.onnx", "small.onnx":
+        equigraph("compare", name, name)
+
+
+def test_what_follows_the_values_that_are_compared_must_be_alike(equigraph, tmp_path):
+    for name, last in ("a", "Neg"), ("b", "Abs"):
+        model(tmp_path / name, FINDS_NOTHING.replace("y =", "k =") + f"  y = {last}(k)")
+    assert equigraph("compare", "a", "b", code=1).stdout.startswith("Not checked")
+
+
+def test_a_quantizer_in_a_branch_that_no_workload_takes_keeps_its_bits(optimize, tmp_path):  # noqa: F811
+    graph = """(float[1,4,32,32] x) => (float[] y) { m = ReduceMax<keepdims=0>(x)  rare = Greater(m, far)
+        y = If(rare) <else_branch = b () => (float[] q) { q = Neg(x) }, then_branch = a () => (float[] r) {
+            c = Conv(x, w)  n = BatchNormalization(c, s, b, b, s)  e = Tanh(n)  k = QuantizeLinear(e, step)
+            r = DequantizeLinear(k, step) }> }"""
+    weights = {"w": normal(4, 4, 1, 1), "s": np.abs(normal(4)) + 1, "b": normal(4), "step": np.float32(0.3)}
+    optimize(save(tmp_path / "m.onnx", graph, far=np.float32(1e4), **weights))
+    assert "BatchNormalization" in operators_anywhere(tmp_path / "out.onnx")
 
 
 def scoped(path, scope, body, dtype, **weights):

@@ -55,6 +55,20 @@ def test_it_is_kept_where_the_model_does_not_show_that(optimize, tmp_path, decla
     assert "winograd-4x4-3x3" in rules_of(report)
 
 
+@pytest.mark.parametrize(
+    ("declared", "reading"),
+    [
+        ("float[1,128,16,16]", "a, f, b, d = Split<axis=1>(x)"),
+        ("float[1,32,32,48]", "l, m, r = Split<axis=3>(x)  t, f = Split<axis=2>(l)"),
+        ("int16[1,32,16,16]", "f = Cast<to=1>(x)"),
+    ],
+    ids=["some channels", "a crop", "integers"],
+)
+def test_outliers_reach_a_layer_that_reads_its_input_otherwise(optimize, tmp_path, declared, reading):  # noqa: F811
+    report = optimize(*winograd(tmp_path, f"{reading}  {CONV.format('f')}  y = Sigmoid(c)", declared))
+    assert [each["reason"] for each in report["rejected"]] == ["outliers"]
+
+
 @pytest.mark.parametrize("with_inputs", [False, True])
 def test_a_kernel_that_refuses_an_empty_sequence_is_not_brought_in(optimize, tmp_path, with_inputs):  # noqa: F811
     graph = "(float[batch,sequence,64] x) => (float[batch,sequence,64] y) { p = MatMul(x, w)  r = Relu(p)  y = MatMul(r, w) }"
@@ -75,3 +89,12 @@ def test_it_is_where_the_original_refuses_that_too(optimize, tmp_path):  # noqa:
     assert "products-as-convs" in rules_of(
         optimize(model, *STATIC, *plan(tmp_path / "plan.json", "products-as-convs", "p"))
     )
+
+
+def test_sizes_that_onnx_forbids_do_not_count(optimize, tmp_path):  # noqa: F811
+    """The runtime joins an empty cache to anything, even where their batches differ."""
+    graph = """(float[batch,past,8] cache, float[batch,1,8] x) => (float[] y) {
+        j = Concat<axis=1>(cache, x)  s = Shape<end=1>(x)  t = Concat<axis=0>(s, rest)  i = Identity(j)  y = Reshape(i, t) }"""
+    np.savez(tmp_path / "real.npz", cache=normal(2, 0, 8), x=normal(2, 1, 8))
+    report = optimize(save(tmp_path / "m.onnx", graph, rest=np.array([-1, 4])), *STATIC, "--inputs", "real.npz")
+    assert (report["warnings"], report["rejected"]) == ([], [])

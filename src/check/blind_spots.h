@@ -23,9 +23,9 @@ struct Observation {
   const Outputs* outputs;
 };
 
-/// It runs nothing unless an output is blind, or an operator may well make a NaN. Other values are tried for about
-/// `allowance`.
-Coverage cover_blind_spots(const Model& model, const std::vector<Observation>& observations, Runtime& runtime,
-                           Stage& stage, Seconds allowance);
+/// It runs nothing unless an output is blind, or an operator may well make or hide a NaN or an empty tensor. Other
+/// values are tried for about `allowance`.
+Coverage cover_blind_spots(const Model& model, std::vector<Observation> observations, Runtime& runtime, Stage& stage,
+                           Seconds allowance);
 
 }  // namespace equigraph

@@ -15,14 +15,6 @@ namespace {
 
 const std::string not_checked = "the outputs were not checked, because ";
 
-Sizes sizes_of(const Feed& feed, const InputAxes& axes) {
-  Sizes sizes;
-  for (const InputAxis& axis : axes.all()) {
-    if (feed.contains(axis.input)) sizes[axis.extent] = feed.at(axis.input).dims().at(axis.index);
-  }
-  return sizes;
-}
-
 class Calibrator {
  public:
   Calibrator(Calibration& result, const CheckOptions& options, Runtime& runtime, Stage& stage)
@@ -107,11 +99,11 @@ class Calibrator {
   }
 
   void take_outliers(RepeatableSession& session) {
-    constexpr int fewest_places = 2, most_places = 16;
+    constexpr int fewest_places = 2, most_places = 96, rounds = 24;
     const RunModel run = [&](const Feed& feed) { return session.run(feed, result_.patience); };
     const Instant end = now() + options_.allowance / 2;
     int places = 0;
-    for (int round = 0; round < outlier_rounds; ++round) {
+    for (int round = 0; round < rounds; ++round) {
       for (Case& each : cases_) {
         for (const OutlierPlace& place : outlier_places(each.workload.feed, round)) {
           if (++places > most_places || (places > fewest_places && now() > end)) return;
@@ -132,14 +124,14 @@ class Calibrator {
     }
     const Instant end = now() + options_.allowance;
     session.stop_repeating();
-    for (Workload& edge : edge_workloads(axes, workloads)) {
+    for (Workload& edge : edge_workloads(graph(), axes, workloads)) {
       // An empty tensor is the likeliest to be refused, and mostly takes no time.
       const auto is_empty = [](const auto& input) { return input.second.count() == 0; };
       const bool is_quick = std::ranges::any_of(edge.feed, is_empty);
       if (now() > end + (is_quick ? 2 * options_.allowance : Seconds{})) continue;
       std::optional<Outputs> outputs = session.attempt(edge.feed, result_.patience);
       if (!outputs) continue;
-      result_.extremes.edges.push_back(sizes_of(edge.feed, axes));
+      result_.extremes.edges.push_back(extents_of(edge.feed, axes));
       cases_.push_back({std::move(edge), count_++, true, std::move(*outputs), floors});
     }
   }
@@ -260,8 +252,8 @@ Calibration calibrate(const Model& original, StagedModel file, const Workloads& 
   result.extremes.outliers |= !options.fast_math && (is_unseen || has_node(graph, is_branching));
   if (result.cases.empty()) {
     const InputAxes axes(graph);
-    for (const Workload& edge : edge_workloads(axes, workloads))
-      result.extremes.edges.push_back(sizes_of(edge.feed, axes));
+    for (const Workload& edge : edge_workloads(graph, axes, workloads))
+      result.extremes.edges.push_back(extents_of(edge.feed, axes));
   }
   return result;
 }

@@ -62,8 +62,9 @@ void Checker::add_device(Device device, std::string name) {
 }
 
 bool Checker::sees_quantizers() {
-  const Outputs* probed = can_check() ? probed_original(standard_.watch, {standard_.cases.data()})[0] : nullptr;
-  return probed && shows_every_quantizer(standard_.original.graph, *probed);
+  Cases cases = cases_in(Setup::reference);
+  std::erase_if(cases, std::mem_fn(&Case::is_edge));
+  return can_check() && shows_every_quantizer(standard_.original.graph, probed_original(standard_.watch, cases));
 }
 
 std::string Checker::obstacle_to_timing(std::size_t workload) const {

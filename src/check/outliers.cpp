@@ -4,8 +4,10 @@
 
 #include <algorithm>
 #include <limits>
+#include <random>
 
 #include "ir/precision.h"
+#include "ops/op.h"
 
 namespace equigraph {
 namespace {
@@ -23,10 +25,11 @@ std::string_view element(const Tensor& tensor, std::size_t index) {
   return tensor.bytes().substr(index * size, size);
 }
 
-Tensor with_element(const Tensor& tensor, std::int64_t index, double value) {
+Tensor with_elements(const Tensor& tensor, const Ints& indices, double value) {
   const Tensor scalar = Tensor::scalar(tensor.dtype(), value);
   std::string bytes(tensor.bytes());
-  bytes.replace(index * scalar.bytes().size(), scalar.bytes().size(), scalar.bytes());
+  for (const std::int64_t index : indices)
+    bytes.replace(index * scalar.bytes().size(), scalar.bytes().size(), scalar.bytes());
   return {tensor.dtype(), tensor.dims(), SharedBytes::own(std::move(bytes))};
 }
 
@@ -35,6 +38,41 @@ std::int64_t middle_of(const Ints& dims, std::int64_t offset) {
   std::int64_t index = 0;
   for (const std::int64_t size : dims) index = index * size + std::min(size / 2 + offset, size - 1);
   return index;
+}
+
+/// The elements along one axis through the middle, such as all channels of a pixel.
+Ints line_along(const Ints& dims, std::size_t axis) {
+  const std::int64_t stride = product(std::span(dims).subspan(axis + 1));
+  Ints indices = iota(dims[axis]);
+  for (std::int64_t& index : indices) index = middle_of(dims, 0) + (index - dims[axis] / 2) * stride;
+  return indices;
+}
+
+/// One in the middle shows a spread to either side. One in a corner leaves some outputs alone even where they read much
+/// of the input. Lines and drawn places reach the layers that read only a part of it.
+std::vector<Ints> places_in(const Ints& dims, int round) {
+  if (round == 0) return {{middle_of(dims, 0)}, {0}};
+  if (round == 2) return {{middle_of(dims, 1)}, {product(dims) - 1}};
+  std::vector<Ints> places;
+  for (std::size_t axis = 1; round == 1 && axis < dims.size(); ++axis) places.push_back(line_along(dims, axis));
+  std::mt19937 random(round);
+  while (places.size() < 2) places.push_back({static_cast<std::int64_t>(random() % product(dims))});
+  return places;
+}
+
+/// Pairs of outliers for an input, to take turns. A kernel that compares may drop a NaN, so each has a number too.
+std::vector<std::vector<double>> outliers_for(const Tensor& tensor) {
+  constexpr std::int64_t most_settings = 4;  // So few numbers are scales or sizes, which every output reads.
+  constexpr double nan = std::numeric_limits<double>::quiet_NaN(), infinity = std::numeric_limits<double>::infinity();
+  constexpr double no_data = -9999;
+  if (tensor.count() <= most_settings) return {};
+  // Samples and rasters come in these types too. Lists of int32 are tokens.
+  if (tensor.dtype() == DataType::i16) return {{INT16_MIN}, {INT16_MAX}};
+  if (tensor.dtype() == DataType::u16) return {{UINT16_MAX}};
+  if (tensor.dtype() == DataType::i32 && tensor.dims().size() > 2) return {{INT32_MIN}, {no_data}};
+  if (!is_float(tensor.dtype())) return {};
+  const double far = std::min(1e20, precision_of(tensor.dtype()).largest / 2);
+  return {{nan, far}, {nan, -far}, {infinity, no_data}};
 }
 
 /// `usual`, with the untouched elements of `got`.
@@ -49,27 +87,16 @@ Tensor untouched_part(const Tensor& usual, const Tensor& got, const std::vector<
 }  // namespace
 
 std::vector<OutlierPlace> outlier_places(const Feed& feed, int round) {
-  constexpr std::int64_t most_settings = 4;  // So few numbers are scales or sizes, which every output reads.
-  constexpr std::size_t most_inputs = 4;
-  constexpr double nan = std::numeric_limits<double>::quiet_NaN(), infinity = std::numeric_limits<double>::infinity();
-  constexpr double no_data = -9999;
   std::vector<const Feed::value_type*> inputs;
-  for (const auto& input : feed) {
-    if (is_float(input.second.dtype()) && input.second.count() > most_settings) inputs.push_back(&input);
-  }
+  for (const auto& input : feed) inputs.push_back(&input);
   std::ranges::stable_sort(inputs, std::greater(), [](const auto* input) { return input->second.count(); });
   std::vector<OutlierPlace> places;
-  for (const auto* input : std::span(inputs).first(std::min(inputs.size(), most_inputs))) {
-    const auto& [name, tensor] = *input;
-    // A kernel that compares may drop a NaN, so each place gets a number too.
-    const double far = std::min(1e20, precision_of(tensor.dtype()).largest / 2);
-    if (round == 0) {
-      places.push_back({name, middle_of(tensor.dims(), 0), {nan, far}});
-      places.push_back({name, 0, {nan, -far}});
-    } else {
-      places.push_back({name, middle_of(tensor.dims(), 1), {infinity, no_data}});
-      places.push_back({name, tensor.count() - 1, {nan, far}});
-    }
+  for (const auto* input : inputs) {
+    const std::vector<std::vector<double>> values = outliers_for(input->second);
+    if (values.empty()) continue;
+    std::size_t turn = round;
+    for (Ints& indices : places_in(input->second.dims(), round))
+      places.push_back({input->first, std::move(indices), values[turn++ % values.size()]});
   }
   return places;
 }
@@ -82,7 +109,7 @@ std::optional<OutlierProbe> probe_with_outliers(const Feed& feed, const OutlierP
     probe.untouched.emplace_back(is_computable(tensor->dtype()) ? tensor->count() : 0, true);
   for (const double value : place.values) {
     Feed& spoiled = probe.feeds.emplace_back(value, feed).second;
-    spoiled[place.input] = with_element(feed.at(place.input), place.index, value);
+    spoiled[place.input] = with_elements(feed.at(place.input), place.indices, value);
     const Outputs outputs = original(spoiled);
     const std::vector<const Tensor*> found = tensors_of(outputs);
     if (found.size() != wanted.size()) return std::nullopt;

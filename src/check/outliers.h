@@ -7,18 +7,15 @@
 
 namespace equigraph {
 
-/// One element of one input, and the values to put there.
+/// Some elements of one input, and the values to put there.
 struct OutlierPlace {
   std::string input;
-  std::int64_t index;
+  Ints indices;
   std::vector<double> values;
 };
 
-/// How many rounds `outlier_places` has. The earlier ones tell more.
-inline constexpr int outlier_rounds = 2;
-
-/// Two places in each of the largest inputs of floats. One in the middle shows a spread to either side. One in a corner
-/// leaves some outputs alone even where they read much of the input.
+/// A few places in each input that can hold an outlier, the largest first. Each round has others, and the earlier
+/// rounds tell more.
 std::vector<OutlierPlace> outlier_places(const Feed& feed, int round);
 
 /// Feeds with an outlier, and what the original makes of them.

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <set>
 
 #include "check/repeatable.h"
 #include "check/rounding.h"
@@ -118,10 +119,18 @@ bool is_quantizer(const Node& node) { return node.op_type.ends_with("QuantizeLin
 
 bool has_quantizer(const Graph& graph) { return has_node(graph, quantizes_as_it_runs); }
 
-bool shows_every_quantizer(const Graph& graph, const Outputs& probed) {
-  auto shown = std::ranges::count_if(probed, [](const Output& output) { return output.name.starts_with(quantized); });
-  return !has_node(
-      graph, [&](const Graph& scope, const Node& node) { return quantizes_as_it_runs(scope, node) && --shown < 0; });
+bool shows_every_quantizer(const Graph& graph, const std::vector<const Outputs*>& probed) {
+  std::set<std::string> shown;
+  for (const Outputs* outputs : probed) {
+    for (const Output& output : outputs ? *outputs : Outputs{}) {
+      // A body that does not run gives nothing, or zeros.
+      if (output.name.starts_with(quantized) && magnitude_of(output.parts.at(0)) > 0) shown.insert(output.name);
+    }
+  }
+  std::size_t count = 0;
+  return !has_node(graph, [&](const Graph& scope, const Node& node) {
+    return quantizes_as_it_runs(scope, node) && ++count > shown.size();
+  });
 }
 
 bool is_quantized(const Graph& graph) {

@@ -28,9 +28,9 @@ bool is_quantizer(const Node& node);
 
 /// Whether it quantizes values that depend on its inputs.
 bool has_quantizer(const Graph& graph);
-/// Whether these outputs of the graph with probes hold what each such quantizer reads. No probe reaches into the body
-/// of a vendor's operator.
-bool shows_every_quantizer(const Graph& graph, const Outputs& probed);
+/// Whether, between them, these runs of the graph with probes show what each such quantizer reads. A run may be null.
+/// None shows a branch that it does not take, or the body of a vendor's operator.
+bool shows_every_quantizer(const Graph& graph, const std::vector<const Outputs*>& probed);
 /// Whether it has weights or activations of a quantized type.
 bool is_quantized(const Graph& graph);
 /// The first operator that picks among floats by comparing them, or empty.

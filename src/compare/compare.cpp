@@ -4,12 +4,14 @@
 
 #include <algorithm>
 #include <deque>
+#include <set>
 
 #include "check/probes.h"
 #include "compare/per_node.h"
 #include "driver/destinations.h"
 #include "driver/inputs.h"
 #include "onnx/import.h"
+#include "ops/numeric.h"
 #include "support/fail.h"
 
 namespace equigraph {
@@ -123,6 +125,24 @@ std::string sizes_text(const Feed& feed) {
   return fmt::to_string(fmt::join(texts, ", "));
 }
 
+/// The nodes that come of these values, each with its attributes and constants, in no order.
+std::multiset<std::string> nodes_after(const Graph& graph, const std::vector<std::string>& names) {
+  std::set<ValueId> reached;
+  for (const std::string& name : names) reached.insert(graph.find(name).value_or(no_value));
+  std::multiset<std::string> nodes;
+  for (const NodeId id : graph.sorted()) {
+    const Node& node = graph[id];
+    if (std::ranges::none_of(node.inputs, [&](ValueId input) { return input != no_value && reached.contains(input); }))
+      continue;
+    reached.insert(node.outputs.begin(), node.outputs.end());
+    std::string text = node.op_type + to_text(node.attributes);
+    for (const ValueId input : node.inputs)
+      text += input != no_value && graph[input].constant ? evaluate(*graph[input].constant).bytes() : ",";
+    nodes.insert(std::move(text));
+  }
+  return nodes;
+}
+
 /// Runs two models on the same inputs, and adds what it finds to a comparison.
 struct OutputComparison {
   Runner &first, &second;
@@ -178,7 +198,7 @@ struct OutputComparison {
     return want;
   }
 
-  /// Empty if both models have these values, and agree on them. Models may differ there and still compute the same.
+  /// Empty if both models agree on these values, and do the same with them. They may differ there and still be equal.
   std::string doubt_about(const std::vector<std::string>& witnesses, const Feed& feed) {
     if (witnesses.empty()) return "";
     const Watch watch{.witnesses = witnesses};
@@ -187,7 +207,9 @@ struct OutputComparison {
         Pairing::in_order_of(want, second.run(with_probes(other, watch), pairing.feed_for_second(feed)));
     const std::size_t own = model.graph.outputs().size();
     const Difference found = probed_difference(want, got, {options.rtol, options.atol}, std::vector<double>(own));
-    if (found.agrees() && want.size() == own + witnesses.size()) return "";
+    if (found.agrees() && want.size() == own + witnesses.size() &&
+        nodes_after(model.graph, witnesses) == nodes_after(other.graph, witnesses))
+      return "";
     return "values are NaN or empty on all the inputs that were tried, and the two do not share those before them; "
            "give real inputs with --inputs";
   }

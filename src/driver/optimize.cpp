@@ -174,10 +174,13 @@ class Optimization {
     const Sizes sizes = workloads.empty() ? Sizes{} : workloads[0].sizes;
     std::vector<Move> passed =
         replay_(plan_.moves, [&](Rewriter& rewriter, const Move& move) {
-          const MoveChecker::Checks checks{region_check(checker.standard()),
-                                           exactness_within(replay_.cleaned(), move.scope, exactness),
-                                           // The last check sees to outliers, if there is one.
-                                           [&](const Move&) { return checker.can_check(); }};
+          const MoveChecker::Checks checks{
+              region_check(checker.standard()), exactness_within(replay_.cleaned(), move.scope, exactness),
+              // The last check sees to outliers, where it sees the move.
+              [&](const Move&) {
+                return checker.can_check() &&
+                       std::ranges::any_of(workloads, [&](const auto& each) { return reaches(each, move.scope); });
+              }};
           const std::optional<Reason> reason =
               MoveChecker(rewriter, replay_.simplifier(), checks, sizes).objection(move);
           if (reason) ++rejected_[{move.rule()->name, *reason}];

@@ -22,13 +22,7 @@ bool is_branch(const BodyName& name) { return name.attribute != "body"; }
 
 Task task_for(const BodyPath& scope, const Graph& graph, const std::vector<SizedWorkload>& workloads) {
   Task task{scope, workloads};
-  const auto misses = [&](const SizedWorkload& workload) {
-    return std::ranges::any_of(scope, [&](const BodyName& name) {
-      const auto condition = workload.conditions.find(name.at);
-      return is_branch(name) &&
-             (condition == workload.conditions.end() || condition->second != (name.attribute == "then_branch"));
-    });
-  };
+  const auto misses = [&](const SizedWorkload& workload) { return !reaches(workload, scope); };
   std::erase_if(task.workloads, misses);
   task.is_reached = !task.workloads.empty() || scope.empty();
   task.is_first = workloads.empty() || !misses(workloads[0]);
@@ -50,6 +44,14 @@ std::vector<Move> followed_by(std::vector<Move> earlier, const std::vector<Move>
 }
 
 }  // namespace
+
+bool reaches(const SizedWorkload& workload, const BodyPath& scope) {
+  return std::ranges::all_of(scope, [&](const BodyName& name) {
+    const auto condition = workload.conditions.find(name.at);
+    return !is_branch(name) ||
+           (condition != workload.conditions.end() && condition->second == (name.attribute == "then_branch"));
+  });
+}
 
 SearchResult search_model(Rewriter& rewriter, const Rules& rules, CostModel& costs, const SearchOptions& options) {
   std::vector<Task> tasks;

@@ -4,6 +4,9 @@
 
 namespace equigraph {
 
+/// Whether the workload is known to take every branch on the way to this body.
+bool reaches(const SizedWorkload& workload, const BodyPath& scope);
+
 /// Searches the bodies of the graph's control flow, and then the graph itself. Each gets a share of the time that
 /// follows its estimated cost.
 ///

@@ -65,6 +65,9 @@ std::optional<Reason> MoveChecker::foregone_objection(const Move& move) const {
   if (found == records_.end()) return std::nullopt;
   const Record& record = found->second;
   if (record.spreading >= thresholds::telling_sites && record.passed == 0) return Reason::outliers;
+  const std::optional<ValueId> root = rewriter_.graph().find(move.steps[0].at);
+  const bool can_be_empty = root && !is_static(rewriter_.graph()[*root].type.shape);
+  if (record.refused >= thresholds::telling_sites && record.passed == 0 && can_be_empty) return Reason::runtime;
   if (record.inexact >= thresholds::telling_sites && must_be_exact(move)) return Reason::precision;
   return std::nullopt;
 }
@@ -92,8 +95,9 @@ std::optional<Reason> MoveChecker::objection(const Move& move) {
   if (!found && is_strict && move.reorders()) return Reason::precision;
   unchecked_ += found ? 0 : 1;
   if (!found) return std::nullopt;
-  if (is_wrong(*found)) return reason_for(*found);
   Record& record = records_[move.rule()];
+  record.refused += found->fault == Fault::refused ? 1 : 0;
+  if (is_wrong(*found)) return reason_for(*found);
   if (is_strict) record.inexact += found->error > 0 ? 1 : -1;
   if (is_strict && found->error > 0) return Reason::precision;
   if (!found->agrees() && shows_spread(move, record)) return Reason::outliers;

@@ -49,7 +49,7 @@ class MoveChecker {
   /// How a rule's sites have fared.
   struct Record {
     int inexact = 0;  ///< Less those that were exact.
-    int passed = 0;
+    int passed = 0, refused = 0;
     int spreading = 0, contained = 0;  ///< Of those whose regions spread outliers: where the model shows that, or not.
   };
 

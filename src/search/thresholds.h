@@ -77,8 +77,8 @@ inline constexpr double unreached_weight = 0.1;
 /// together gain this share of what all gain.
 inline constexpr double narrow_miss = 5, trifling_share = 0.06;
 
-/// Once this many sites of a rule have all changed bits that must stay, or all spread outliers or not, its other sites
-/// are taken to do the same. The whole model's check has the last word.
+/// Once this many sites of a rule have all fared alike, its other sites are taken to do the same: to change bits that
+/// must stay, to refuse an empty tensor, to spread outliers or not. The whole model's check has the last word.
 inline constexpr int telling_sites = 2;
 
 }  // namespace equigraph::thresholds

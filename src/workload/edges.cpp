@@ -6,6 +6,8 @@
 #include <set>
 #include <utility>
 
+#include "workload/clues.h"
+
 namespace equigraph {
 namespace {
 
@@ -31,9 +33,28 @@ std::optional<Tensor> with_extent(const Tensor& tensor, int axis, std::int64_t s
                 SharedBytes::own(copy_rows(tensor.bytes(), std::string(), inner * bit_width(tensor.dtype()) / 8)));
 }
 
+/// Whether the parts of every Concat that fitted together at the first sizes still do at the second. The runtime skips
+/// an empty part without a look at its shape, and so runs, with arbitrary results, on inputs that ONNX forbids.
+bool keeps_concats_fitting(const Graph& graph, const Sizes& before, const Sizes& after) {
+  bool fits = true;
+  for_each_nested_node(graph, [&](const Graph& scope, const Node& node) {
+    if (!node.is("Concat")) return;
+    const Type& first = scope[node.input()].type;
+    for (int axis = 0; axis < first.rank(); ++axis) {
+      for (const ValueId part : node.inputs) {
+        const Dim &a = first.dim(axis), &b = scope[part].type.dim(axis);
+        if (axis == node.attributes.integer("axis") || a == b) continue;
+        fits = fits && (a.size_at(before) != b.size_at(before) || a.size_at(after) == b.size_at(after));
+      }
+    }
+  });
+  return fits;
+}
+
 class EdgeList {
  public:
-  EdgeList(const InputAxes& axes, const Workload& base, Workloads& edges) : base_(base), edges_(edges) {
+  EdgeList(const Graph& graph, const InputAxes& axes, const Workload& base, Workloads& edges)
+      : graph_(graph), axes_(axes), base_(base), edges_(edges) {
     for (const InputAxis& axis : axes.all()) {
       if (base.feed.contains(axis.input) && !axis.required) free_.push_back(&axis);
     }
@@ -43,8 +64,9 @@ class EdgeList {
   void add_equal_axes(std::int64_t size) {
     std::map<AxisRole, AxisGroup> by_role;
     for (const InputAxis* axis : free_) by_role[axis->role].push_back(axis);
+    // An extent that only a run would tell can make a Concat seem not to fit, so these are tried in any case.
+    for (const auto& [role, group] : by_role) add(group, size, true);
     for (const auto& [name, group] : by_name()) add(group, size);
-    for (const auto& [role, group] : by_role) add(group, size);
   }
 
   /// The many inputs of a cache all go together, so a few stand for the rest.
@@ -72,7 +94,7 @@ class EdgeList {
     return groups;
   }
 
-  void add(const AxisGroup& group, std::int64_t size) {
+  void add(const AxisGroup& group, std::int64_t size, bool is_sure_to_fit = false) {
     const InputAxis& first = *group[0];
     if (size == size_of(first) || !tried_.emplace(group, size).second) return;
     Feed feed = base_.feed;
@@ -87,10 +109,14 @@ class EdgeList {
       if (!cut) return;
       feed[axis->input] = *cut;
     }
+    if (!is_sure_to_fit && !keeps_concats_fitting(graph_, extents_of(base_.feed, axes_), extents_of(feed, axes_)))
+      return;
     if (std::ranges::count(edges_, feed, &Workload::feed) == 0)
       edges_.push_back({fmt::format("axis {} of '{}' at {}", first.index, first.input, size), std::move(feed), false});
   }
 
+  const Graph& graph_;
+  const InputAxes& axes_;
   const Workload& base_;
   Workloads& edges_;
   AxisGroup free_;
@@ -99,12 +125,20 @@ class EdgeList {
 
 }  // namespace
 
-Workloads edge_workloads(const InputAxes& axes, const Workloads& workloads) {
+Sizes extents_of(const Feed& feed, const InputAxes& axes) {
+  Sizes sizes;
+  for (const InputAxis& axis : axes.all()) {
+    if (feed.contains(axis.input)) sizes[axis.extent] = feed.at(axis.input).dims().at(axis.index);
+  }
+  return sizes;
+}
+
+Workloads edge_workloads(const Graph& graph, const InputAxes& axes, const Workloads& workloads) {
   constexpr std::size_t most_bases = 4;  // They differ in the branches that they take, or else only in size.
   Workloads edges;
   std::vector<EdgeList> lists;
   for (const Workload& base : workloads) {
-    if (base.is_timed && lists.size() < most_bases) lists.emplace_back(axes, base, edges);
+    if (base.is_timed && lists.size() < most_bases) lists.emplace_back(graph, axes, base, edges);
   }
   for (const std::int64_t size : {0, 1}) {
     for (EdgeList& list : lists) list.add_equal_axes(size);

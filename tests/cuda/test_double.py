@@ -76,7 +76,9 @@ def test_winograd_is_judged_in_the_precision_that_is_deployed(optimize, tmp_path
     y = g.op("Conv", g.input(1, 16, 16, 16), g.weight(16, 16, 3, 3), pads=[1] * 4, out="y")
     plan = {"format_version": 1, "steps": [{"rule": "winograd-4x4-3x3", "at": "y", "variant": ""}]}
     (tmp_path / "plan.json").write_text(json.dumps(plan))
-    report = optimize(g.model([half.typed(y, "float32", [1, 16, 16, 16])]), *FLAGS, *flags, "--plan", "plan.json")
+    report = optimize(
+        g.model([half.typed(y, "float32", [1, 16, 16, 16])]), *FLAGS, *flags, "--fast-math", "--plan", "plan.json"
+    )
     assert [each["rule"] for each in report["rewrites"]].count("winograd-4x4-3x3") == is_kept
     assert [each["reason"] for each in report["rejected"]] == ([] if is_kept else ["precision"])
 
@@ -101,7 +103,9 @@ def test_an_original_that_the_device_cannot_run_gets_no_time_and_a_reason(optimi
 def test_a_lost_device_is_exit_3_and_leaves_the_earlier_output(equigraph, tmp_path, launches):
     onnx.save(two_convolutions(), tmp_path / "in.onnx")
     (tmp_path / "out.onnx").write_text("earlier")
-    result = equigraph("optimize", "in.onnx", "out.onnx", *FLAGS, code=3, EQUIGRAPH_DOUBLE_LOST_AFTER=str(launches))
+    result = equigraph(
+        "optimize", "in.onnx", "-o", "out.onnx", *FLAGS, code=3, EQUIGRAPH_DOUBLE_LOST_AFTER=str(launches)
+    )
     assert "the GPU is lost" in result.stderr
     assert (tmp_path / "out.onnx").read_text() == "earlier"
 
