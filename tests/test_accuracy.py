@@ -1,6 +1,5 @@
 """The check is neither blind nor crying wolf, and a failure takes out its culprit alone."""
 
-import json
 from collections import Counter
 
 import judge
@@ -9,9 +8,9 @@ import numpy as np
 import onnx
 import pytest
 import reported_models
+from conftest import STATIC
 from onnx import numpy_helper, parser
 
-STATIC = ("--target", "static", "--no-report", "--json", "r.json")
 REPORTED = {case.build.__name__: case for file in (reported_models, more_reported_models) for case in file.case.cases}
 
 
@@ -28,17 +27,6 @@ def normal(*shape, seed=0, scale=1.0):
 
 def operators(path):
     return Counter(node.op_type for node in onnx.load(path).graph.node)
-
-
-@pytest.fixture
-def optimize(equigraph, tmp_path):
-    def call(model, *flags):
-        equigraph("optimize", model, "out.onnx", *(flags or STATIC))
-        report = json.loads((tmp_path / "r.json").read_text())
-        assert "mismatch" not in [each["reason"] for each in report["rejected"]]
-        return report
-
-    return call
 
 
 @pytest.mark.parametrize("fills", [[-1e9], [-1e4], [1e9], [-1e9, -2e9], [np.finfo(np.float32).min, -1e4]])

@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 import pytest
 from onnx import numpy_helper, parser
-from test_accuracy import STATIC, normal, optimize, save  # noqa: F401
+from test_accuracy import STATIC, normal, save
 
 # Each is blind on plain noise.
 CLEARED = {
@@ -15,7 +15,8 @@ CLEARED = {
     "arcsine": "a = Asin(x)  y = MatMul(a, w)",
     "hidden": "l = Log(x)  p = MatMul(l, w)  c = Greater(p, one)  y = Cast<to=1>(c)",
     "detector": "p = MatMul(x, w)  f = Reshape(p, list)  c = Greater(f, high)  y = Compress(f, c)",
-    "empty on the way": "p = MatMul(x, w)  f = Reshape(p, list)  c = Greater(f, high)  k = Compress(f, c)  y = ReduceSum(k)",
+    "empty on the way": "p = MatMul(x, w)  f = Reshape(p, list)  c = Greater(f, high)  k = Compress(f, c)  "
+    "y = ReduceSum(k)",
     "infinite on the way": "r = Relu(x)  l = Log(r)  p = MatMul(l, w)  a = ArgMax<axis=1>(p)  y = Cast<to=1>(a)",
 }
 # Each is blind on every input.
@@ -44,13 +45,13 @@ def test_compare_finds_inputs_on_which_the_outputs_say_something(equigraph, tmp_
 
 
 @pytest.mark.parametrize("name", CLEARED)
-def test_optimize_finds_them_too(optimize, tmp_path, name):  # noqa: F811
+def test_optimize_finds_them_too(optimize, tmp_path, name):
     report = optimize(model(tmp_path / "m.onnx", CLEARED[name]), *STATIC, "--require-check")
     assert any("the check also ran on" in note for note in report["notes"])
 
 
 @pytest.mark.parametrize("name", UNCLEARED)
-def test_what_no_input_shows_is_not_checked(equigraph, optimize, tmp_path, name):  # noqa: F811
+def test_what_no_input_shows_is_not_checked(equigraph, optimize, tmp_path, name):
     model(tmp_path / "m.onnx", UNCLEARED[name])
     assert equigraph("compare", "m.onnx", "m.onnx", code=1).stdout.startswith("Not checked")
     report = optimize("m.onnx")
@@ -61,7 +62,7 @@ def test_what_no_input_shows_is_not_checked(equigraph, optimize, tmp_path, name)
     )
 
 
-def test_a_detector_that_never_finds_anything_is_judged_by_its_scores(equigraph, optimize, tmp_path):  # noqa: F811
+def test_a_detector_that_never_finds_anything_is_judged_by_its_scores(equigraph, optimize, tmp_path):
     for seed in 0, 1:
         model(tmp_path / f"{seed}.onnx", FINDS_NOTHING, seed)
     equigraph("compare", "0.onnx", "1.onnx", code=1)
@@ -74,7 +75,8 @@ def test_one_input_at_a_time_gets_other_values(equigraph, tmp_path):
     graph = """(float[4,64] high, float[4,64] low) => (float[] y) {
         d = Sub(high, low)  r = Sqrt(d)  y = MatMul(r, w) }"""
     save(tmp_path / "gap.onnx", graph, w=normal(64, 64))
-    graph = "(float[4,64] x, float[4,1] sigma) => (float[] y) { l = Log(sigma)  s = ReduceSum(l)  a = Add(x, s)  y = MatMul(a, w) }"
+    graph = """(float[4,64] x, float[4,1] sigma) => (float[] y) {
+        l = Log(sigma)  s = ReduceSum(l)  a = Add(x, s)  y = MatMul(a, w) }"""
     save(tmp_path / "small.onnx", graph, w=normal(64, 64))
     for name in "gap.onnx", "small.onnx":
         equigraph("compare", name, name)
@@ -86,7 +88,7 @@ def test_what_follows_the_values_that_are_compared_must_be_alike(equigraph, tmp_
     assert equigraph("compare", "a", "b", code=1).stdout.startswith("Not checked")
 
 
-def test_a_quantizer_in_a_branch_that_no_workload_takes_keeps_its_bits(optimize, tmp_path):  # noqa: F811
+def test_a_quantizer_in_a_branch_that_no_workload_takes_keeps_its_bits(optimize, tmp_path):
     graph = """(float[1,4,32,32] x) => (float[] y) { m = ReduceMax<keepdims=0>(x)  rare = Greater(m, far)
         y = If(rare) <else_branch = b () => (float[] q) { q = Neg(x) }, then_branch = a () => (float[] r) {
             c = Conv(x, w)  n = BatchNormalization(c, s, b, b, s)  e = Tanh(n)  k = QuantizeLinear(e, step)
@@ -103,7 +105,7 @@ def scoped(path, scope, body, dtype, **weights):
         "graph": f"v = Identity(x)  {body}  y = Identity(r)",
         "If": f"v = Identity(x)  y = If(flag) <then_branch = a () => ({dtype}[] r) {{ {body} }}, "
         f"else_branch = b () => ({dtype}[] q) {{ {other} }}>",
-        "Loop": "v = Identity(x)  two = Constant<value_int=2>()  y = Loop(two, flag) <body = a (int64 turn, bool go) => "
+        "Loop": "v = Identity(x)  two = Constant<value_int=2>()  y = Loop(two, flag) <body = a (int64 at, bool go) => "
         f"(bool on, {dtype}[] r) {{ on = Identity(go)  {body} }}>",
         "Scan": "zero = Constant<value_ints=[0]>()  rows = Unsqueeze(x, zero)  "
         f"y = Scan(rows) <num_scan_inputs = 1, body = a (float[1,4,32,32] v) => ({dtype}[] r) {{ {body} }}>",
@@ -139,10 +141,11 @@ SCOPES = pytest.mark.parametrize("scope", ["graph", "If", "Loop", "Scan", "funct
 
 
 @SCOPES
-def test_what_a_quantizer_reads_keeps_every_bit_in_every_scope(optimize, tmp_path, scope):  # noqa: F811
+def test_what_a_quantizer_reads_keeps_every_bit_in_every_scope(optimize, tmp_path, scope):
     """So few values lie near a step that the outputs would hardly ever show the change."""
     body = """t = Transpose<perm=[0,1,3,2]>(v)  u = Transpose<perm=[0,1,3,2]>(t)  c = Conv(u, w)
-        n = BatchNormalization(c, s, b, b, s)  e = Tanh(n)  k = QuantizeLinear(e, step)  r = DequantizeLinear(k, step)"""
+        n = BatchNormalization(c, s, b, b, s)  e = Tanh(n)  k = QuantizeLinear(e, step)
+        r = DequantizeLinear(k, step)"""
     weights = {"w": normal(4, 4, 1, 1), "s": np.abs(normal(4)) + 1, "b": normal(4), "step": np.float32(0.3)}
     original = scoped(tmp_path / "m.onnx", scope, body, "float", **weights)
     optimize(original, *STATIC, "--require-check")
@@ -152,7 +155,7 @@ def test_what_a_quantizer_reads_keeps_every_bit_in_every_scope(optimize, tmp_pat
 
 
 @SCOPES
-def test_near_ties_are_judged_at_their_values_in_every_scope(optimize, tmp_path, scope):  # noqa: F811
+def test_near_ties_are_judged_at_their_values_in_every_scope(optimize, tmp_path, scope):
     body = "c = Conv(v, w, b)  n = BatchNormalization(c, s, b, m, s)  flat = Flatten(n)  best, r = TopK(flat, k)"
     weights = {"w": normal(4, 4, 1, 1, scale=1e-5), "s": np.full(4, 0.7, np.float32), "k": np.array([500])}
     weights |= {"b": np.full(4, 3.3, np.float32), "m": np.full(4, 1.1, np.float32)}
@@ -163,7 +166,7 @@ def test_near_ties_are_judged_at_their_values_in_every_scope(optimize, tmp_path,
 
 
 @SCOPES
-def test_random_operators_are_seeded_in_every_scope(optimize, tmp_path, scope):  # noqa: F811
+def test_random_operators_are_seeded_in_every_scope(optimize, tmp_path, scope):
     body = "i = Identity(v)  n = RandomNormalLike(i)  r = Add(n, w)"
     report = optimize(scoped(tmp_path / "m.onnx", scope, body, "float", w=normal(32)))
     assert (report["max_error"], report["warnings"]) == (0, [])

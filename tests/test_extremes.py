@@ -8,7 +8,7 @@ import json
 import judge
 import numpy as np
 import pytest
-from test_accuracy import STATIC, normal, operators, optimize, save  # noqa: F401
+from test_accuracy import STATIC, normal, operators, save
 
 CONV = "c = Conv<pads=[1,1,1,1]>({}, w)"
 
@@ -28,7 +28,7 @@ def rules_of(report):
     return [each["rule"] for each in report["rewrites"]]
 
 
-def test_a_rewrite_that_spreads_outliers_needs_fast_math(optimize, tmp_path):  # noqa: F811
+def test_a_rewrite_that_spreads_outliers_needs_fast_math(optimize, tmp_path):
     arguments = winograd(tmp_path, CONV.format("x") + "  y = Sigmoid(c)")
     assert optimize(*arguments)["rejected"] == [{"rule": "winograd-4x4-3x3", "reason": "outliers", "sites": 1}]
     assert operators(tmp_path / "out.onnx") == {"Conv": 1, "Sigmoid": 1}
@@ -50,7 +50,7 @@ def test_a_rewrite_that_spreads_outliers_needs_fast_math(optimize, tmp_path):  #
     ],
     ids=["spread anyway", "spread within its image", "no floats", "bounded"],
 )
-def test_it_is_kept_where_the_model_does_not_show_that(optimize, tmp_path, declared, body):  # noqa: F811
+def test_it_is_kept_where_the_model_does_not_show_that(optimize, tmp_path, declared, body):
     report = optimize(*winograd(tmp_path, body, declared))
     assert "winograd-4x4-3x3" in rules_of(report)
 
@@ -64,14 +64,14 @@ def test_it_is_kept_where_the_model_does_not_show_that(optimize, tmp_path, decla
     ],
     ids=["some channels", "a crop", "integers"],
 )
-def test_outliers_reach_a_layer_that_reads_its_input_otherwise(optimize, tmp_path, declared, reading):  # noqa: F811
+def test_outliers_reach_a_layer_that_reads_its_input_otherwise(optimize, tmp_path, declared, reading):
     report = optimize(*winograd(tmp_path, f"{reading}  {CONV.format('f')}  y = Sigmoid(c)", declared))
     assert [each["reason"] for each in report["rejected"]] == ["outliers"]
 
 
 @pytest.mark.parametrize("with_inputs", [False, True])
-def test_a_kernel_that_refuses_an_empty_sequence_is_not_brought_in(optimize, tmp_path, with_inputs):  # noqa: F811
-    graph = "(float[batch,sequence,64] x) => (float[batch,sequence,64] y) { p = MatMul(x, w)  r = Relu(p)  y = MatMul(r, w) }"
+def test_a_kernel_that_refuses_an_empty_sequence_is_not_brought_in(optimize, tmp_path, with_inputs):
+    graph = "(float[batch,sequence,64] x) => (float[] y) { p = MatMul(x, w)  r = Relu(p)  y = MatMul(r, w) }"
     model = save(tmp_path / "m.onnx", graph, w=normal(64, 64, scale=0.1))
     np.savez(tmp_path / "real.npz", x=normal(2, 9, 64))
     flags = plan(tmp_path / "plan.json", "products-as-convs", "p")
@@ -81,7 +81,7 @@ def test_a_kernel_that_refuses_an_empty_sequence_is_not_brought_in(optimize, tmp
     assert judge.fault(model, tmp_path / "out.onnx", feeds) == ""
 
 
-def test_it_is_where_the_original_refuses_that_too(optimize, tmp_path):  # noqa: F811
+def test_it_is_where_the_original_refuses_that_too(optimize, tmp_path):
     graph = """(float[1,sequence,64] x) => (float[1,64] y) {
         p = MatMul(x, w)  r = Relu(p)  q = MatMul(r, w)  t = Tanh(q)  m = ReduceMax<axes=[1]>(t)  s = Sub(t, m)
         y = Gather<axis=1>(s, first) }"""
@@ -91,10 +91,11 @@ def test_it_is_where_the_original_refuses_that_too(optimize, tmp_path):  # noqa:
     )
 
 
-def test_sizes_that_onnx_forbids_do_not_count(optimize, tmp_path):  # noqa: F811
+def test_sizes_that_onnx_forbids_do_not_count(optimize, tmp_path):
     """The runtime joins an empty cache to anything, even where their batches differ."""
     graph = """(float[batch,past,8] cache, float[batch,1,8] x) => (float[] y) {
-        j = Concat<axis=1>(cache, x)  s = Shape<end=1>(x)  t = Concat<axis=0>(s, rest)  i = Identity(j)  y = Reshape(i, t) }"""
+        j = Concat<axis=1>(cache, x)  s = Shape<end=1>(x)  t = Concat<axis=0>(s, rest)
+        i = Identity(j)  y = Reshape(i, t) }"""
     np.savez(tmp_path / "real.npz", cache=normal(2, 0, 8), x=normal(2, 1, 8))
     report = optimize(save(tmp_path / "m.onnx", graph, rest=np.array([-1, 4])), *STATIC, "--inputs", "real.npz")
     assert (report["warnings"], report["rejected"]) == ([], [])
