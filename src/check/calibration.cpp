@@ -106,7 +106,8 @@ class Calibrator {
     for (int round = 0; round < rounds; ++round) {
       for (Case& each : cases_) {
         for (const OutlierPlace& place : outlier_places(each.workload.feed, round)) {
-          if (++places > most_places || (places > fewest_places && now() > end)) return;
+          if (places == most_places || (places >= fewest_places && now() > end)) return;
+          ++places;
           auto probe = probe_with_outliers(each.workload.feed, place, each.reference, run);
           result_.extremes.outliers |= probe.has_value();
           if (probe) each.outliers.push_back(std::move(*probe));

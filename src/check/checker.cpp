@@ -93,7 +93,7 @@ Finding Checker::again(const Model& candidate, const Finding& where) {
 
 Finding Checker::glance(const Model& candidate) {
   const std::size_t first = standard_.cases.empty() ? 0 : standard_.cases[0].number;
-  const Finding finding = again(candidate, {.workload = first});
+  Finding finding = again(candidate, {.workload = first});
   if (!finding.agrees() || !standard_.is_quantized) return finding;
   return again(candidate, {.setup = Setup::optimizer, .workload = first});
 }
