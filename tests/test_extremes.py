@@ -71,7 +71,7 @@ def test_outliers_reach_a_layer_that_reads_its_input_otherwise(optimize, tmp_pat
 
 @pytest.mark.parametrize("with_inputs", [False, True])
 def test_a_kernel_that_refuses_an_empty_sequence_is_not_brought_in(optimize, tmp_path, with_inputs):
-    graph = "(float[batch,sequence,64] x) => (float[] y) { p = MatMul(x, w)  r = Relu(p)  y = MatMul(r, w) }"
+    graph = "(float[batch,sequence,64] x) => (float[?,?,64] y) { p = MatMul(x, w)  r = Relu(p)  y = MatMul(r, w) }"
     model = save(tmp_path / "m.onnx", graph, w=normal(64, 64, scale=0.1))
     np.savez(tmp_path / "real.npz", x=normal(2, 9, 64))
     flags = plan(tmp_path / "plan.json", "products-as-convs", "p")

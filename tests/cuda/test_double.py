@@ -70,8 +70,9 @@ def test_a_float16_bert_is_timed_and_checked(optimize):
     assert report["max_error"] is not None
 
 
-@pytest.mark.parametrize(("flags", "is_kept"), [((), False), (("--no-tf32",), True)])
-def test_winograd_is_judged_in_the_precision_that_is_deployed(optimize, tmp_path, flags, is_kept):
+@pytest.mark.parametrize(("flags", "reason"), [((), "precision"), (("--no-tf32",), "slower")])
+def test_winograd_is_judged_in_the_precision_that_is_deployed(optimize, tmp_path, flags, reason):
+    """Without TF32 it passes the check, and gets as far as the timing, where its many launches lose on the double."""
     g = half.Graph()
     y = g.op("Conv", g.input(1, 16, 16, 16), g.weight(16, 16, 3, 3), pads=[1] * 4, out="y")
     plan = {"format_version": 1, "steps": [{"rule": "winograd-4x4-3x3", "at": "y", "variant": ""}]}
@@ -79,8 +80,8 @@ def test_winograd_is_judged_in_the_precision_that_is_deployed(optimize, tmp_path
     report = optimize(
         g.model([half.typed(y, "float32", [1, 16, 16, 16])]), *FLAGS, *flags, "--fast-math", "--plan", "plan.json"
     )
-    assert [each["rule"] for each in report["rewrites"]].count("winograd-4x4-3x3") == is_kept
-    assert [each["reason"] for each in report["rejected"]] == ([] if is_kept else ["precision"])
+    assert [each["rule"] for each in report["rewrites"]].count("winograd-4x4-3x3") == 0
+    assert [each["reason"] for each in report["rejected"]] == [reason]
 
 
 def test_a_rewrite_to_a_refused_shape_is_not_made(optimize, tmp_path):
