@@ -8,6 +8,11 @@
 namespace equigraph {
 namespace {
 
+/// A name that is seldom taken. Finding a free suffix for one name takes longer each time.
+std::string fresh_name(const Graph& graph) {
+  return "tap " + std::to_string(static_cast<std::size_t>(graph.checkpoint()));
+}
+
 ValueId add_zeros(Graph& graph, DataType dtype, std::int64_t count) {
   return add_stored(graph, Tensor::of(dtype, {count}, std::vector<float>(count)));
 }
@@ -139,14 +144,14 @@ Model tapped(Model model, const std::function<Taps(Graph&)>& add_taps) {
 
 ValueId add_untyped(Graph& graph, const char* op_type, std::vector<ValueId> inputs, DataType dtype,
                     Attributes attributes) {
-  const ValueId result = graph.add_value({"tap", Type::unknown(dtype)});
+  const ValueId result = graph.add_value({fresh_name(graph), Type::unknown(dtype)});
   graph.add_node(
       {.op_type = op_type, .inputs = std::move(inputs), .attributes = std::move(attributes), .outputs = {result}});
   return result;
 }
 
 ValueId add_stored(Graph& graph, const Tensor& tensor) {
-  return graph.add_value({"tap", tensor.type(), Constant::stored(tensor)});
+  return graph.add_value({fresh_name(graph), tensor.type(), Constant::stored(tensor)});
 }
 
 ValueId add_cast(Graph& graph, ValueId value, DataType to) {
