@@ -113,11 +113,6 @@ Op where() {
   return op;
 }
 
-Op sheltered(Op op) {
-  op.kind = OpKind::sheltered;
-  return op;
-}
-
 Array elu(Algebra& a, const Attributes& attributes, Arrays x) {
   const Array below = with(a, Fn::sub, a.apply(Fn::exp, {with(a, Fn::min, x[0], 0)}), 1);
   return a.apply(Fn::add, {with(a, Fn::max, x[0], 0), with(a, Fn::mul, below, attributes.real("alpha"))});
@@ -233,10 +228,10 @@ std::vector<Op> elementwise_ops() {
       step(define("LessOrEqual", weak_comparison, ordering(false, true))),
       step(define("GreaterOrEqual", weak_comparison, ordering(true, true))),
       partial(modulo()),
-      sheltered(prelu()),
-      sheltered(define("Elu", transcendental, elu, {{"alpha", 1.0F}})),
-      sheltered(define("Softplus", transcendental, directly(Fn::softplus))),
-      sheltered(define("Mish", {.since = 18, .work = 24}, mish)),
+      prelu(),
+      define("Elu", transcendental, elu, {{"alpha", 1.0F}}),
+      define("Softplus", transcendental, directly(Fn::softplus)),
+      define("Mish", {.since = 18, .work = 24}, mish),
       where(),
       partial(cast()),
   };

@@ -79,7 +79,7 @@ std::vector<ConstantPtr> foldable_outputs(const Graph& graph, const Node& node, 
     growth += type.bytes();
   }
   if (growth > folding_slack_bytes || !node.domain.empty() || types.empty()) return {};
-  if (!node.op || node.op->kind == OpKind::sheltered) {
+  if (!node.op) {
     const auto tensor = generated(graph, node, types[0]);
     return tensor ? std::vector{Constant::stored(*tensor)} : std::vector<ConstantPtr>{};
   }

@@ -24,12 +24,9 @@ struct AttributeSpec {
 
 enum class OpKind : std::uint8_t {
   elementwise,  ///< Each result element comes from the operands' elements at its place, after broadcasting.
-  /// The same, but only a rule that names it takes it. Saved plans count on the clean-ups and the regions stopping at
-  /// it.
-  sheltered,
-  reshape,   ///< The same elements in the same order.
-  movement,  ///< Copies elements, and computes none.
-  linear,    ///< A convolution or a matrix product: where the time usually goes.
+  reshape,      ///< The same elements in the same order.
+  movement,     ///< Copies elements, and computes none.
+  linear,       ///< A convolution or a matrix product: where the time usually goes.
   other,
 };
 

@@ -186,8 +186,7 @@ class ScopeDrawer {
   void draw_call(const Term& term, const Ints& wish, DataType dtype) {
     if (!term.rest.empty() && rest_owners_.emplace(term.rest, &term).second) scope_[term.rest] = Attributes{};
     offer_scalars(term);
-    if (term.op->kind == OpKind::elementwise || term.op->kind == OpKind::sheltered)
-      return elementwise(term, wish, dtype);
+    if (term.op->kind == OpKind::elementwise) return elementwise(term, wish, dtype);
     if (term.is("Transpose")) return transpose(term, wish, dtype);
     if (term.is("Concat")) return concat(term, wish, dtype);
     if (term.is("Split")) return split(term, wish, dtype);

@@ -107,8 +107,7 @@ void match_unread_channels(const Graph& graph, NodeId root, Sites& sites) {
 /// Elementwise operators, and the layers before them along their filters.
 OperandAxes crosses_to_filters(const Graph& graph, NodeId id, int axis) {
   const Node& node = graph[id];
-  if (node.op && (node.op->kind == OpKind::elementwise || node.op->kind == OpKind::sheltered))
-    return operand_axes(graph, id, axis);
+  if (node.op && node.op->kind == OpKind::elementwise) return operand_axes(graph, id, axis);
   const auto source = channel_reader_at(graph, id);
   const OperandAxes axes = source ? operand_axes(graph, id, axis) : std::nullopt;
   return axes && (*axes)[0] == whole ? axes : std::nullopt;
