@@ -3,12 +3,36 @@
 #include <cstdint>
 #include <filesystem>
 #include <functional>
+#include <initializer_list>
 #include <map>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 namespace equigraph {
+
+/// The size of a dynamic axis, or a range of sizes with both its ends.
+struct AxisSizes {
+  AxisSizes(std::int64_t size = 0) : low(size), high(size) {}
+  AxisSizes(std::int64_t from, std::int64_t to) : low(from), high(to) {}
+
+  std::int64_t low, high;
+};
+
+/// Workloads, each as shapes by input name. It can be given one, as in `{{"x", {1, 3}}}`, or a vector of them.
+struct ShapeSets : std::vector<std::map<std::string, std::vector<std::int64_t>>> {
+  ShapeSets() = default;
+  ShapeSets(vector sets) : vector(std::move(sets)) {}
+  ShapeSets(value_type shapes) : vector(shapes.empty() ? 0 : 1, shapes) {}
+  ShapeSets(std::initializer_list<value_type::value_type> shapes) : ShapeSets(value_type(shapes)) {}
+
+  using vector::operator[];
+  /// An input's shape in the first workload.
+  std::vector<std::int64_t>& operator[](const std::string& input) {
+    return (empty() ? emplace_back() : front())[input];
+  }
+};
 
 /// Where models run, and on what inputs. Each field is the command line's flag of that name: see docs/usage.md.
 struct RunOptions {
@@ -18,7 +42,7 @@ struct RunOptions {
   int device = 0;
   bool tf32 = true;
   bool cuda_graph = false;
-  std::map<std::string, std::vector<std::int64_t>> input_shapes;
+  ShapeSets input_shapes;
   std::vector<std::string> inputs;  ///< Each an `.npz` file, a folder, or `NAME:FILE.npy`.
   std::optional<double> rtol, atol;
   /// Receives lines of progress, and notes on choices that were made for the user.
@@ -26,9 +50,8 @@ struct RunOptions {
   std::string provider;  ///< An execution provider of the runtime, like `openvino`. Empty leaves it to `target`.
   std::map<std::string, std::string> provider_options;
   std::filesystem::path provider_library;
-  std::vector<std::map<std::string, std::int64_t>> axes;  ///< A workload each: the sizes of dynamic axes, by name.
-  /// Further workloads like `input_shapes`, which is the first.
-  std::vector<std::map<std::string, std::vector<std::int64_t>>> more_input_shapes;
+  /// The sizes of dynamic axes, by name. Each entry is a workload, or three if it has a range.
+  std::vector<std::map<std::string, AxisSizes>> axes;
 };
 
 struct OptimizeOptions : RunOptions {
@@ -45,6 +68,7 @@ struct OptimizeOptions : RunOptions {
   bool require_check = false;
   std::optional<double> min_speedup;
   bool fast_math = false;
+  bool freeze_weights = false;
 };
 
 }  // namespace equigraph

@@ -16,7 +16,7 @@ struct Interval {
 
 /// What figures were measured on.
 struct Platform {
-  std::string target;     ///< `cuda`, `cpu`, `provider` or `static`.
+  std::string target;     ///< `cuda`, `cpu`, `provider`, `static` or `static-cuda`.
   std::string device;     ///< The GPU or processor.
   std::string libraries;  ///< With their versions.
   std::string settings;   ///< Threads and precision.
@@ -38,6 +38,7 @@ struct ModelSummary {
   std::optional<double> latency_ms;      ///< Unset unless measured.
   std::vector<KernelTime> kernels;       ///< Empty unless measured.
   std::optional<int> nodes_on_cpu;       ///< How many nodes a provider left to the CPU. Unset without a provider.
+  std::optional<int> launches;           ///< A count of GPU kernels in one run, by estimate. Only on `static-cuda`.
 };
 
 struct Rewrite {

@@ -58,19 +58,27 @@ void bind_errors(nb::module_& module) {
   });
 }
 
-/// Python has one list of workloads, where the struct has the first and then the others.
-using InputShapes = decltype(RunOptions::more_input_shapes);
+/// In Python, an axis has a size or a pair of them.
+using AxisValue = std::variant<std::int64_t, std::pair<std::int64_t, std::int64_t>>;
+using AxisValues = std::vector<std::map<std::string, AxisValue>>;
 
-InputShapes all_input_shapes(const RunOptions& options) {
-  InputShapes all = options.more_input_shapes;
-  if (!options.input_shapes.empty()) all.insert(all.begin(), options.input_shapes);
+AxisValues axes_of(const RunOptions& options) {
+  AxisValues all;
+  for (const auto& axes : options.axes) {
+    auto& values = all.emplace_back();
+    for (const auto& [name, sizes] : axes) values[name] = std::pair(sizes.low, sizes.high);
+  }
   return all;
 }
 
-void set_input_shapes(RunOptions& options, const InputShapes& all) {
-  if (all.empty()) return;
-  options.input_shapes = all.front();
-  options.more_input_shapes.assign(all.begin() + 1, all.end());
+void set_axes(RunOptions& options, const AxisValues& all) {
+  options.axes.clear();
+  for (const auto& values : all) {
+    auto& axes = options.axes.emplace_back();
+    for (const auto& [name, value] : values)
+      axes[name] =
+          value.index() == 0 ? AxisSizes(std::get<0>(value)) : std::make_from_tuple<AxisSizes>(std::get<1>(value));
+  }
 }
 
 void bind_options(nb::module_& module) {
@@ -86,8 +94,11 @@ void bind_options(nb::module_& module) {
       .def_rw("provider", &RunOptions::provider)
       .def_rw("provider_options", &RunOptions::provider_options)
       .def_rw("provider_library", &RunOptions::provider_library)
-      .def_rw("axes", &RunOptions::axes)
-      .def_prop_rw("input_shapes", all_input_shapes, set_input_shapes)
+      .def_prop_rw("axes", axes_of, set_axes)
+      .def_prop_rw(
+          "input_shapes",
+          [](const RunOptions& options) -> std::vector<ShapeSets::value_type> { return options.input_shapes; },
+          [](RunOptions& options, std::vector<ShapeSets::value_type> sets) { options.input_shapes = std::move(sets); })
       .def_rw("inputs", &RunOptions::inputs)
       .def_rw("rtol", &RunOptions::rtol)
       .def_rw("atol", &RunOptions::atol);

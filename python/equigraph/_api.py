@@ -31,8 +31,8 @@ def optimize(model: Model, output: StrPath | None = None, **options: Unpack[_opt
     skip_rules, plan, save_plan, cache, json, report and no_report.
 
     A workload is a dictionary: of arrays by input name for `inputs`, of sizes by axis name for `axes`, and of shapes by
-    input name for `input_shapes`. Each of the three takes one, or a list. `provider_options` is a dictionary too.
-    `progress` receives the lines that would go to stderr; None drops them.
+    input name for `input_shapes`. Each of the three takes one, or a list. An axis takes a range as `(low, high)`.
+    `provider_options` is a dictionary too. `progress` receives the lines that would go to stderr; None drops them.
 
     Raises `InputError`, `DeviceError` or `RequirementNotMet`, and then has written no model.
     """

@@ -8,12 +8,13 @@ from numpy.typing import ArrayLike
 
 StrPath = str | os.PathLike[str]
 Feed = Mapping[str, ArrayLike]
+Axes = Mapping[str, int | tuple[int, int]]
 Shapes = Mapping[str, Sequence[int]]
 Struct = TypeVar("Struct")
 
 
 class RunOptions(TypedDict, total=False):
-    target: Literal["auto", "cuda", "cpu", "static"]
+    target: Literal["auto", "cuda", "cpu", "static", "static-cuda"]
     ort_library: StrPath | None
     threads: int
     device: int
@@ -22,7 +23,7 @@ class RunOptions(TypedDict, total=False):
     provider: str | None
     provider_options: Mapping[str, str | int | float] | None
     provider_library: StrPath | None
-    axes: Mapping[str, int] | Sequence[Mapping[str, int]] | None
+    axes: Axes | Sequence[Axes] | None
     input_shapes: Shapes | Sequence[Shapes] | None
     inputs: Feed | StrPath | Sequence[Feed | StrPath] | None
     rtol: float | None

@@ -48,7 +48,8 @@ void add_run_flags(CLI::App& command, RunOptions& options) {
         ->allow_extra_args(false)
         ->group("Where and on what it runs");
   };
-  add("--target", options.target, "NAME", "auto, cuda, cpu or static; auto takes a GPU that works, else the CPU");
+  add("--target", options.target, "NAME",
+      "auto, cuda, cpu, static or static-cuda; auto takes a GPU that works, else the CPU");
   add("--provider", options.provider, "NAME", "An execution provider of the runtime, like cuda, tensorrt or openvino");
   add_repeatable("--provider-option", read_provider_options, "KEY=VALUE", "An option of that provider; repeatable");
   add("--provider-library", options.provider_library, "FILE", "The library of a plug-in provider");
@@ -57,7 +58,7 @@ void add_run_flags(CLI::App& command, RunOptions& options) {
   add("--ort-library", options.ort_library, "FILE", "The libonnxruntime to measure and check with");
   add("--inputs", options.inputs, "FILE.npz|DIR|NAME:FILE.npy", "Real inputs to time and check on; repeatable")
       ->allow_extra_args(false);
-  add_repeatable("--axes", read_axes, "NAME=SIZE,NAME=SIZE", "A workload, by the names of dynamic axes; repeatable");
+  add_repeatable("--axes", read_axes, "NAME=SIZE,NAME=LOW..HIGH", "Sizes, by the names of dynamic axes; repeatable");
   add_repeatable("--input-shapes", read_shapes, "NAME:1,3,224,224", "A size for a dynamic input; repeatable");
   add("--rtol", options.rtol, "X", "Tolerance relative to each value; default for float32: 1e-4");
   add("--atol", options.atol, "X", "Absolute tolerance; default for float32: 1e-4 of the output's largest magnitude");

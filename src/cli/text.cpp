@@ -116,6 +116,8 @@ std::string to_text(const Report& report) {
     text += row("Latency", latency_text(*report.original.latency_ms), latency_text(*report.optimized.latency_ms));
   if (report.original.nodes_on_cpu && report.optimized.nodes_on_cpu)
     text += row("Nodes left to the CPU", *report.original.nodes_on_cpu, *report.optimized.nodes_on_cpu);
+  if (report.original.launches && report.optimized.launches)
+    text += row("Launches, by estimate", *report.original.launches, *report.optimized.launches);
   text += "\n" + rewrite_table(report) + "\n" + workload_table(report.workloads);
   text += report.speedup ? speedup_line(*report.speedup)
                          : fmt::format("Speed-up       not measured (target {})\n", report.platform.target);

@@ -10,7 +10,8 @@ namespace equigraph {
 namespace {
 
 RunOptions options_for(const std::string& place, RunOptions options) {
-  if (place == "static") throw InputError("the static target runs nothing; compare on cpu or cuda");
+  if (place == "static" || place == "static-cuda")
+    throw InputError("the " + place + " target runs nothing; compare on cpu or cuda");
   options.target = place == reference_place ? "static" : place == provider_place ? "auto" : place;
   if (place != provider_place) {
     options.provider.clear();

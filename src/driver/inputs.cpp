@@ -3,7 +3,10 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <array>
 #include <charconv>
+#include <cmath>
+#include <numeric>
 #include <set>
 #include <sstream>
 
@@ -42,12 +45,38 @@ WorkloadRequest request_for_shapes(const InputShapes& shapes, const Graph& graph
   return {fmt::to_string(fmt::join(entries, " ")), {shapes}};
 }
 
+/// The geometric mean, as round as both ends are: a model may need its sizes to divide evenly.
+std::int64_t middle_of(const AxisSizes& range) {
+  constexpr std::int64_t roundest = 32;
+  const std::int64_t step = std::gcd(std::gcd(range.low, range.high), roundest);
+  const double mean = std::sqrt(static_cast<double>(std::max(range.low, step)) * static_cast<double>(range.high));
+  return range.low == range.high ? range.low : step * std::llround(mean / static_cast<double>(step));
+}
+
+/// The sizes that stand for these ranges: the middles, the low ends and the high ends, without repeats.
+std::vector<Sizes> sizes_within(const std::map<std::string, AxisSizes>& ranges) {
+  std::array<Sizes, 3> picks;
+  for (const auto& [name, range] : ranges) {
+    if (range.low < 0) fail<InputError>("the size of the axis '{}' cannot be negative", name);
+    if (range.high < range.low)
+      fail<InputError>("the range {}..{} of the axis '{}' is empty; put its low end first", range.low, range.high,
+                       name);
+    picks[0][name] = middle_of(range);
+    picks[1][name] = range.low;
+    picks[2][name] = range.high;
+  }
+  std::vector<Sizes> distinct;
+  for (const Sizes& pick : picks) {
+    if (std::ranges::count(distinct, pick) == 0) distinct.push_back(pick);
+  }
+  return distinct;
+}
+
 WorkloadRequest request_for_axes(const Sizes& sizes, const InputAxes& axes) {
   std::set<std::string> names;
   for (const InputAxis& axis : axes.all()) names.insert(axis.name);
   names.erase("");
   for (const auto& [name, size] : sizes) {
-    if (size < 0) fail<InputError>("the size of the axis '{}' cannot be negative", name);
     if (axes.knows(name)) continue;
     fail<InputError>("no input has a dynamic axis named '{}'; {}", name,
                      names.empty() ? "none has a name, so use --input-shapes"
@@ -71,9 +100,12 @@ bool agrees(const Feed& feed, const SizeChoice& sizes, const InputAxes& axes) {
 /// What the user asked for. Sizes complete the real inputs that they agree with, and else are a workload of their own.
 std::vector<WorkloadRequest> users_requests(const Graph& graph, const InputAxes& axes, const RunOptions& options) {
   std::vector<WorkloadRequest> sized, requests;
-  if (!options.input_shapes.empty()) sized.push_back(request_for_shapes(options.input_shapes, graph));
-  for (const InputShapes& shapes : options.more_input_shapes) sized.push_back(request_for_shapes(shapes, graph));
-  for (const Sizes& sizes : options.axes) sized.push_back(request_for_axes(sizes, axes));
+  for (const InputShapes& shapes : options.input_shapes) {
+    if (!shapes.empty()) sized.push_back(request_for_shapes(shapes, graph));
+  }
+  for (const auto& ranges : options.axes) {
+    for (const Sizes& sizes : sizes_within(ranges)) sized.push_back(request_for_axes(sizes, axes));
+  }
   std::set<const WorkloadRequest*> used;
   for (const Workload& real : read_workloads(options.inputs, graph)) {
     const std::size_t before = requests.size();
@@ -125,14 +157,15 @@ std::string advice(const Feed& feed, const InputAxes& axes) {
 }  // namespace
 
 Model load_model(const fs::path& file, const RunOptions& options, std::optional<int> opset) {
-  ImportOptions import{.input_shapes = options.input_shapes, .opset = opset};
-  if (!options.axes.empty()) import.axes = options.axes.front();
+  const InputShapes given = options.input_shapes.empty() ? InputShapes{} : options.input_shapes.front();
+  ImportOptions import{.input_shapes = given, .opset = opset};
+  if (!options.axes.empty()) import.axes = sizes_within(options.axes.front()).front();
   Model model = import_onnx(file, import);
   const Workloads real = read_workloads(options.inputs, model.graph);
   for (const auto& [name, dims] : real.empty() ? InputShapes{} : shapes_of(real.front().feed)) {
     if (!is_static(model.graph[*model.graph.find(name)].type.shape)) import.input_shapes[name] = dims;
   }
-  if (import.input_shapes != options.input_shapes) model = import_onnx(file, import);
+  if (import.input_shapes != given) model = import_onnx(file, import);
   return model;
 }
 
@@ -189,25 +222,33 @@ std::pair<std::string, Ints> parse_input_shape(const std::string& text) {
 
 void add_input_shape(RunOptions& options, const std::string& text) {
   const auto shape = parse_input_shape(text);
-  if (options.input_shapes.insert(shape).second) return;
-  for (auto& shapes : options.more_input_shapes) {
+  for (InputShapes& shapes : options.input_shapes) {
     if (shapes.insert(shape).second) return;
   }
-  options.more_input_shapes.push_back({shape});
+  options.input_shapes.push_back({shape});
 }
 
-Sizes parse_axes(const std::string& text) {
-  Sizes sizes;
+std::map<std::string, AxisSizes> parse_axes(const std::string& text) {
+  const auto refuse = [&] {
+    fail<InputError>("'{}' does not give sizes to axes; write it like batch=1,sequence=16..512", text);
+  };
+  const auto size_in = [&](std::string_view digits) {
+    std::int64_t size = -1;
+    const char* end = digits.data() + digits.size();
+    if (std::from_chars(digits.data(), end, size).ptr != end || size < 0) refuse();
+    return size;
+  };
+  std::map<std::string, AxisSizes> axes;
   std::istringstream list(text);
   for (std::string entry; std::getline(list, entry, ',');) {
     const std::size_t equals = entry.rfind('=');
-    std::int64_t size = -1;
-    const char* end = entry.data() + entry.size();
-    if (equals == std::string::npos || std::from_chars(entry.data() + equals + 1, end, size).ptr != end || size < 0)
-      fail<InputError>("'{}' does not give sizes to axes; write it like batch=1,sequence=128", text);
-    sizes[entry.substr(0, equals)] = size;
+    if (equals == std::string::npos) refuse();
+    const std::string_view sizes = std::string_view(entry).substr(equals + 1);
+    const std::size_t dots = sizes.find("..");
+    axes[entry.substr(0, equals)] = {size_in(sizes.substr(0, dots)),
+                                     size_in(dots == std::string_view::npos ? sizes : sizes.substr(dots + 2))};
   }
-  return sizes;
+  return axes;
 }
 
 }  // namespace equigraph

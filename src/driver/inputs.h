@@ -25,7 +25,7 @@ std::pair<std::string, Ints> parse_input_shape(const std::string& text);
 /// Reads a shape into the first of the options' workloads that has none for that input yet. Throws `InputError`.
 void add_input_shape(RunOptions& options, const std::string& text);
 
-/// Reads `NAME=SIZE,NAME=SIZE`. Throws `InputError`.
-Sizes parse_axes(const std::string& text);
+/// Reads `NAME=SIZE,NAME=LOW..HIGH`. Throws `InputError`.
+std::map<std::string, AxisSizes> parse_axes(const std::string& text);
 
 }  // namespace equigraph

@@ -42,6 +42,7 @@ Json describe(const ModelSummary& model) {
           {"latency_ms", or_null(model.latency_ms)},
           {"operators", model.operators},
           {"nodes_on_cpu", model.nodes_on_cpu ? Json(*model.nodes_on_cpu) : Json()},
+          {"launches", model.launches ? Json(*model.launches) : Json()},
           {"kernels", kernels}};
 }
 

@@ -86,6 +86,11 @@ TEST(Workloads, ComputeANameThatIsAFormula) {
   const Model model = parse(R"((float[1,n] x, float[1,"2*n + 1"] z, float[1,1] w) => (float[1,?] y) {
     c = Concat<axis=1>(x, x, w)  y = Add(c, z) })");
   EXPECT_THAT(timed(model, {.axes = {{{"n", 5}}}}), ElementsAre("n=5: x[1,5] z[1,11]"));
+  EXPECT_THAT(timed(model, {.axes = {parse_axes("n=4..64")}}),
+              ElementsAre("n=16: x[1,16] z[1,33]", "n=4: x[1,4] z[1,9]", "n=64: x[1,64] z[1,129]"));
+  EXPECT_THAT([&] { timed(model, {.axes = {{{"n", {9, 4}}}}}); },
+              ThrowsMessage<InputError>(HasSubstr("low end first")));
+  for (const char* text : {"n=4..", "n=..4", "n=1..2..3", "n"}) EXPECT_THROW(parse_axes(text), InputError) << text;
 }
 
 TEST(Workloads, TakeEachBranchOfAnIf) {
