@@ -36,7 +36,7 @@ Workloads revaluations_of(const Workload& base) {
   constexpr std::size_t most_alone = 4;
   std::vector<Names> groups(1);
   for (const auto& [name, tensor] : base.feed) {
-    if (!is_float(tensor.dtype()) || mentions(name, {"mask"})) continue;
+    if (!is_float(tensor.dtype()) || suggests(name, Clue::mask)) continue;
     if (tensor.count() > most_settings) groups[0].insert(name);
     if (groups.size() <= most_alone) groups.push_back({name});
   }

@@ -6,6 +6,7 @@
 #include <limits>
 
 #include "check/taps.h"
+#include "ops/facts.h"
 #include "ops/numeric.h"
 
 namespace equigraph {
@@ -34,17 +35,16 @@ bool is_never_negative(const Graph& graph, ValueId id, int depth = 6) {
 
 /// Whether noise is likely to lie outside the operator's domain.
 bool may_make_nan(const Graph& graph, const Node& node) {
-  static const Census::Names partial{"Acos", "Acosh", "Asin", "Atanh", "Log"};
   if (node.is("Div")) return is_float_data(graph, node.input(1)) && !is_never_negative(graph, node.input(1));
   if (!node.domain.empty() || !is_float_data(graph, node.input())) return false;
   const double power = node.is("Pow") ? uniform_value(graph[node.input(1)]).value_or(0.5) : 1;
   const bool takes_root = node.is("Sqrt") || power != std::floor(power);
-  return partial.contains(node.op_type) || (takes_root && !is_never_negative(graph, node.input()));
+  return has_trait(node, Trait::narrow_domain) || (takes_root && !is_never_negative(graph, node.input()));
 }
 
 /// Whether the node makes integers or truth values of floats, which show no NaN.
 bool discretizes(const Graph& graph, const Node& node) {
-  if (node.op_type == "Shape" || node.op_type == "Size" || !is_float_data(graph, node.input())) return false;
+  if (has_trait(node, Trait::extents_only) || !is_float_data(graph, node.input())) return false;
   if (node.op_type == "IsNaN" && graph.producer(node.input(), "Softmax")) return false;  // It guards masked rows.
   return std::ranges::any_of(node.outputs, [&](ValueId id) {
     return id != no_value && graph[id].type.dtype != DataType::unknown && !is_float(graph[id].type.dtype);
@@ -81,10 +81,10 @@ Taps counts_in(Graph& graph, CensusTaker::Choice counted) {
 }  // namespace
 
 bool selects(const Graph& graph, const Node& node) {
-  const bool takes_some = node.op_type == "TopK" && node.input(1) != no_value && !graph[node.input(1)].constant;
-  return (takes_some || node.op_type == "NonZero" || node.op_type == "Compress" ||
-          node.op_type == "NonMaxSuppression") &&
-         node.output() != no_value && is_computable(graph[node.output()].type.dtype);
+  const bool takes_some = operand_role(node, 1) == OperandRole::size && has_trait(node, Trait::picks) &&
+                          node.input(1) != no_value && !graph[node.input(1)].constant;
+  return (takes_some || has_trait(node, Trait::selects)) && node.output() != no_value &&
+         is_computable(graph[node.output()].type.dtype);
 }
 
 std::vector<ValueId> suspects_at(const Graph& graph, const Node& node) {

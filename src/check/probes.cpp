@@ -9,6 +9,7 @@
 #include "check/repeatable.h"
 #include "check/rounding.h"
 #include "check/taps.h"
+#include "ops/facts.h"
 
 namespace equigraph {
 namespace {
@@ -25,10 +26,10 @@ bool is_varying_float(const Graph& graph, ValueId id) {
 
 /// The result that says what the node picked, or `no_value`.
 ValueId choice_of(const Graph& graph, const Node& node) {
-  if (!node.domain.empty() || node.input() == no_value || !is_float(graph[node.input()].type.dtype)) return no_value;
-  if (node.op_type == "TopK") return node.outputs.size() > 1 ? node.outputs[1] : no_value;
-  const bool picks = node.op_type == "ArgMax" || node.op_type == "ArgMin" || node.op_type == "NonMaxSuppression";
-  return picks ? node.output() : no_value;
+  if (!has_trait(node, Trait::picks) || node.input() == no_value || node.outputs.empty()) return no_value;
+  const ValueId last = node.outputs.back();
+  return is_float(graph[node.input()].type.dtype) && last != no_value && !is_float(graph[last].type.dtype) ? last
+                                                                                                           : no_value;
 }
 
 /// Every so-many-th element. A change of rounding moves a large share of the elements, so these show it.
@@ -115,7 +116,7 @@ Difference of_probe(const std::string& name, const Tensor& want, const Tensor& g
 
 }  // namespace
 
-bool is_quantizer(const Node& node) { return node.op_type.ends_with("QuantizeLinear"); }
+bool is_quantizer(const Node& node) { return has_trait(node, Trait::quantizes); }
 
 bool has_quantizer(const Graph& graph) { return has_node(graph, quantizes_as_it_runs); }
 
@@ -134,10 +135,7 @@ bool shows_every_quantizer(const Graph& graph, const std::vector<const Outputs*>
 }
 
 bool is_quantized(const Graph& graph) {
-  return has_node(graph, [](const Graph&, const Node& node) {
-    const std::string& type = node.op_type;
-    return type.find("uantize") != std::string::npos || type.starts_with("QLinear") || type == "MatMulNBits";
-  });
+  return has_node(graph, [](const Graph&, const Node& node) { return has_trait(node, Trait::quantized); });
 }
 
 std::string first_choice(const Graph& graph) {

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "onnx/export.h"
 #include "onnx/import.h"
 #include "onnx/inlining.h"
 #include "workload/clues.h"
@@ -16,7 +15,7 @@ bool has_node(const Graph& graph, const std::function<bool(const Graph&, const N
 }
 
 bool has_random_operators(const Graph& graph) {
-  return has_node(graph, [](const Graph&, const Node& node) { return is_random(node); });
+  return has_node(graph, [](const Graph&, const Node& node) { return has_trait(node, Trait::random); });
 }
 
 Model inlined(const Model& model, Stage& stage) {

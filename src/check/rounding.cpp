@@ -40,7 +40,7 @@ bool is_near_zero(const Output& output) {
 const Node* saturating_source(const Graph& graph, ValueId output) {
   while (graph[output].producer != no_node) {
     const Node& node = graph[graph[output].producer];
-    if (node.domain.empty() && node.op_type.ends_with("Sigmoid")) return &node;
+    if (has_trait(node, Trait::saturates)) return &node;
     const bool only_moves = node.op ? node.op->kind == OpKind::reshape || node.op->kind == OpKind::movement
                                     : node.op_type == "Reshape" || node.op_type == "Identity";
     if (!only_moves) break;

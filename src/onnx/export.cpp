@@ -63,11 +63,6 @@ void rename_external_data(const fs::path& model, const std::string& name) {
   write_model(proto, model);
 }
 
-bool is_random(const Node& node) {
-  return node.domain.empty() &&
-         (node.op_type.starts_with("Random") || node.op_type == "Multinomial" || node.op_type == "Bernoulli");
-}
-
 bool needs_external_data(const Model& model) {
   constexpr std::int64_t largest_inline = 1'900'000'000;  // Protobuf's limit is 2 GiB.
   return model.external_data || model.graph.weight_bytes() > largest_inline;

@@ -31,9 +31,6 @@ void export_onnx(const Model& model, const fs::path& file, const ExportOptions& 
 /// Makes a model that was exported with one file of external data look for it under this name.
 void rename_external_data(const fs::path& model, const std::string& name);
 
-/// Whether the node draws random numbers.
-bool is_random(const Node& node);
-
 /// Whether the model came with external data, or is too large to do without.
 bool needs_external_data(const Model& model);
 

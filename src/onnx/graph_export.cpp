@@ -232,7 +232,7 @@ class GraphExporter {
   void write_node(NodeId id) {
     const Node& node = graph_[id];
     Spelling spelling = node.op ? spell(graph_.call(id), graph_.opset()) : Spelling{node.attributes, {}};
-    if (options_.seed_random_operators && is_random(node))
+    if (options_.seed_random_operators && has_trait(node, Trait::random))
       spelling.attributes.emplace("seed", static_cast<float>(Hash().add(graph_[node.output()].name).value() >> 40));
     const std::string first_output = node.outputs.empty() ? "" : name_of(node.outputs[0]);
     std::vector<std::string> inputs;

@@ -243,9 +243,10 @@ class GraphImporter {
     const Node as_spelled = node;
     std::vector<Type> types;
     const bool has_reference = std::ranges::any_of(proto.attribute(), is_reference);
-    if (const auto call = has_reference ? std::nullopt : adopt_in_context(node, names)) {
+    const bool is_call = !node.domain.empty() && (proto.has_overload() || context_.infer.is_function(node));
+    if (const auto call = has_reference || is_call ? std::nullopt : adopt_in_context(node, names)) {
       types = call->results;
-      names.resize(types.size());
+      std::erase(names, "");
     } else {
       for (auto& attribute : *proto.mutable_attribute()) {  // Inference reads these too.
         if (const auto* tensor = node.attributes.get_if<Tensor>(attribute.name())) {
@@ -258,7 +259,7 @@ class GraphImporter {
     }
     node.outputs = add_results(node, names, types);
     if (context_.keep_spelling) {
-      const std::vector<ValueId> outputs = node.outputs;
+      const std::vector<ValueId> outputs = spelled_outputs(node);
       node = as_spelled;
       node.outputs = outputs;
     }

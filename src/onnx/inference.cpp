@@ -7,7 +7,7 @@
 
 #include "onnx/control_flow.h"
 #include "onnx/reader.h"
-#include "onnx/vendor_types.h"
+#include "ops/facts.h"
 #include "ops/numeric.h"
 #include "ops/shape_arithmetic.h"
 
@@ -64,6 +64,10 @@ ForeignInference::ForeignInference(const Opsets& opsets, const Functions& functi
     opsets_[is_default_domain(opset.domain()) ? "" : opset.domain()] = static_cast<int>(opset.version());
 }
 
+bool ForeignInference::is_function(const Node& node) const {
+  return functions_.contains(node.domain + ":" + node.op_type);
+}
+
 std::vector<Type> ForeignInference::operator()(const Graph& graph, const Node& node, onnx::NodeProto& proto) const {
   const auto count = static_cast<std::size_t>(proto.output_size());
   for (const auto& attribute : proto.attribute()) {  // What a function's caller gives may decide a type, bar a float.
@@ -74,8 +78,8 @@ std::vector<Type> ForeignInference::operator()(const Graph& graph, const Node& n
   try {
     std::vector<Type> types = by_schema(graph, node, proto);
     // A model's own function of such a name comes first.
-    if (!functions_.contains(node.domain + ":" + node.op_type)) {
-      const std::vector<Type> known = vendor_types(graph, node);
+    if (!is_function(node)) {
+      const std::vector<Type> known = outlined_types(graph, node);
       for (std::size_t slot = 0; slot < std::min(count, known.size()); ++slot) {
         if (!types[slot].is_known()) types[slot] = known[slot];
       }

@@ -22,6 +22,8 @@ class ForeignInference {
   /// `functions` must outlive this.
   ForeignInference(const Opsets& opsets, const Functions& functions);
 
+  /// Whether the node calls one of the model's own functions.
+  bool is_function(const Node& node) const;
   /// One type for each output of `proto`, whose inputs and attributes are those of `node`.
   std::vector<Type> operator()(const Graph& graph, const Node& node, onnx::NodeProto& proto) const;
 

@@ -5,7 +5,6 @@
 #include "ops/known_values.h"
 #include "ops/op.h"
 #include "ops/shape_arithmetic.h"
-#include "ops/spelling.h"
 #include "support/fail.h"
 
 namespace equigraph {
@@ -31,7 +30,7 @@ std::vector<ValueId> Builder::multi(std::string_view op_type, std::vector<ValueI
   }
   // A derived constant is never written as a node, so the graph's opset does not limit it.
   constexpr int any_opset = 21;
-  const bool folds = constants.size() == inputs.size();
+  const bool folds = constants.size() == inputs.size() && !op->facts.has(Trait::quantized);
   Call call =
       make_call(*op, std::move(types), std::move(attributes), {folds ? any_opset : graph_.opset(), output_count});
   std::vector<ValueId> outputs;
@@ -39,9 +38,9 @@ std::vector<ValueId> Builder::multi(std::string_view op_type, std::vector<ValueI
     for (const ConstantPtr& result : derive_constants(call, constants)) outputs.push_back(constant(result));
     return outputs;
   }
-  require(call.results[0].dtype != DataType::bf16 || graph_.opset() >= first_opset_with_bfloat16(*op),
+  require(call.results[0].dtype != DataType::bf16 || graph_.opset() >= op->facts.types_since.bfloat16,
           "this opset has no such operator for bfloat16");
-  require(graph_.opset() >= first_opset_with_operand(*op, call.inputs[0].dtype),
+  require(graph_.opset() >= op->facts.types_since.of(call.inputs[0].dtype),
           "this opset has no such operator for this type");
   std::vector<std::string> names(call.results.size());
   std::ranges::generate(names, [&] { return name_for(op_type); });

@@ -78,9 +78,9 @@ std::vector<ConstantPtr> foldable_outputs(const Graph& graph, const Node& node, 
     if (!type.has_shape || !is_static(type.shape) || !is_computable(type.dtype)) return {};
     growth += type.bytes();
   }
-  if (growth > folding_slack_bytes || !node.domain.empty() || types.empty()) return {};
+  if (growth > folding_slack_bytes || types.empty() || has_trait(node, Trait::quantized)) return {};
   if (!node.op) {
-    const auto tensor = generated(graph, node, types[0]);
+    const auto tensor = node.domain.empty() ? generated(graph, node, types[0]) : std::nullopt;
     return tensor ? std::vector{Constant::stored(*tensor)} : std::vector<ConstantPtr>{};
   }
   Call call{node.op, node.attributes, {}, types};

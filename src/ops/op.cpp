@@ -4,21 +4,62 @@
 #include <numeric>
 #include <unordered_map>
 
-#include "ops/fourier.h"
-#include "ops/integer.h"
 #include "ops/spelling.h"
-#include "ops/upsampling.h"
 #include "support/fail.h"
 
 namespace equigraph {
+namespace {
+
+const std::map<std::string_view, Facts>& all_outlines() {
+  static const auto table = outlines();
+  return table;
+}
+
+/// Adds the facts that an operator's kind implies, and those of its outline.
+void complete_facts(Op& op) {
+  Facts& facts = op.facts;
+  if (op.kind == OpKind::reshape || op.kind == OpKind::movement) {
+    facts.traits.push_back(Trait::passes_on);
+    if (facts.magnitude == MagnitudeLaw::other) facts.magnitude = MagnitudeLaw::copy;
+  }
+  const auto found = all_outlines().find(op.name);
+  if (found == all_outlines().end()) return;
+  const Facts& more = found->second;
+  facts.traits.insert(facts.traits.end(), more.traits.begin(), more.traits.end());
+  facts.roles.insert(more.roles.begin(), more.roles.end());
+  facts.types_since.bfloat16 = std::max(facts.types_since.bfloat16, more.types_since.bfloat16);
+  if (!facts.outline) facts.outline = more.outline;
+}
+
+std::vector<Type> outlined_results(const Call& call, std::size_t count) {
+  const Op& op = *call.op;
+  std::vector<Value> values(call.inputs.size());
+  SpelledCall operands{{}, call.attributes};
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    values[i].type = call.inputs[i];
+    operands.values.resize(op.slots.empty() ? i : op.slots[i]);
+    operands.values.push_back(&values[i]);
+  }
+  const std::vector<Type> types = op.facts.outline(operands);
+  std::vector<Type> results;
+  for (std::size_t i = 0; i < count; ++i) {
+    const std::size_t slot = i < op.result_slots.size() ? op.result_slots[i] : i;
+    require(slot < types.size() && types[slot].is_known(), "optional outputs are asked for");
+    results.push_back(types[slot]);
+  }
+  return results;
+}
+
+}  // namespace
 
 const std::vector<Op>& all_ops() {
   static const std::vector<Op> ops = [] {
     std::vector<Op> all;
     for (const auto family : {elementwise_ops, layout_ops, indexing_ops, window_ops, product_ops, reduction_ops,
-                              upsampling_ops, integer_ops, fused_ops, attention_ops, fourier_ops}) {
+                              upsampling_ops, quantized_ops, fused_ops, attention_ops, fourier_ops}) {
       std::ranges::move(family(), std::back_inserter(all));
     }
+    std::ranges::for_each(all, complete_facts);
     return all;
   }();
   return ops;
@@ -32,6 +73,12 @@ const Op* find_op(std::string_view name) {
   }();
   const auto found = by_name.find(name);
   return found == by_name.end() ? nullptr : found->second;
+}
+
+const Facts* find_facts(std::string_view name) {
+  if (const Op* op = find_op(name)) return &op->facts;
+  const auto found = all_outlines().find(name);
+  return found == all_outlines().end() ? nullptr : &found->second;
 }
 
 Call make_call(const Op& op, std::vector<Type> inputs, Attributes attributes, const Setting& setting) {
@@ -50,6 +97,7 @@ Call make_call(const Op& op, std::vector<Type> inputs, Attributes attributes, co
   }
   Call call{&op, std::move(attributes), std::move(inputs), {}};
   op.infer(call, setting);
+  if (call.results.empty()) call.results = outlined_results(call, std::max<std::size_t>(setting.output_count, 1));
   for (const AttributeSpec& spec : op.attributes) {
     if (setting.opset < spec.since && !is_implied(spec, call.attributes)) {
       fail<IllFormed>("{}'s attribute '{}' needs opset {}", op.name, spec.name, spec.since);

@@ -8,6 +8,7 @@
 
 #include "ir/constant.h"
 #include "ops/algebra.h"
+#include "ops/facts.h"
 
 namespace equigraph {
 
@@ -53,7 +54,8 @@ struct Op {
   int since = 7;  ///< The first opset in which we read and write it.
   int min_inputs = 1, max_inputs = 1;
   std::vector<AttributeSpec> attributes{};
-  /// Brings `call.attributes` into normal form and sets `call.results`. Throws `IllFormed`.
+  /// Brings `call.attributes` into normal form and sets `call.results`, or leaves those to `facts.outline`. Throws
+  /// `IllFormed` for any form that `meaning` does not cover.
   std::function<void(Call& call, const Setting& setting)> infer;
   /// The results, from the operands. Of `call`, only the attributes and the results' types may be read.
   std::function<std::vector<Array>(Algebra& algebra, const Call& call, Arrays operands)> meaning;
@@ -63,9 +65,6 @@ struct Op {
   std::function<double(const Call& call)> scratch{};
   /// Adds the attributes that files state although the normal form implies them.
   std::function<void(Call& call)> spell{};
-  /// Whether the result jumps where a float operand passes a threshold, so that its last bit can decide. Unset means
-  /// no.
-  std::function<bool(const Call& call)> is_step{};
   /// Where a file has each operand, if other inputs lie between them.
   std::vector<std::size_t> slots{};
   /// The same for its results.
@@ -83,6 +82,8 @@ struct Op {
   bool commutes = false;          ///< Its two operands can be swapped.
   bool makes_non_finite = false;  ///< Small finite operands can give a NaN or an infinity.
 
+  Facts facts{};
+
   /// Empty for ONNX's own.
   std::string_view domain() const { return name.substr(0, name.find('.') == name.npos ? 0 : name.rfind('.')); }
   /// The name without the domain.
@@ -90,9 +91,11 @@ struct Op {
 };
 
 /// The operator with this name, or null if it is not defined here. Those outside ONNX's own domain are named like
-/// `com.microsoft.Gelu`: rules may write them, and a model's own such nodes stay foreign.
+/// `com.microsoft.Gelu`.
 const Op* find_op(std::string_view name);
 const std::vector<Op>& all_ops();
+/// The facts of a defined operator, or of one that has only an outline. Otherwise null.
+const Facts* find_facts(std::string_view name);
 
 /// Checks operands and attributes, and returns the call in normal form with its results. Throws `IllFormed`.
 Call make_call(const Op& op, std::vector<Type> inputs, Attributes attributes, const Setting& setting);
@@ -108,8 +111,19 @@ std::vector<Op> indexing_ops();
 std::vector<Op> window_ops();
 std::vector<Op> product_ops();
 std::vector<Op> reduction_ops();
+std::vector<Op> upsampling_ops();
+std::vector<Op> fourier_ops();
+std::vector<Op> quantized_ops();
 std::vector<Op> fused_ops();
 std::vector<Op> attention_ops();
+
+/// The facts of operators that are not defined, or only in some of their forms. A definition inherits them.
+std::map<std::string_view, Facts> outlines();
+
+inline Op with_facts(Op op, Facts facts) {
+  op.facts = std::move(facts);
+  return op;
+}
 
 /// Throws `IllFormed` with the reason unless the condition holds.
 void require(bool condition, const char* reason);

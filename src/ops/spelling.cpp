@@ -37,12 +37,13 @@ std::vector<ValueId> out_of_slots(std::vector<ValueId> placed, const std::vector
   for (const std::size_t slot : slots)
     values.push_back(slot < placed.size() ? std::exchange(placed[slot], no_value) : no_value);
   drop_omitted_tail(placed);
-  require(placed.empty(), "an input is not modelled");
+  require(placed.empty(), "an input or output is not modelled");
   return values;
 }
 
 Call normalize(const Graph& graph, Node& node) {
   const Op& op = *node.op;
+  if (!op.result_slots.empty()) node.outputs = out_of_slots(std::move(node.outputs), op.result_slots);
   drop_omitted_tail(node.outputs);
   for (const AttributeSpec& spec : op.attributes) {
     if (!is_input(spec, graph.opset()) || node.input(spec.slot) == no_value) continue;
@@ -73,7 +74,7 @@ Call normalize(const Graph& graph, Node& node) {
 bool is_bare_transpose_of_quantized(const Graph& graph, const Node& node) {
   if (node.op_type != "Transpose" || !node.attributes.empty() || node.input() == no_value) return false;
   const NodeId source = graph[node.input()].producer;
-  return source != no_node && graph[source].op_type == "DequantizeLinear";
+  return source != no_node && has_trait(graph[source], Trait::dequantizes);
 }
 
 std::vector<ValueId> in_slots(const std::vector<ValueId>& values, const std::vector<std::size_t>& slots) {
@@ -95,8 +96,8 @@ std::vector<ValueId> spelled_outputs(const Node& node) {
 
 std::optional<Call> adopt(const Graph& graph, Node& node) {
   if (graph.opset() > newest_known_opset) return std::nullopt;
-  const Op* op = node.domain.empty() ? find_op(node.op_type) : nullptr;
-  if (!op || is_bare_transpose_of_quantized(graph, node)) return std::nullopt;
+  const Op* op = find_op(qualified_name(node));
+  if (!op || op->domain() != node.domain || is_bare_transpose_of_quantized(graph, node)) return std::nullopt;
   try {
     Node known = node;
     known.op = op;
@@ -106,48 +107,6 @@ std::optional<Call> adopt(const Graph& graph, Node& node) {
   } catch (const IllFormed&) {
     return std::nullopt;
   }
-}
-
-int first_opset_with_operand(const Op& op, DataType dtype) {
-  static const std::map<std::string_view, int> of_integers{
-      {"Less", 9}, {"Greater", 9}, {"MatMul", 9}, {"Gemm", 9},     {"Flatten", 9}, {"Pad", 11}, {"Max", 12},
-      {"Min", 12}, {"Clip", 12},   {"Pow", 12},   {"MaxPool", 12}, {"Relu", 14},   {"PRelu", 9}};
-  static const std::map<std::string_view, int> of_narrow_integers{{"ReduceMax", 12}, {"ReduceMin", 12}, {"Add", 14},
-                                                                  {"Sub", 14},       {"Mul", 14},       {"Div", 14}};
-  static const std::map<std::string_view, int> of_booleans{
-      {"Flatten", 9}, {"Pad", 13}, {"ReduceMax", 20}, {"ReduceMin", 20}};
-  const auto listed = [&](const std::map<std::string_view, int>& opsets) {
-    return opsets.contains(op.name) ? opsets.at(op.name) : 1;
-  };
-  if (dtype == DataType::boolean) return listed(of_booleans);
-  if (op.name == "Equal")
-    return dtype == DataType::i32 || dtype == DataType::i64 ? 1 : dtype == DataType::bf16 ? 13 : 11;
-  if (is_float(dtype)) return dtype == DataType::bf16 ? first_opset_with_bfloat16(op) : 1;
-  return std::max(listed(of_integers), bit_width(dtype) < 32 ? listed(of_narrow_integers) : 1);
-}
-
-int first_opset_with_bfloat16(const Op& op) {
-  static const std::map<std::string_view, int> later{{"BatchNormalization", 14},
-                                                     {"Where", 16},
-                                                     {"LeakyRelu", 16},
-                                                     {"PRelu", 16},
-                                                     {"LessOrEqual", 16},
-                                                     {"GreaterOrEqual", 16},
-                                                     {"Conv", 22},
-                                                     {"ConvTranspose", 22},
-                                                     {"MaxPool", 22},
-                                                     {"AveragePool", 22},
-                                                     {"HardSigmoid", 22},
-                                                     {"GlobalAveragePool", 22},
-                                                     {"HardSwish", 22},
-                                                     {"Sin", 22},
-                                                     {"Elu", 22},
-                                                     {"Softplus", 22},
-                                                     {"Mish", 22},
-                                                     {"Cos", 22},
-                                                     {"InstanceNormalization", 22}};
-  const auto found = later.find(op.name);
-  return found == later.end() ? 13 : found->second;
 }
 
 bool is_implied(const AttributeSpec& spec, const Attributes& attributes) {

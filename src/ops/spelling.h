@@ -23,11 +23,6 @@ Spelling spell(Call call, int opset);
 std::vector<ValueId> spelled_inputs(const Node& node);
 std::vector<ValueId> spelled_outputs(const Node& node);
 
-/// ONNX gave its operators bfloat16 a few at a time.
-int first_opset_with_bfloat16(const Op& op);
-/// The first opset in which the operator's first operand may have this type, if it may in any.
-int first_opset_with_operand(const Op& op, DataType dtype);
-
 /// Whether a file may leave the attribute out.
 bool is_implied(const AttributeSpec& spec, const Attributes& attributes);
 

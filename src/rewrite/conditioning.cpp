@@ -21,21 +21,18 @@ double offset_limit(DataType dtype) { return dtype == DataType::f64 ? 0x1p23 : i
 
 /// A constant operand of floats.
 struct Operand {
-  enum class Role : std::uint8_t { offset, scale, weight };
-
   const Constant* constant;
-  Role role;
+  OperandRole role;
   NodeId node;
   /// For an offset, the value from outside the edit that it is added to, if nothing rounds on the way. Such a sum is
   /// exact where it cancels. Otherwise `no_value`.
   ValueId exact_source = no_value;
 };
 
-Operand::Role role_of(const Node& node, std::size_t slot) {
-  const bool has_bias = node.op_type.starts_with("Conv") || node.is("Gemm") || node.op_type.ends_with("Normalization");
-  if (node.is("Add") || node.is("Sub") || (has_bias && (slot == 2 || slot == 3))) return Operand::Role::offset;
-  return node.is("Mul") || node.is("Div") ? Operand::Role::scale : Operand::Role::weight;
+bool is_scale(const Operand& operand) {
+  return operand.role == OperandRole::factor || operand.role == OperandRole::divisor;
 }
+bool is_sum(const Node& node) { return node.op && node.op->facts.magnitude == MagnitudeLaw::sum; }
 
 std::vector<Operand> operands_of(const Graph& graph, const std::vector<NodeId>& nodes) {
   const std::set<NodeId> inside(nodes.begin(), nodes.end());
@@ -50,8 +47,8 @@ std::vector<Operand> operands_of(const Graph& graph, const std::vector<NodeId>& 
     for (std::size_t slot = 0; slot < node.inputs.size(); ++slot) {
       const ValueId input = node.inputs[slot];
       if (input == no_value || !graph[input].constant || !is_float(graph[input].type.dtype)) continue;
-      Operand& operand = operands.emplace_back(Operand{graph[input].constant.get(), role_of(node, slot), id});
-      if (node.is("Add") || node.is("Sub")) operand.exact_source = exact_source(node.inputs[1 - slot]);
+      Operand& operand = operands.emplace_back(Operand{graph[input].constant.get(), operand_role(node, slot), id});
+      if (is_sum(node)) operand.exact_source = exact_source(node.inputs[1 - slot]);
       if (node.is("BatchNormalization") && slot == 3) operand.exact_source = exact_source(node.input());
     }
   }
@@ -71,14 +68,14 @@ class Conditioning {
 
   bool keeps_digits() {
     const auto keeps = [&](const Operand& operand) {
-      return operand.role != Operand::Role::offset || keeps_offset(operand);
+      return operand.role != OperandRole::offset || keeps_offset(operand);
     };
     return std::ranges::all_of(before_, keeps);
   }
 
   bool keeps_range() {
     const auto moves_safely = [&](const Operand& operand) {
-      return operand.role != Operand::Role::scale || !mixed_.contains(operand.constant) || is_in_range(operand);
+      return !is_scale(operand) || !mixed_.contains(operand.constant) || is_in_range(operand);
     };
     const auto is_safe = [&](const Operand& operand) {
       return !computed_.contains(operand.constant) || is_in_range(operand);
@@ -120,8 +117,7 @@ class Conditioning {
     if (size > limit) return false;
     const auto is_swallowed = [&](const Operand& next) {
       const bool follows = std::ranges::count(graph_[next.node].inputs, graph_[offset.node].output()) > 0;
-      const bool is_sum = graph_[next.node].is("Add") || graph_[next.node].is("Sub");
-      return follows && is_sum && largest(next) > 0 && largest(next) * limit < size;
+      return follows && is_sum(graph_[next.node]) && largest(next) > 0 && largest(next) * limit < size;
     };
     return std::ranges::none_of(before_, is_swallowed) && !offsets_grow(limit);
   }
@@ -129,11 +125,11 @@ class Conditioning {
   /// Whether a computed offset is over the limit, and is not merely a former one of that size.
   bool offsets_grow(double limit) {
     for (const Operand& operand : before_) {
-      if (operand.role == Operand::Role::offset) limit = std::max(limit, 2 * largest(operand));
+      if (operand.role == OperandRole::offset) limit = std::max(limit, 2 * largest(operand));
     }
     return std::ranges::any_of(after_, [&](const Operand& operand) {
       constexpr double crest = 4;  // Where `largest` is only a bound, it is far too high.
-      if (operand.role != Operand::Role::offset || !computed_.contains(operand.constant)) return false;
+      if (operand.role != OperandRole::offset || !computed_.contains(operand.constant)) return false;
       const Magnitude size = magnitudes_(*operand.constant);
       return (std::isfinite(size.smallest) ? size.largest : std::min(size.largest, crest * size.typical)) > limit;
     });
@@ -148,8 +144,8 @@ class Conditioning {
     Magnitude size = magnitudes_(*operand.constant);
     if (!(size.largest <= high) && !std::isfinite(size.smallest)) size = measured(*operand.constant);
     if (!(size.largest <= high)) return false;
-    if (operand.role == Operand::Role::offset || size.largest == 0) return true;
-    return size.largest >= low && (operand.role != Operand::Role::scale || size.smallest >= precision.least_normal);
+    if (operand.role == OperandRole::offset || size.largest == 0) return true;
+    return size.largest >= low && (!is_scale(operand) || size.smallest >= precision.least_normal);
   }
 
   /// The typical size of the largest value among the nodes, if what they read from outside is of size 1.
@@ -165,7 +161,7 @@ class Conditioning {
         const ConstantPtr& constant = graph_[input].constant;
         operands.push_back(constant ? magnitudes_(*constant) : sizes.try_emplace(input, unit).first->second);
       }
-      const bool keeps_size = node.is("Relu") || node.op_type.ends_with("Pool");
+      const bool keeps_size = node.op->facts.magnitude == MagnitudeLaw::bounded;
       Magnitude size = magnitude_after(graph_.call(id), operands).value_or(keeps_size ? operands[0] : unit);
       if (node.is("BatchNormalization")) size = batch_norm_size(node, operands[0]);
       for (const ValueId output : node.outputs) sizes[output] = size;

@@ -63,17 +63,21 @@ Magnitude joined(const Call& call, std::span<const Magnitude> parts) {
 std::optional<Magnitude> magnitude_after(const Call& call, std::span<const Magnitude> operands) {
   const Op& op = *call.op;
   const Magnitude& first = operands[0];
-  if (op.name == "Concat" || op.name == "Pad") return joined(call, operands);
-  if (op.kind == OpKind::reshape || op.kind == OpKind::movement || op.name == "Neg" || op.name == "Cast") return first;
-  if (op.name == "Add" || op.name == "Sub") return sum(first, operands[1]);
-  if (op.name == "Mul") return sum_of_products(first, operands[1], 1);
-  if (op.name == "Div" && std::isfinite(operands[1].smallest))
-    return sum_of_products(first, {1 / operands[1].typical, 1 / operands[1].smallest}, 1);
-  if (op.name == "ReduceSum")
-    return sum_of_products(first, {1, 1}, count_of(call.inputs[0]) / count_of(call.results[0]));
-  if (op.name != "MatMul" && op.name != "Gemm" && op.name != "Conv") return std::nullopt;
-  const Magnitude products = sum_of_products(first, operands[1], op.work(call) / 2);
-  return operands.size() > 2 ? sum(products, operands[2]) : products;
+  switch (op.facts.magnitude) {
+    case MagnitudeLaw::copy: return first;
+    case MagnitudeLaw::join: return joined(call, operands);
+    case MagnitudeLaw::sum: return sum(first, operands[1]);
+    case MagnitudeLaw::product: return sum_of_products(first, operands[1], 1);
+    case MagnitudeLaw::quotient:
+      if (!std::isfinite(operands[1].smallest)) return std::nullopt;
+      return sum_of_products(first, {1 / operands[1].typical, 1 / operands[1].smallest}, 1);
+    case MagnitudeLaw::total:
+      return sum_of_products(first, {1, 1}, count_of(call.inputs[0]) / count_of(call.results[0]));
+    case MagnitudeLaw::contraction:
+      return sum(sum_of_products(first, operands[1], op.work(call) / 2),
+                 operands.size() > 2 ? operands[2] : Magnitude{});
+    default: return std::nullopt;
+  }
 }
 
 std::vector<double> sample_of(const Tensor& tensor, std::int64_t count) {

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
+#include "ops/op.h"
 #include "rewrite/conditioning.h"
 #include "rewrite/empty_tensors.h"
 #include "rewrite/lineage.h"
-#include "rewrite/purity.h"
 
 namespace equigraph {
 namespace {
@@ -13,9 +13,7 @@ namespace {
 /// Whether the data may leave the node's input empty, and some runtimes then fail on it.
 bool refuses_empty_input(const Graph& graph, NodeId id) {
   const Node& node = graph[id];
-  if (node.op &&
-      (node.op_type.starts_with("Conv") || node.op_type.ends_with("Attention") || node.op_type == "RotaryEmbedding"))
-    return may_come_empty(graph[node.input()].type);
+  if (has_trait(node, Trait::refuses_empty)) return may_come_empty(graph[node.input()].type);
   if (!node.is("MatMul")) return false;
   // They cannot repeat one operand of a product no times, unless it is a matrix on the right.
   const auto batch_of = [&](ValueId value) {
@@ -24,6 +22,16 @@ bool refuses_empty_input(const Graph& graph, NodeId id) {
   };
   const Type left = batch_of(node.input()), right = batch_of(node.input(1));
   return right.rank() > 0 && left != right && (may_come_empty(left) || may_come_empty(right));
+}
+
+/// Whether an edit adds a vendor's operator of a kind that was not at its site.
+bool brings_in_vendor(const Graph& graph, const Graph::Changes& changes, const std::vector<NodeId>& site) {
+  return std::ranges::any_of(changes.added, [&](NodeId added) {
+    const Op* op = graph[added].op;
+    const auto is_same = [&](NodeId id) { return graph[id].op == op; };
+    return op && !op->domain().empty() && std::ranges::none_of(site, is_same) &&
+           std::ranges::none_of(changes.removed, is_same);
+  });
 }
 
 }  // namespace
@@ -83,6 +91,8 @@ Rewriter::Outcome Rewriter::apply(const Match& match) {
   const Mark start = mark();
   if (const Outcome outcome = apply(match.rule->name, match.site); outcome != Outcome::applied) return outcome;
   const Graph::Changes& changes = log_.back().changes;
+  if (!match.rule->writes_contrib && brings_in_vendor(graph_, changes, match.site.nodes))
+    return rollback(start), Outcome::declined;
   const auto refuses = [&](NodeId id) { return refuses_empty_input(graph_, id); };
   if (std::ranges::any_of(changes.added, refuses) && std::ranges::none_of(changes.removed, refuses))
     return rollback(start), Outcome::declined;

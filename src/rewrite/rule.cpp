@@ -11,7 +11,8 @@ namespace {
 
 /// Runtimes fuse these with the node between them, into a kernel that computes on integers.
 bool is_quantization(const Graph& graph, NodeId id) {
-  return id != no_node && (graph[id].op_type == "QuantizeLinear" || graph[id].op_type == "DequantizeLinear");
+  return id != no_node && graph[id].outputs.size() == 1 &&
+         (has_trait(graph[id], Trait::quantizes) || has_trait(graph[id], Trait::dequantizes));
 }
 
 /// Whether the node computes on floats, and has no quantization node beside it. Indices and conditions may be among its
@@ -43,9 +44,9 @@ void RuleIndex::add(const Rule& rule) {
 std::vector<Match> RuleIndex::match(const Graph& graph, NodeId root) const {
   check_interrupt();
   std::vector<Match> matches;
-  if (!graph[root].domain.empty()) return matches;
+  if (!is_pure(graph[root])) return matches;
   std::vector<const Rule*> rules = patterns_.candidates(graph, root);
-  if (const auto native = by_root_.find(graph[root].op_type); native != by_root_.end()) {
+  if (const auto native = by_root_.find(qualified_name(graph[root])); native != by_root_.end()) {
     rules.insert(rules.begin(), native->second.begin(), native->second.end());
   }
   // The root "*" stands for every foreign operator.

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <set>
 
@@ -11,11 +10,6 @@
 namespace equigraph {
 namespace {
 
-template <std::size_t Count>
-bool is_among(const Node& node, const std::array<std::string_view, Count>& op_types) {
-  return std::ranges::find(op_types, node.op_type) != op_types.end();
-}
-
 bool is_step(const Graph& graph, NodeId id);
 
 bool holds_step(const Attribute& attribute) {
@@ -23,20 +17,17 @@ bool holds_step(const Attribute& attribute) {
   return body && std::ranges::any_of((*body)->sorted(), [&](NodeId id) { return is_step(**body, id); });
 }
 
-/// A foreign node is a step if it is one by name, or turns floats into anything else, as ArgMax does. A function or a
+/// A node is a step if its entry says so, or turns floats into anything else, as ArgMax does. A function or a
 /// custom operator may hold anything.
 bool is_step(const Graph& graph, NodeId id) {
-  static constexpr auto steps = std::to_array<std::string_view>(
-      {"Floor", "Ceil", "Round", "Sign", "Mod", "Hardmax", "Range", "OneHot", "ThresholdedRelu", "Shrink"});
   const Node& node = graph[id];
-  if (node.op && node.op->is_step) return node.op->is_step(graph.call(id));
-  if (node.op_type == "Shape" || node.op_type == "Size" || node.op_type == "IsNaN") return false;
+  if (has_trait(node, Trait::steady)) return false;
   const auto is_discrete = [&](ValueId value) {
     return value != no_value && graph[value].type.dtype != DataType::unknown && !is_float(graph[value].type.dtype);
   };
   if (std::ranges::all_of(node.inputs, is_discrete)) return false;
-  return is_among(node, steps) || std::ranges::any_of(node.outputs, is_discrete) ||
-         (!node.domain.empty() && node.domain != "com.microsoft") ||
+  return has_trait(node, Trait::step) || std::ranges::any_of(node.outputs, is_discrete) || !is_pure(node) ||
+         node.domain == "ai.onnx.ml" ||
          std::ranges::any_of(node.attributes, [](const auto& entry) { return holds_step(entry.second); });
 }
 
@@ -61,18 +52,14 @@ bool is_trained(const Constant& weight) {
 
 /// A layer with trained weights gives results that lie on a step only by chance.
 bool is_trained_layer(const Graph& graph, const Node& node) {
-  static constexpr auto layers =
-      std::to_array<std::string_view>({"MatMul", "Gemm", "Conv", "ConvTranspose", "LSTM", "GRU", "RNN"});
-  return is_among(node, layers) && std::ranges::any_of(node.inputs, [&](ValueId input) {
+  return has_trait(node, Trait::layer) && std::ranges::any_of(node.inputs, [&](ValueId input) {
            return input != no_value && graph[input].constant && graph[input].type.rank() >= 2 &&
                   is_trained(*graph[input].constant);
          });
 }
 
 bool is_never_exact(const Graph& graph, const Node& node) {
-  static constexpr auto irrational =
-      std::to_array<std::string_view>({"Erf", "Softmax", "Sqrt", "LayerNormalization", "RMSNormalization"});
-  return is_among(node, irrational) || is_trained_layer(graph, node);
+  return has_trait(node, Trait::inexact) || is_trained_layer(graph, node);
 }
 
 }  // namespace
@@ -89,8 +76,7 @@ bool feeds_step_function(const Graph& graph, std::span<const NodeId> nodes) {
       for (const auto [id, slot] : graph[value].uses) {
         if (++uses > most_uses + nodes.size()) return false;
         if (id == no_node) continue;
-        const bool is_size = slot > 0 && (graph[id].op_type == "Resize" || graph[id].op_type == "Upsample");
-        if (is_size) return true;
+        if (operand_role(graph[id], slot) == OperandRole::size) return true;
         if (!seen.insert(id).second) continue;
         if (is_step(graph, id)) return true;
         if (!is_trained_layer(graph, graph[id])) reached.push_back(id);

@@ -32,7 +32,8 @@ class Cutter {
 
   void copy(NodeId id) {
     Node node = graph_[id];
-    require((node.op || node.domain.empty()) && node.captures.empty(), "a node needs the rest of its model");
+    require((node.domain.empty() || find_facts(qualified_name(node))) && node.captures.empty(),
+            "a node needs the rest of its model");
     node.envelope.clear();
     for (ValueId& input : node.inputs) input = read(input);
     for (ValueId& output : node.outputs) {

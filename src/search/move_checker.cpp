@@ -4,6 +4,7 @@
 
 #include "check/probes.h"
 #include "check/repeatable.h"
+#include "ops/facts.h"
 #include "search/region.h"
 #include "search/thresholds.h"
 
@@ -16,8 +17,7 @@ bool may_quantize(const Node& node) {
     const Body* body = std::get_if<Body>(&attribute.second);
     return body && has_node(**body, [](const Graph&, const Node& inner) { return may_quantize(inner); });
   };
-  const bool is_unknown = !node.domain.empty() && node.domain != "com.microsoft" && node.domain != "ai.onnx.ml";
-  return is_quantizer(node) || is_unknown || std::ranges::any_of(node.attributes, holds_quantizer);
+  return is_quantizer(node) || !is_pure(node) || std::ranges::any_of(node.attributes, holds_quantizer);
 }
 
 bool reaches_quantizer(const Graph& graph, std::vector<ValueId> pending) {
@@ -28,7 +28,7 @@ bool reaches_quantizer(const Graph& graph, std::vector<ValueId> pending) {
     if (value == no_value) continue;
     for (const NodeId id : graph.readers(value)) {
       if (may_quantize(graph[id])) return true;
-      if (graph[id].op_type != "Shape" && seen.insert(id).second)
+      if (!has_trait(graph[id], Trait::extents_only) && seen.insert(id).second)
         pending.insert(pending.end(), graph[id].outputs.begin(), graph[id].outputs.end());
     }
   }

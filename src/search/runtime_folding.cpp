@@ -4,8 +4,8 @@
 #include <map>
 
 #include "ir/precision.h"
+#include "ops/facts.h"
 #include "ops/known_values.h"
-#include "rewrite/purity.h"
 #include "search/cutter.h"
 
 namespace equigraph {
@@ -13,7 +13,9 @@ namespace {
 
 /// Quantized weights stay packed. Halves are left alone, since a runtime may pass them on unrounded.
 bool can_fold(const Graph& graph, const Node& node) {
-  if (!is_deterministic(node) || node.op_type.ends_with("uantizeLinear") || node.outputs.empty()) return false;
+  if (!is_deterministic(node) || has_trait(node, Trait::quantizes) || has_trait(node, Trait::dequantizes) ||
+      node.outputs.empty())
+    return false;
   std::int64_t growth = 0;
   for (const ValueId input : node.inputs) {
     if (input == no_value) continue;

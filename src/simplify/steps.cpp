@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "ops/facts.h"
 #include "ops/known_values.h"
 #include "ops/numeric.h"
-#include "rewrite/purity.h"
 #include "support/hash.h"
 
 namespace equigraph {

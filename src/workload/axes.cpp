@@ -35,10 +35,10 @@ std::int64_t formula_size(std::string formula, const SizeOfName& size_of) {
 }
 
 std::optional<AxisRole> role_by_name(const std::string& name) {
-  if (mentions(name, {"batch"})) return AxisRole::batch;
-  if (mentions(name, {"height"})) return AxisRole::height;
-  if (mentions(name, {"width"})) return AxisRole::width;
-  if (mentions(name, {"seq", "len", "time", "frame", "token"})) return AxisRole::sequence;
+  if (suggests(name, Clue::batch)) return AxisRole::batch;
+  if (suggests(name, Clue::height)) return AxisRole::height;
+  if (suggests(name, Clue::width)) return AxisRole::width;
+  if (suggests(name, Clue::sequence)) return AxisRole::sequence;
   return std::nullopt;
 }
 
@@ -58,11 +58,11 @@ AxisRole role_of(const Graph& graph, const Port& port, int index, const std::str
   const std::optional<AxisRole> named = role_by_name(name);
   const int rank = type.rank();
   if (named == AxisRole::batch) return *named;
-  const bool is_signal = is_float(type.dtype) && convolves && !mentions(port.name, {"mask"});
+  const bool is_signal = is_float(type.dtype) && convolves && !suggests(port.name, Clue::mask);
   if (is_signal && index == rank - 1 && (rank <= 2 || (rank == 3 && type.dim(1) == 1))) return AxisRole::samples;
   if (index == 0 && !named) return AxisRole::batch;
-  if (mentions(port.name + name, {"encoder", "cross"})) return AxisRole::context;
-  const bool is_cache = mentions(port.name + name, {"past", "cache"}) && !mentions(port.name, {"mask"});
+  if (suggests(port.name + name, Clue::context)) return AxisRole::context;
+  const bool is_cache = suggests(port.name + name, Clue::cache) && !suggests(port.name, Clue::mask);
   if ((rank >= 3 && is_cache) || grows(graph, port, index)) return AxisRole::past;
   if (named) return *named;
   if (rank == 3 && index == 1 && is_recurrent_state(graph, port)) return AxisRole::batch;
@@ -75,9 +75,8 @@ AxisRole role_of(const Graph& graph, const Port& port, int index, const std::str
 
 InputAxes::InputAxes(const Graph& graph) : graph_(graph) {
   bool convolves = false;
-  for_each_nested_node(graph, [&](const Graph&, const Node& node) {
-    convolves = convolves || mentions(node.op_type, {"conv", "stft", "dft"});
-  });
+  for_each_nested_node(
+      graph, [&](const Graph&, const Node& node) { convolves = convolves || has_trait(node, Trait::filters); });
   for (const Port& port : graph.inputs()) {
     const Shape& shape = graph[port.value].type.shape;
     if (port.fallback || is_static(shape)) continue;
@@ -101,7 +100,8 @@ InputAxes::InputAxes(const Graph& graph) : graph_(graph) {
     if (axis.role == AxisRole::context && !has_cache) axis.role = AxisRole::sequence;
     // Whatever a decoder's mask calls its last axis, that covers the cache and the new tokens.
     const bool is_last = axis.index == graph[*graph.find(axis.input)].type.rank() - 1;
-    const bool covers_both = (is_last && mentions(axis.input, {"mask", "bias"})) || mentions(axis.name, {"total"});
+    const bool covers_both = (is_last && (suggests(axis.input, Clue::mask) || suggests(axis.input, Clue::bias))) ||
+                             suggests(axis.name, Clue::total);
     if (has_cache && covers_both && axis.role != AxisRole::context && axis.role != AxisRole::batch)
       axis.role = AxisRole::total;
   }
@@ -187,7 +187,9 @@ Lengths InputAxes::lengths(const InputShapes& shapes) const {
     if (!shapes.contains(port.name)) continue;
     const Ints& dims = shapes.at(port.name);
     if (dims.size() == 4 && lengths.image.empty()) lengths.image = {dims[2], dims[3]};
-    if (dims.size() >= 2 && !first.contains(AxisRole::samples) && !mentions(port.name, {"mask", "past", "encoder"}))
+    const auto fits = [&](Clue clue) { return suggests(port.name, clue); };
+    if (dims.size() >= 2 && !first.contains(AxisRole::samples) && !fits(Clue::mask) && !fits(Clue::cache) &&
+        !fits(Clue::context))
       first.emplace(AxisRole::sequence, dims[1]);
   }
   if (first.contains(AxisRole::height) && first.contains(AxisRole::width))

@@ -1,16 +1,14 @@
 #include "workload/clues.h"
 
 #include <algorithm>
+#include <map>
 #include <set>
 
 namespace equigraph {
 namespace {
 
 bool passes_elements_on(const Node& node, std::uint32_t slot) {
-  static const std::set<std::string> carriers{"Cast", "Expand",    "Flatten",  "Gather", "Identity",
-                                              "Not",  "Reshape",   "Slice",    "Split",  "Squeeze",
-                                              "Tile", "Transpose", "Unsqueeze"};
-  return node.op_type == "Concat" || (slot == 0 && carriers.contains(node.op_type));
+  return has_trait(node, Trait::passes_on) && (slot == 0 || node.op_type == "Concat");
 }
 
 std::vector<const Graph*> bodies_of(const Node& node) {
@@ -60,13 +58,9 @@ std::vector<Reading> readings_of(const Graph& graph, ValueId value) {
 }
 
 bool is_recurrent_state(const Graph& graph, const Port& port) {
-  constexpr std::uint32_t first_state = 5;
   const Shape& shape = graph[port.value].type.shape;
-  if (!shape.empty() && shape.front().is_static() && mentions(port.name, {"state"})) return true;
-  return std::ranges::any_of(readings_of(graph, port.value), [](const Reading& reading) {
-    const std::string& type = reading.node->op_type;
-    return (type == "LSTM" || type == "GRU" || type == "RNN") && reading.slot >= first_state;
-  });
+  if (!shape.empty() && shape.front().is_static() && suggests(port.name, Clue::state)) return true;
+  return std::ranges::count(readings_of(graph, port.value), OperandRole::state, &Reading::role) > 0;
 }
 
 void for_each_nested_node(const Graph& graph, const std::function<void(const Graph&, const Node&)>& visit) {
@@ -76,9 +70,30 @@ void for_each_nested_node(const Graph& graph, const std::function<void(const Gra
   }
 }
 
-bool mentions(std::string name, std::initializer_list<std::string_view> parts) {
+bool suggests(std::string name, Clue clue) {
+  // Parts of a name, in any case. A part in brackets is the whole name.
+  static const std::map<Clue, std::vector<std::string_view>> parts{
+      {Clue::mask, {"mask"}},
+      {Clue::bias, {"bias"}},
+      {Clue::positions, {"position"}},
+      {Clue::cache, {"past", "cache"}},
+      {Clue::state, {"state"}},
+      {Clue::length, {"len"}},
+      {Clue::total, {"total"}},
+      {Clue::context, {"encoder", "cross"}},
+      {Clue::sample_rate, {"[sr]", "sample_rate", "sampling_rate", "samplerate"}},
+      {Clue::image_size, {"size", "shape"}},
+      {Clue::threshold, {"thresh"}},
+      {Clue::factor, {"scale", "speed", "temperature", "penalty"}},
+      {Clue::batch, {"batch"}},
+      {Clue::height, {"height"}},
+      {Clue::width, {"width"}},
+      {Clue::sequence, {"seq", "len", "time", "frame", "token"}},
+  };
+  name = "[" + name + "]";
   std::ranges::transform(name, name.begin(), [](unsigned char letter) { return std::tolower(letter); });
-  return std::ranges::any_of(parts, [&](std::string_view part) { return name.find(part) != std::string::npos; });
+  return std::ranges::any_of(parts.at(clue),
+                             [&](std::string_view part) { return name.find(part) != std::string::npos; });
 }
 
 }  // namespace equigraph

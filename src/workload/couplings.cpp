@@ -15,7 +15,8 @@ constexpr std::size_t most_couplings = 300;
 bool may_describe(const Graph& graph, const Port& port) {
   const Type& type = graph[port.value].type;
   const bool is_whole = type.dtype == DataType::i32 || type.dtype == DataType::i64;
-  if (port.fallback || !is_whole || !type.is_known() || type.rank() > 2 || mentions(port.name, {"mask"})) return false;
+  if (port.fallback || !is_whole || !type.is_known() || type.rank() > 2 || suggests(port.name, Clue::mask))
+    return false;
   if (type.rank() > 0 && (type.dim(-1).is_static() ? type.dim(-1).size() > longest_description : type.rank() > 1))
     return false;
   return std::ranges::none_of(readings_of(graph, port.value), [](const Reading& reading) {

@@ -26,7 +26,7 @@ double element_count(const InputShapes& shapes) {
 }
 
 /// In a decoder that holds both of its forms, such an input says whether there is a cache.
-bool asks_for_cache(const BranchInput& input) { return mentions(input.name, {"cache", "past"}); }
+bool asks_for_cache(const BranchInput& input) { return suggests(input.name, Clue::cache); }
 
 Tensor single_value(const Graph& graph, const std::string& input, double value) {
   const Type& type = graph[*graph.find(input)].type;
@@ -172,7 +172,7 @@ Workload WorkloadFinder::guess(const WorkloadRequest& request) const {
 }
 
 Workloads WorkloadFinder::variants() {
-  const auto is_mask = [](const Port& port) { return mentions(port.name, {"mask"}); };
+  const auto is_mask = [](const Port& port) { return suggests(port.name, Clue::mask); };
   const bool has_mask = std::ranges::any_of(graph_.inputs(), is_mask);
   Workloads workloads;
   for (int variant = 1; variant < feed_variants && !solutions_.empty(); ++variant) {

@@ -28,7 +28,7 @@ std::vector<Demand> demands_of(const Graph& graph, const Node& node) {
     meet(x.dim(1), w.dim(1) * (group ? *group : 1));
   } else if (x.rank() > 0 && w.rank() > 1 && (type == "MatMul" || type == "MatMulInteger")) {
     meet(x.dim(-1), w.dim(-2));
-  } else if (x.rank() == 3 && w.rank() == 3 && (type == "LSTM" || type == "GRU" || type == "RNN")) {
+  } else if (x.rank() == 3 && w.rank() == 3 && has_trait(node, Trait::recurrent)) {
     meet(x.dim(2), w.dim(2));
   } else if (node.is("Gemm")) {
     meet(x.dim(node.attributes.integer("transA") != 0 ? 0 : 1), w.dim(node.attributes.integer("transB") != 0 ? 1 : 0));

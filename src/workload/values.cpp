@@ -31,14 +31,14 @@ bool is_masked(std::int64_t index, std::int64_t length, int variant) {
 }
 
 bool is_divisor(const Readings& readings) {
-  return std::ranges::any_of(readings, [](const Reading& each) { return each.is("Div", 1) || each.is("Mod", 1); });
+  return std::ranges::count(readings, OperandRole::divisor, &Reading::role) > 0;
 }
 
 /// How many rows all the tables have that the value indexes. Nothing if it indexes none.
 std::optional<std::int64_t> table_rows(const Readings& readings) {
   std::optional<std::int64_t> rows;
   for (const Reading& reading : readings) {
-    const bool gathers = reading.is("Gather", 1) || reading.is("GatherBlockQuantized", 1);
+    const bool gathers = reading.role() == OperandRole::index;
     if (!gathers && !reading.is("EmbedLayerNormalization", 0)) continue;
     const Type& table = reading.operand(gathers ? 0 : 2).type;
     const auto* given =
@@ -80,21 +80,17 @@ std::vector<double> categories(const Readings& readings) {
   return {};
 }
 
-bool is_sample_rate(const std::string& name) {
-  return name == "sr" || mentions(name, {"sample_rate", "sampling_rate", "samplerate"});
-}
-
 /// The length that an input of whole numbers states for each row of a batch, if it states one.
 std::optional<std::int64_t> stated_length(const std::string& name, const Readings& readings, const Lengths& lengths) {
   const std::int64_t total = lengths.past + lengths.sequence;
   for (const Reading& reading : readings) {
-    if (reading.is("GroupQueryAttention", 5)) return total - 1;
-    if (reading.is("GroupQueryAttention", 6)) return total;
-    if (!reading.is("LSTM", 4) && !reading.is("GRU", 4) && !reading.is("RNN", 4)) continue;
+    if (reading.role() == OperandRole::last_position) return total - 1;
+    if (reading.role() == OperandRole::total_length) return total;
+    if (reading.role() != OperandRole::lengths) continue;
     if (const Type& steps = reading.operand(0).type; steps.rank() > 0) return steps.dim(0).size_at(lengths.extents);
   }
-  if (!mentions(name, {"len"})) return std::nullopt;
-  return mentions(name, {"total"}) ? total : mentions(name, {"past", "cache"}) ? lengths.past : lengths.sequence;
+  if (!suggests(name, Clue::length)) return std::nullopt;
+  return suggests(name, Clue::total) ? total : suggests(name, Clue::cache) ? lengths.past : lengths.sequence;
 }
 
 /// The values that take the branches of an If that follows from this reading.
@@ -106,7 +102,7 @@ std::vector<double> branch_values(const Reading& reading, const std::string& nam
   const auto picks_branch = [](const Reading& next) { return next.is("If", 0); };
   if (!bound || std::ranges::none_of(readings_of(*reading.graph, reading.node->output()), picks_branch)) return {};
   if (comparison != "Equal") return {*bound + 1, *bound - 1};
-  return {*bound, is_sample_rate(name) ? *bound / 2 : *bound == 1 ? 0 : *bound + 1};
+  return {*bound, suggests(name, Clue::sample_rate) ? *bound / 2 : *bound == 1 ? 0 : *bound + 1};
 }
 
 /// Drawing an image takes longer than convolving it, so a large one repeats. The period is a prime, which no row
@@ -133,7 +129,7 @@ Tensor draw_noise(const Graph& graph, const Port& port, const Ints& dims, int va
     return {dtype, dims, SharedBytes::own(std::string((count * bit_width(dtype) + 7) / 8, '\0'))};
   if (const auto contents = value.contents ? sample_sizes(*value.contents) : std::nullopt)
     return Tensor::of(dtype, dims, *contents);
-  if (mentions(port.name, {"mask"})) {
+  if (suggests(port.name, Clue::mask)) {
     const std::int64_t length = dims.empty() ? 1 : dims.back();
     return generated(dtype, dims, [&](std::int64_t index) { return is_masked(index, length, variant) ? 0.F : 1.F; });
   }
@@ -160,9 +156,9 @@ std::optional<Tensor> meaningful_value(const Graph& graph, const Port& port, con
     for (std::string& word : drawn) word = (*words)[random() % words->size()];
     return Tensor::of_strings(dims, drawn);
   }
-  if (!is_computable(dtype) || dtype == DataType::boolean || mentions(name, {"mask"})) return std::nullopt;
-  if (is_sample_rate(name)) return filled(dtype, dims, usual_sample_rate);
-  if (row == 2 && !lengths.image.empty() && mentions(name, {"size", "shape"}))
+  if (!is_computable(dtype) || dtype == DataType::boolean || suggests(name, Clue::mask)) return std::nullopt;
+  if (suggests(name, Clue::sample_rate)) return filled(dtype, dims, usual_sample_rate);
+  if (row == 2 && !lengths.image.empty() && suggests(name, Clue::image_size))
     return generated(dtype, dims, [&](std::int64_t index) { return lengths.image[index % 2]; });
   if (const std::vector<double> classes = categories(readings); !classes.empty() && !table_rows(readings))
     return generated(dtype, dims, [&](std::int64_t) { return classes[random() % classes.size()]; });
@@ -170,12 +166,12 @@ std::optional<Tensor> meaningful_value(const Graph& graph, const Port& port, con
     // A factor of exactly 1 would hide from the check where it is applied.
     const double factor = std::array{1.0, 0.9, 1.2, 1.1}.at(variant);
     if (std::min(count, dims.size() == 2 ? row : count) > most_settings) return std::nullopt;
-    if (mentions(name, {"thresh"})) return filled(dtype, dims, factor / 2);
-    const bool is_factor = is_divisor(readings) || mentions(name, {"scale", "speed", "temperature", "penalty"});
+    if (suggests(name, Clue::threshold)) return filled(dtype, dims, factor / 2);
+    const bool is_factor = is_divisor(readings) || suggests(name, Clue::factor);
     return is_factor ? std::optional(filled(dtype, dims, factor)) : std::nullopt;
   }
   const std::optional<std::int64_t> rows = table_rows(readings);
-  if (mentions(name, {"position"})) {
+  if (suggests(name, Clue::positions)) {
     const std::int64_t limit = rows.value_or(INT64_MAX);
     return generated(dtype, dims, [&](std::int64_t index) { return (lengths.past + index % row) % limit; });
   }

@@ -18,6 +18,8 @@ const std::map<std::string, std::string> written_calls{
     {"Resize", "(float[2,2,3] x) => (float[] y) { s = Constant<value_floats=[1.0,1.0,2.0]>()  y = Resize(x, , s) }"},
     {"InstanceNormalization",
      "(float[2,3,4] x, float[3] g, float[3] b) => (float[] y) { y = InstanceNormalization(x, g, b) }"},
+    {"com.microsoft.MatMulNBits", R"((float[2,3,16] x, uint8[2,1,8] k, float[2] s) => (float[] y) {
+       y = com.microsoft.MatMulNBits<K=16, N=2, bits=4, block_size=16>(x, k, s) })"},
     {"Conv", "(float[2,3,4] x, float[3,1,2] k, float[3] b) => (float[] y) { y = Conv<group=3>(x, k, b) }"}};
 
 /// Expects the graph's one node, and what `other` builds from its operands and its result, to give the same.

@@ -1,7 +1,7 @@
 #include <gtest/gtest.h>
 #include <onnx/defs/schema.h>
 
-#include "ops/spelling.h"
+#include "ops/op.h"
 
 namespace equigraph {
 namespace {
@@ -21,11 +21,21 @@ TEST(OperandTypes, ComeInTheOpsetsThatOnnxBringsThemIn) {
       {"float16", DataType::f16},  {"float", DataType::f32}, {"double", DataType::f64}};
   for (const Op& op : all_ops()) {
     for (const auto& [name, dtype] : types) {
+      // No other type is defined for these, in any opset.
+      if (op.facts.has(Trait::quantized) && dtype != DataType::f32 && dtype != DataType::u8 && dtype != DataType::i8)
+        continue;
       for (int opset = op.since; opset < newest && onnx_admits(op, newest, name); ++opset) {
-        EXPECT_EQ(opset >= first_opset_with_operand(op, dtype), onnx_admits(op, opset, name))
+        EXPECT_EQ(opset >= op.facts.types_since.of(dtype), onnx_admits(op, opset, name))
             << op.name << " of " << name << " in opset " << opset;
       }
     }
+  }
+}
+
+TEST(Facts, EveryOutlineOfOnnxsDomainNamesAnOperator) {
+  for (const auto& [name, facts] : outlines()) {
+    const bool is_vendors = name.starts_with("com.microsoft.") || name == "SimplifiedLayerNormalization";
+    EXPECT_TRUE(is_vendors || onnx::OpSchemaRegistry::Schema(std::string(name))) << name;
   }
 }
 

@@ -1,7 +1,6 @@
 #include "rewrite/regions/axes.h"
 
 #include <algorithm>
-#include <array>
 #include <numeric>
 
 #include "ops/numeric.h"
@@ -14,11 +13,8 @@ namespace {
 
 /// Whether it is one of ONNX's functions of single elements that we do not define.
 bool is_foreign_activation(const Graph& graph, const Node& node) {
-  static constexpr auto names = std::to_array<std::string_view>(
-      {"Elu", "Selu", "Celu", "PRelu", "Softplus", "Softsign", "Mish", "Swish", "ThresholdedRelu", "Sign", "Round"});
   const auto is_typed = [&](ValueId value) { return value != no_value && graph[value].type.is_known(); };
-  return node.domain.empty() && std::ranges::count(names, node.op_type) > 0 && is_typed(node.output()) &&
-         std::ranges::all_of(node.inputs, is_typed);
+  return has_trait(node, Trait::pointwise) && is_typed(node.output()) && std::ranges::all_of(node.inputs, is_typed);
 }
 
 }  // namespace

@@ -167,6 +167,11 @@ class Planner {
       return;
     }
     Node node = spelled;
+    if (!node.domain.empty()) {  // The lowerings take a vendor's node in all its forms, as a file spells it.
+      node.inputs = spelled_inputs(spelled);
+      node.outputs = spelled_outputs(spelled);
+      node.op = nullptr;
+    }
     for (ValueId& input : node.inputs) input = fixed(input);
     for (ValueId& output : node.outputs) {  // The runtime names some outputs that nothing reads.
       if (output != node.output() && output != no_value && lowered_[output].uses.empty() && !node.op &&
@@ -189,7 +194,7 @@ class Planner {
   /// Brings a node into normal form at its inputs' fixed sizes, if it has one there, and returns its results' types.
   std::vector<Type> settle(Node& node) const {
     if (!node.op) {
-      const auto call = adopt(fixed_, node);
+      const auto call = node.domain.empty() ? adopt(fixed_, node) : std::nullopt;
       return call ? call->results : std::vector<Type>{};
     }
     std::vector<Type> inputs;

@@ -1,7 +1,7 @@
 // A short-time Fourier transform as a convolution. The runtime's own transforms one frame at a time, and is slow unless
 // the frames are long and their length is a power of two.
 
-#include "ops/fourier.h"
+#include "ops/families/fourier.h"
 #include "rewrite/rules/families.h"
 #include "rewrite/sketch.h"
 

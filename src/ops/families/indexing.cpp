@@ -208,13 +208,14 @@ Attributes transposed_pad(const Call& call, const Ints& perm) {
 
 std::vector<Op> indexing_ops() {
   return {
-      along("axis", {.name = "Concat",
-                     .kind = OpKind::movement,
-                     .max_inputs = Op::variadic,
-                     .attributes = {{"axis"}},
-                     .infer = infer_concat,
-                     .meaning = [](Algebra& a, const Call& call,
-                                   Arrays x) { return std::vector{a.concat(x, axis_of(call))}; }}),
+      along("axis",
+            {.name = "Concat",
+             .kind = OpKind::movement,
+             .max_inputs = Op::variadic,
+             .attributes = {{"axis"}},
+             .infer = infer_concat,
+             .meaning = [](Algebra& a, const Call& call, Arrays x) { return std::vector{a.concat(x, axis_of(call))}; },
+             .facts = {.magnitude = MagnitudeLaw::join}}),
       {.name = "Split",
        .kind = OpKind::movement,
        .attributes = {{"axis", 0}, {.name = "split", .slot = 1, .input_since = 13}, {"num_outputs"}},
@@ -235,7 +236,8 @@ std::vector<Op> indexing_ops() {
        .attributes = {{"axis", 0}},
        .infer = infer_gather,
        .meaning = [](Algebra& a, const Call& call, Arrays x) { return std::vector{a.take(x[0], x[1], axis_of(call))}; },
-       .carries = gather_carries},
+       .carries = gather_carries,
+       .facts = {.roles = {{1, OperandRole::index}}}},
       {.name = "Resize",
        .kind = OpKind::movement,
        .since = 11,
@@ -250,7 +252,8 @@ std::vector<Op> indexing_ops() {
        .infer = infer_resize,
        .meaning = resize,
        .carries = [](const Call& call,
-                     int axis) { return from_first_operand(call, repeats_of(call)[axis] == 1, axis); }},
+                     int axis) { return from_first_operand(call, repeats_of(call)[axis] == 1, axis); },
+       .facts = {.roles = {{1, OperandRole::size}, {2, OperandRole::size}, {3, OperandRole::size}}}},
       {.name = "Pad",
        .kind = OpKind::movement,
        .attributes = {{"mode", "constant"},
@@ -267,7 +270,8 @@ std::vector<Op> indexing_ops() {
            [](const Call& call, int axis) {
              return from_first_operand(call, call.inputs[0].dim(axis) == call.results[0].dim(axis), axis);
            },
-       .transposed = transposed_pad},
+       .transposed = transposed_pad,
+       .facts = {.magnitude = MagnitudeLaw::join, .types_since = {.integers = 11, .booleans = 13}}},
   };
 }
 

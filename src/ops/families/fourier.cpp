@@ -1,15 +1,30 @@
 // The short-time Fourier transform of a real signal.
 
-#include "ops/fourier.h"
+#include "ops/families/fourier.h"
 
 #include <cmath>
 #include <numbers>
+
+#include "ops/numeric.h"
 
 namespace equigraph {
 namespace {
 
 std::int64_t frame_length(const Call& call) {
   return call.inputs.size() > 1 ? call.inputs[1].dim(0).size() : call.attributes.integer("frame_length");
+}
+
+/// [batch, frame, frequency, real and imaginary part]. ONNX's own inference gives up on a signal of dynamic length.
+std::vector<Type> spectrogram(const SpelledCall& x) {
+  const auto number = [&](std::size_t slot) {
+    const auto ints = x.has(slot) ? known_ints(*x.values[slot]) : std::nullopt;
+    return ints && ints->size() == 1 ? ints->front() : 0;
+  };
+  const Type& signal = x.at(0);
+  const Dim length = x.has(2) ? x.at(2, 1).dim(0) : number(3);
+  require(signal.rank() >= 2 && number(1) > 0 && length.is_static() && length.size() > 0, "the frames are not known");
+  const Dim frequencies = x.integer("onesided", 1) != 0 ? length.floor_divide(2) + 1 : length;
+  return {{signal.dtype, {signal.dim(0), Dim::unknown(), frequencies, 2}}};
 }
 
 void infer_stft(Call& call, const Setting&) {
@@ -64,7 +79,8 @@ std::vector<Op> fourier_ops() {
            .infer = infer_stft,
            .meaning = stft,
            .work = [](const Call& call) { return 2 * static_cast<double>(frame_length(call)); },
-           .slots = {0, 2}}};
+           .slots = {0, 2},
+           .facts = {.traits = {Trait::filters}, .outline = spectrogram}}};
 }
 
 }  // namespace equigraph

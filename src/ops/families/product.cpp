@@ -84,6 +84,7 @@ OperandAxes matmul_carries(const Call& call, int axis) {
 }  // namespace
 
 std::vector<Op> product_ops() {
+  const Facts facts{{Trait::layer}, {{2, OperandRole::offset}}, MagnitudeLaw::contraction, {.integers = 9}};
   return {
       {.name = "MatMul",
        .kind = OpKind::linear,
@@ -92,7 +93,8 @@ std::vector<Op> product_ops() {
        .infer = infer_matmul,
        .meaning = matmul,
        .work = [](const Call& call) { return twice(call.inputs[0].dim(-1)); },
-       .carries = matmul_carries},
+       .carries = matmul_carries,
+       .facts = facts},
       {.name = "Gemm",
        .kind = OpKind::linear,
        .min_inputs = 2,
@@ -100,7 +102,8 @@ std::vector<Op> product_ops() {
        .attributes = {{"alpha", 1.0F}, {"beta", 1.0F}, {"transA", 0}, {"transB", 0}},
        .infer = infer_gemm,
        .meaning = gemm,
-       .work = [](const Call& call) { return twice(call.inputs[0].dim(gemm_order(call, "transA")[1])); }},
+       .work = [](const Call& call) { return twice(call.inputs[0].dim(gemm_order(call, "transA")[1])); },
+       .facts = facts},
   };
 }
 

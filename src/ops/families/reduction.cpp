@@ -46,7 +46,7 @@ double elements_per_result(const Call& call) {
 }
 
 /// `fn` is unset for the mean.
-Op reduction(std::string_view name, int axes_input_since, std::optional<Fn> fn) {
+Op reduction(std::string_view name, int axes_input_since, std::optional<Fn> fn, Facts facts = {}) {
   return along("axes", {.name = name,
                         .attributes = {{.name = "axes", .slot = 1, .input_since = axes_input_since},
                                        {.name = "keepdims", .fallback = 1, .is_flag = true},
@@ -58,7 +58,8 @@ Op reduction(std::string_view name, int axes_input_since, std::optional<Fn> fn) 
                               return std::vector{a.reshape(fn ? a.reduce_axes(*fn, x[0], axes) : mean(a, x[0], axes),
                                                            call.results[0].shape)};
                             },
-                        .work = elements_per_result});
+                        .work = elements_per_result,
+                        .facts = std::move(facts)});
 }
 
 void infer_global_pool(Call& call, const Setting&) {
@@ -147,28 +148,33 @@ Op cumulative_sum() {
 }  // namespace
 
 std::vector<Op> reduction_ops() {
+  const Facts extreme{.types_since = {.narrow_integers = 12, .booleans = 20}};
+  const Facts pooling{.magnitude = MagnitudeLaw::bounded, .types_since = {.bfloat16 = 22}};
   return {
-      reduction("ReduceSum", 13, Fn::add),
-      reduction("ReduceMax", 18, Fn::max),
-      reduction("ReduceMin", 18, Fn::min),
+      reduction("ReduceSum", 13, Fn::add, {.magnitude = MagnitudeLaw::total}),
+      reduction("ReduceMax", 18, Fn::max, extreme),
+      reduction("ReduceMin", 18, Fn::min, extreme),
       reduction("ReduceMean", 18, std::nullopt),
       spatial({.name = "GlobalAveragePool",
                .infer = infer_global_pool,
                .meaning = [](Algebra& a, const Call&,
                              Arrays x) { return std::vector{mean(a, x[0], axes_from(2, x[0]->type.rank()))}; },
-               .work = elements_per_result}),
+               .work = elements_per_result,
+               .facts = pooling}),
       spatial({.name = "GlobalMaxPool",
                .infer = infer_global_pool,
                .meaning =
                    [](Algebra& a, const Call&, Arrays x) {
                      return std::vector{a.reduce_axes(Fn::max, x[0], axes_from(2, x[0]->type.rank()))};
                    },
-               .work = elements_per_result}),
+               .work = elements_per_result,
+               .facts = pooling}),
       along("axis", {.name = "Softmax",
                      .attributes = {{"axis"}},
                      .infer = infer_softmax,
                      .meaning = softmax,
-                     .work = [](const Call&) { return 16; }}),
+                     .work = [](const Call&) { return 16; },
+                     .facts = {{Trait::inexact}}}),
       {.name = "BatchNormalization",
        .min_inputs = 5,
        .max_inputs = 5,
@@ -179,7 +185,8 @@ std::vector<Op> reduction_ops() {
            [](const Call& call, int axis) {
              return axis == 1 ? OperandAxes({1, 0, 0, 0, 0}) : from_first_operand(call, true, axis);
            },
-       .makes_non_finite = true},
+       .makes_non_finite = true,
+       .facts = {.roles = {{2, OperandRole::offset}, {3, OperandRole::offset}}, .types_since = {.bfloat16 = 14}}},
       cumulative_sum(),
   };
 }

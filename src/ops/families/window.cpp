@@ -188,7 +188,8 @@ Op pool(std::string_view name, AttributeSpec own, int dilations_since, decltype(
        .meaning = std::move(meaning),
        .work = [](const Call& call) { return static_cast<double>(product(call.attributes.ints("kernel_shape"))); },
        .scratch = padded_elements,
-       .spell = spell_pool});
+       .spell = spell_pool,
+       .facts = {.magnitude = MagnitudeLaw::bounded, .types_since = {.integers = 12, .bfloat16 = 22}}});
 }
 
 }  // namespace
@@ -212,7 +213,11 @@ std::vector<Op> window_ops() {
        .refit =
            [](Attributes& attributes, int axis, std::int64_t extent) {
              if (axis == 1 && attributes.integer("group") > 1) attributes["group"] = extent;
-           }},
+           },
+       .facts = {{Trait::layer, Trait::filters, Trait::refuses_empty},
+                 {{2, OperandRole::offset}},
+                 MagnitudeLaw::contraction,
+                 {.bfloat16 = 22}}},
       pool("MaxPool", {"storage_order", 0}, 10,
            [](Algebra& a, const Call& call, Arrays x) {
              return std::vector{pooled(a, call, Fn::max, x[0], -std::numeric_limits<double>::infinity())};

@@ -24,7 +24,8 @@ Shape common_shape(const std::vector<Type>& types) {
   return shape;
 }
 
-Op define(std::string_view name, Signature signature, Formula formula, std::vector<AttributeSpec> attributes = {}) {
+Op define(std::string_view name, Signature signature, Formula formula, Facts facts = {},
+          std::vector<AttributeSpec> attributes = {}) {
   return pointwise({
       .name = name,
       .since = signature.since,
@@ -50,6 +51,7 @@ Op define(std::string_view name, Signature signature, Formula formula, std::vect
       .meaning = [formula = std::move(formula)](Algebra& a, const Call& call,
                                                 Arrays x) { return std::vector{formula(a, call.attributes, x)}; },
       .work = [signature](const Call&) { return signature.work; },
+      .facts = std::move(facts),
   });
 }
 
@@ -80,17 +82,19 @@ Array hard_sigmoid(Algebra& a, const Array& x, double alpha, double beta) {
   return with(a, Fn::max, with(a, Fn::min, with(a, Fn::add, with(a, Fn::mul, x, alpha), beta), 1), 0);
 }
 
+Array ceiling(Algebra& a, const Attributes&, Arrays x) {
+  return a.apply(Fn::neg, {a.apply(Fn::floor, {a.map(Fn::neg, x)})});
+}
+
+Array sigmoid(Algebra& a, const Attributes&, Arrays x) {
+  return reciprocal(a, with(a, Fn::add, a.apply(Fn::exp, {a.map(Fn::neg, x)}), 1));
+}
+
 Array clip(Algebra& a, const Attributes& attributes, Arrays operands) {
   Array x = operands[0];
   if (attributes.contains("min")) x = with(a, Fn::max, x, attributes.real("min"));
   if (attributes.contains("max")) x = with(a, Fn::min, x, attributes.real("max"));
   return x;
-}
-
-/// Marks an operator as a step function, where it reads floats.
-Op step(Op op) {
-  op.is_step = [](const Call& call) { return is_float(call.inputs[0].dtype); };
-  return op;
 }
 
 Op commuting(Op op) {
@@ -105,7 +109,7 @@ Op partial(Op op) {
 }
 
 Op where() {
-  Op op = define("Where", {.inputs = 3, .since = 9}, directly(Fn::select));
+  Op op = define("Where", {.inputs = 3, .since = 9}, directly(Fn::select), {.types_since = {.bfloat16 = 16}});
   op.infer = [](Call& call, const Setting&) {
     require(call.inputs[0].dtype == DataType::boolean, "the condition must be boolean");
     call.results = {{same_dtype(std::span(call.inputs).subspan(1)), common_shape(call.inputs)}};
@@ -124,9 +128,11 @@ Array mish(Algebra& a, const Attributes&, Arrays x) {
 
 /// Only the slope broadcasts, so rules for elementwise operators, which may hand it any operands, must not take it.
 Op prelu() {
-  Op op = define("PRelu", {.inputs = 2}, [](Algebra& a, const Attributes&, Arrays x) {
+  const auto formula = [](Algebra& a, const Attributes&, Arrays x) {
     return a.apply(Fn::select, {with(a, Fn::less, x[0], 0), a.map(Fn::mul, x), x[0]});
-  });
+  };
+  Op op = define("PRelu", {.inputs = 2}, formula,
+                 {.traits = {Trait::pointwise}, .types_since = {.integers = 9, .bfloat16 = 16}});
   op.infer = [broadcast = op.infer](Call& call, const Setting& setting) {
     broadcast(call, setting);
     require(call.results[0] == call.inputs[0], "the slope must not enlarge the result");
@@ -142,7 +148,8 @@ Op modulo() {
     const Array is_settled = a.apply(Fn::max, {same_sign, with(a, Fn::equal, rest, 0)});
     return a.apply(Fn::select, {is_settled, rest, a.apply(Fn::add, {rest, x[1]})});
   };
-  Op op = define("Mod", {.inputs = 2, .since = 10}, formula, {{"fmod", 0}});
+  Op op =
+      define("Mod", {.inputs = 2, .since = 10}, formula, {{Trait::step}, {{1, OperandRole::divisor}}}, {{"fmod", 0}});
   op.infer = [](Call& call, const Setting&) {
     const DataType dtype = same_dtype(call.inputs);
     require(!is_float(dtype) && dtype != DataType::boolean && call.attributes.integer("fmod") == 0,
@@ -160,9 +167,8 @@ DataType cast_target(const Attributes& attributes) {
 
 Op cast() {
   Op op = define("Cast", {}, [](Algebra& a, const Attributes& at, Arrays x) { return a.cast(x[0], cast_target(at)); },
-                 {{"to"}, {"saturate", 1}});
+                 {.traits = {Trait::passes_on}, .magnitude = MagnitudeLaw::copy}, {{"to"}, {"saturate", 1}});
   op.infer = [](Call& call, const Setting&) { call.results = {{cast_target(call.attributes), call.inputs[0].shape}}; };
-  op.is_step = [](const Call& call) { return is_float(call.inputs[0].dtype) && !is_float(call.results[0].dtype); };
   return op;
 }
 
@@ -172,66 +178,73 @@ std::vector<Op> elementwise_ops() {
   constexpr Signature transcendental{.work = 12}, arithmetic{2, Takes::numbers}, logic{2, Takes::booleans};
   constexpr Signature any_count{Op::variadic, Takes::numbers, false, 8}, comparison{2, Takes::numbers, true};
   constexpr Signature weak_comparison{2, Takes::numbers, true, 12};
+  using enum OperandRole;
+  const Facts step{{Trait::step}}, inexact{{Trait::inexact}}, passing{{Trait::passes_on}};
+  const Facts late{.types_since = {.bfloat16 = 22}}, extreme{.types_since = {.integers = 12}};
+  const Facts strict{.types_since = {.integers = 9}}, weak{.types_since = {.bfloat16 = 16}};
+  const auto binary = [](MagnitudeLaw kind, OperandRole first, OperandRole second) {
+    return Facts{{}, {{0, first}, {1, second}}, kind, {.narrow_integers = 14}};
+  };
   using At = const Attributes&;
   return {
-      define("Identity", {1, Takes::anything}, [](Algebra&, At, Arrays x) { return x[0]; }),
-      define("Neg", {1, Takes::signed_numbers}, directly(Fn::neg)),
+      define(
+          "Identity", {1, Takes::anything}, [](Algebra&, At, Arrays x) { return x[0]; }, passing),
+      define("Neg", {1, Takes::signed_numbers}, directly(Fn::neg), {.magnitude = MagnitudeLaw::copy}),
       define("Abs", {1, Takes::numbers},
              [](Algebra& a, At, Arrays x) {
                const Array negative = with(a, Fn::less, x[0], 0);
                return a.apply(Fn::select, {negative, a.map(Fn::neg, x), with(a, Fn::add, x[0], 0)});
              }),
-      define("Relu", {1, Takes::numbers}, [](Algebra& a, At, Arrays x) { return with(a, Fn::max, x[0], 0); }),
-      step(define("Floor", {}, directly(Fn::floor))),
-      step(
-          define("Ceil", {},
-                 [](Algebra& a, At, Arrays x) { return a.apply(Fn::neg, {a.apply(Fn::floor, {a.map(Fn::neg, x)})}); })),
+      define("Relu", {1, Takes::numbers}, [](Algebra& a, At, Arrays x) { return with(a, Fn::max, x[0], 0); },
+             {.magnitude = MagnitudeLaw::bounded, .types_since = {.integers = 14}}),
+      define("Floor", {}, directly(Fn::floor), step),
+      define("Ceil", {}, ceiling, step),
       partial(define("Reciprocal", {}, [](Algebra& a, At, Arrays x) { return reciprocal(a, x[0]); })),
-      partial(define("Sqrt", {.work = 4}, directly(Fn::sqrt))),
+      partial(define("Sqrt", {.work = 4}, directly(Fn::sqrt), inexact)),
       partial(define("Exp", transcendental, directly(Fn::exp))),
-      partial(define("Log", transcendental, directly(Fn::log))),
+      partial(define("Log", transcendental, directly(Fn::log), {{Trait::narrow_domain}})),
       define("Tanh", transcendental, directly(Fn::tanh)),
-      define("Sin", transcendental, directly(Fn::sin)),
-      define("Cos", transcendental, directly(Fn::cos)),
-      define("Erf", {.since = 9, .work = 12}, directly(Fn::erf)),
-      define("Sigmoid", transcendental,
-             [](Algebra& a, At, Arrays x) {
-               return reciprocal(a, with(a, Fn::add, a.apply(Fn::exp, {a.map(Fn::neg, x)}), 1));
-             }),
+      define("Sin", transcendental, directly(Fn::sin), late),
+      define("Cos", transcendental, directly(Fn::cos), late),
+      define("Erf", {.since = 9, .work = 12}, directly(Fn::erf), inexact),
+      define("Sigmoid", transcendental, sigmoid, {{Trait::saturates}}),
       define("LeakyRelu", {},
              [](Algebra& a, At at, Arrays x) {
                return a.apply(Fn::select, {with(a, Fn::less, x[0], 0), with(a, Fn::mul, x[0], at.real("alpha")), x[0]});
              },
-             {{"alpha", 0.01F}}),
+             weak, {{"alpha", 0.01F}}),
       define("HardSigmoid", {},
              [](Algebra& a, At at, Arrays x) { return hard_sigmoid(a, x[0], at.real("alpha"), at.real("beta")); },
-             {{"alpha", 0.2F}, {"beta", 0.5F}}),
-      define("HardSwish", {.since = 14},
-             [](Algebra& a, At, Arrays x) { return a.apply(Fn::mul, {x[0], hard_sigmoid(a, x[0], 1.0 / 6, 0.5)}); }),
-      define("Clip", {}, clip,
+             {.traits = {Trait::saturates}, .types_since = late.types_since}, {{"alpha", 0.2F}, {"beta", 0.5F}}),
+      define(
+          "HardSwish", {.since = 14},
+          [](Algebra& a, At, Arrays x) { return a.apply(Fn::mul, {x[0], hard_sigmoid(a, x[0], 1.0 / 6, 0.5)}); }, late),
+      define("Clip", {}, clip, extreme,
              {{.name = "min", .slot = 1, .input_since = 11}, {.name = "max", .slot = 2, .input_since = 11}}),
-      define("IsNaN", {.gives_boolean = true, .since = 9}, directly(Fn::is_nan)),
-      define("Not", {1, Takes::booleans}, [](Algebra& a, At, Arrays x) { return with(a, Fn::equal, x[0], 0); }),
-      commuting(define("Add", arithmetic, directly(Fn::add))),
-      define("Sub", arithmetic, directly(Fn::sub)),
-      commuting(define("Mul", arithmetic, directly(Fn::mul))),
-      partial(define("Div", arithmetic, directly(Fn::div))),
-      partial(define("Pow", {.inputs = 2, .work = 12}, directly(Fn::pow))),
+      define("IsNaN", {.gives_boolean = true, .since = 9}, directly(Fn::is_nan), {{Trait::steady}}),
+      define(
+          "Not", {1, Takes::booleans}, [](Algebra& a, At, Arrays x) { return with(a, Fn::equal, x[0], 0); }, passing),
+      commuting(define("Add", arithmetic, directly(Fn::add), binary(MagnitudeLaw::sum, offset, offset))),
+      define("Sub", arithmetic, directly(Fn::sub), binary(MagnitudeLaw::sum, offset, offset)),
+      commuting(define("Mul", arithmetic, directly(Fn::mul), binary(MagnitudeLaw::product, factor, factor))),
+      partial(define("Div", arithmetic, directly(Fn::div), binary(MagnitudeLaw::quotient, factor, divisor))),
+      partial(define("Pow", {.inputs = 2, .work = 12}, directly(Fn::pow), extreme)),
       define("Sum", {Op::variadic, Takes::numbers}, folded_with(Fn::add)),
-      define("Max", any_count, folded_with(Fn::max)),
-      define("Min", any_count, folded_with(Fn::min)),
+      define("Max", any_count, folded_with(Fn::max), extreme),
+      define("Min", any_count, folded_with(Fn::min), extreme),
       commuting(define("And", logic, directly(Fn::min))),
       commuting(define("Or", logic, directly(Fn::max))),
-      step(define("Equal", {2, Takes::anything, true}, directly(Fn::equal))),
-      step(define("Less", comparison, ordering(false, false))),
-      step(define("Greater", comparison, ordering(true, false))),
-      step(define("LessOrEqual", weak_comparison, ordering(false, true))),
-      step(define("GreaterOrEqual", weak_comparison, ordering(true, true))),
+      define("Equal", {2, Takes::anything, true}, directly(Fn::equal),
+             {.types_since = {.narrow_integers = 11, .unsigned_integers = 11, .floats = 11}}),
+      define("Less", comparison, ordering(false, false), strict),
+      define("Greater", comparison, ordering(true, false), strict),
+      define("LessOrEqual", weak_comparison, ordering(false, true), weak),
+      define("GreaterOrEqual", weak_comparison, ordering(true, true), weak),
       partial(modulo()),
       prelu(),
-      define("Elu", transcendental, elu, {{"alpha", 1.0F}}),
-      define("Softplus", transcendental, directly(Fn::softplus)),
-      define("Mish", {.since = 18, .work = 24}, mish),
+      define("Elu", transcendental, elu, late, {{"alpha", 1.0F}}),
+      define("Softplus", transcendental, directly(Fn::softplus), late),
+      define("Mish", {.since = 18, .work = 24}, mish, late),
       where(),
       partial(cast()),
   };

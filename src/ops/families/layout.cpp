@@ -112,7 +112,7 @@ std::vector<Op> layout_ops() {
   const AttributeSpec axes{.name = "axes", .slot = 1, .input_since = 13};
   return {
       reshaping("Reshape", {{.name = "shape", .slot = 1}, {.name = "allowzero", .fallback = 0, .since = 14}}, reshape),
-      reshaping("Flatten", {{"axis", 1}}, flatten),
+      with_facts(reshaping("Flatten", {{"axis", 1}}, flatten), {.types_since = {.integers = 9, .booleans = 9}}),
       reshaping("Squeeze", {axes}, squeeze),
       reshaping("Unsqueeze", {axes}, unsqueeze),
       transpose(),

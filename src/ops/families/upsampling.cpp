@@ -1,8 +1,8 @@
 // Operators that spread an image over more places.
 
-#include "ops/upsampling.h"
-
 #include <algorithm>
+
+#include "ops/op.h"
 
 namespace equigraph {
 namespace {
@@ -137,7 +137,10 @@ std::vector<Op> upsampling_ops() {
        .meaning = conv_transpose,
        .work = conv_transpose_work,
        .scratch = conv_transpose_scratch,
-       .spell = [](Call& call) { call.attributes["kernel_shape"] = kernel_of(call.inputs[1]); }},
+       .spell = [](Call& call) { call.attributes["kernel_shape"] = kernel_of(call.inputs[1]); },
+       .facts = {.traits = {Trait::layer, Trait::filters, Trait::refuses_empty},
+                 .roles = {{2, OperandRole::offset}},
+                 .types_since = {.bfloat16 = 22}}},
       {.name = "DepthToSpace",
        .kind = OpKind::movement,
        .attributes = {{"blocksize"}, {.name = "mode", .fallback = "DCR", .since = 11}},
