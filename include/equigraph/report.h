@@ -39,6 +39,7 @@ struct ModelSummary {
   std::vector<KernelTime> kernels;       ///< Empty unless measured.
   std::optional<int> nodes_on_cpu;       ///< How many nodes a provider left to the CPU. Unset without a provider.
   std::optional<int> launches;           ///< A count of GPU kernels in one run, by estimate. Only on `static-cuda`.
+  std::optional<int> transfers;          ///< The same for copies between the host and the GPU.
 };
 
 struct Rewrite {
@@ -82,6 +83,7 @@ struct Report {
   std::vector<std::string> warnings;
   std::vector<WorkloadReport> workloads;  ///< `speedup` is the first one's, and `max_error` the largest of all.
   std::vector<std::string> notes;         ///< How the result was judged, and why there is no gain if there is none.
+  std::optional<bool> can_be_captured;    ///< Whether the result can run as a CUDA graph. Only on `static-cuda`.
 };
 
 /// The report in the JSON format of docs/usage.md.

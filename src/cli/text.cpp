@@ -118,6 +118,8 @@ std::string to_text(const Report& report) {
     text += row("Nodes left to the CPU", *report.original.nodes_on_cpu, *report.optimized.nodes_on_cpu);
   if (report.original.launches && report.optimized.launches)
     text += row("Launches, by estimate", *report.original.launches, *report.optimized.launches);
+  if (report.original.transfers && report.optimized.transfers)
+    text += row("Transfers, by estimate", *report.original.transfers, *report.optimized.transfers);
   text += "\n" + rewrite_table(report) + "\n" + workload_table(report.workloads);
   text += report.speedup ? speedup_line(*report.speedup)
                          : fmt::format("Speed-up       not measured (target {})\n", report.platform.target);

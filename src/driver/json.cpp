@@ -43,6 +43,7 @@ Json describe(const ModelSummary& model) {
           {"operators", model.operators},
           {"nodes_on_cpu", model.nodes_on_cpu ? Json(*model.nodes_on_cpu) : Json()},
           {"launches", model.launches ? Json(*model.launches) : Json()},
+          {"transfers", model.transfers ? Json(*model.transfers) : Json()},
           {"kernels", kernels}};
 }
 
@@ -67,6 +68,7 @@ std::string to_json(const Report& report) {
   json["seconds"] = report.total_seconds;
   json["warnings"] = report.warnings;
   json["notes"] = report.notes;
+  json["can_be_captured"] = report.can_be_captured ? Json(*report.can_be_captured) : Json();
   json["original"] = describe(report.original);
   json["optimized"] = describe(report.optimized);
   return text_of(json);

@@ -116,6 +116,7 @@ RewrittenModel Ladder::without_culprits(const RewrittenModel& failed, const Find
 std::optional<Reason> Ladder::objection(Outcome& outcome, const Limits& limits) {
   const Baseline& baseline = parts_.baseline;
   const Rung rung = rung_of(outcome.rewritten);
+  if (rung != Rung::as_it_came && !limits.launches.admits(outcome.rewritten.model.graph)) return Reason::slower;
   if (!baseline.is_timed())  // A plan's tuned moves may suit only the machine that it is from.
     return rung == Rung::searched && parts_.target.measures() ? std::optional(Reason::slower) : std::nullopt;
   const Seconds left = limits.deadline - now();

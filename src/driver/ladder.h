@@ -4,6 +4,7 @@
 // model, and the model as it came. The highest that runs, agrees with the original and is not slower is taken.
 
 #include "driver/baseline.h"
+#include "driver/launch_limit.h"
 #include "driver/output.h"
 #include "select/culprits.h"
 #include "target/timing.h"
@@ -41,6 +42,7 @@ class Ladder {
   struct Limits {
     Seconds timing;
     Instant deadline;
+    const LaunchLimit& launches;
     bool may_give_up = false;  ///< A copy of the input is written if the next rung would end after the deadline.
   };
   /// Steps down from these moves. Throws `DeviceError` if not even the model as it came passes.

@@ -1,5 +1,7 @@
 #include "driver/opset.h"
 
+#include <utility>
+
 #include "driver/inputs.h"
 #include "ops/builder.h"
 #include "support/fail.h"
@@ -51,7 +53,8 @@ Reference settle_opset(Model& model, const fs::path& file, const OptimizeOptions
   const int own = model.graph.opset();
   Reference original{std::make_shared<const fs::path>(file), options.opset.value_or(own) != own};
   if (original.is_converted) {
-    model = converted(file, options, *options.opset);
+    original.unconverted =
+        std::make_shared<const Model>(std::exchange(model, converted(file, options, *options.opset)));
     require_supported(*options.opset, workbench);
   }
   if (own >= well_supported || obstacle(workbench.runtime, file).empty()) return original;

@@ -9,6 +9,7 @@ struct Reference {
   StagedModel file;
   bool is_converted = false;  ///< Whether the model has left its own opset.
   std::string warning{};
+  std::shared_ptr<const Model> unconverted{};  ///< The model in its own opset, if the user asked for another.
 };
 
 /// Converts `model`, which is `file` as it came, to the opset that the user asked for. If they did not, it keeps its

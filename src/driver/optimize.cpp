@@ -91,6 +91,7 @@ class Optimization {
                                 : checker.standard().guards_quantizers ? Exactness::before_quantizers
                                                                        : Exactness::nowhere;
     const std::vector<SizedWorkload> sized = with_sizes(workloads, baseline);
+    const LaunchLimit launches(target_, original_, reference_, sized);
     const Schedule schedule = schedule_for(baseline, check);
     report_.stop_reason = "plan";
     const std::vector<Move> moves = options_.plan.empty() ? find_moves(checker, baseline, schedule, sized, exactness)
@@ -101,9 +102,11 @@ class Optimization {
     const bool copy_will_do = !reference_.is_converted && !original_.external_data;
     const Outcome outcome = ladder.choose(moves, {.timing = schedule.measurement,
                                                   .deadline = deadline(),
+                                                  .launches = launches,
                                                   .may_give_up = target_.loads_slowly() && copy_will_do});
     narrator_.warn(checker.take_warnings());
     add_figures(outcome, workloads, baseline, report_);
+    launches.report_on(outcome.rewritten.model.graph, report_);
     require_gates(report_, options_);
     narrator_.begin("writing the result");
     describe(outcome, baseline);

@@ -47,10 +47,13 @@ Workbench::Workbench(const RunOptions& options, std::int64_t model_bytes) : runt
   if (options.provider.empty() && (!options.provider_options.empty() || !options.provider_library.empty()))
     throw InputError("--provider-option and --provider-library need --provider, to say which provider they are for");
   if (!options.provider.empty()) {
-    if (options.target == "static") throw InputError("the static target runs nothing, and so takes no --provider");
+    if (options.target == "static" || options.target == "static-cuda")
+      fail<InputError>("the {} target runs nothing, and so takes no --provider", options.target);
     target = make_provider_target(runtime, stage, options);
   } else if (options.target == "static") {
     target = make_static_target();
+  } else if (options.target == "static-cuda") {
+    target = make_static_cuda_target();
   } else if (options.target == "cpu") {
     target = make_cpu_target(runtime, stage, options.threads, model_bytes);
   } else if (options.target == "cuda") {
@@ -58,7 +61,7 @@ Workbench::Workbench(const RunOptions& options, std::int64_t model_bytes) : runt
   } else if (options.target == "auto") {
     target = best_target(runtime, stage, options, model_bytes);
   } else {
-    fail<InputError>("there is no target '{}'; choose auto, cuda, cpu or static", options.target);
+    fail<InputError>("there is no target '{}'; choose auto, cuda, cpu, static or static-cuda", options.target);
   }
 }
 

@@ -11,11 +11,15 @@ namespace equigraph {
 
 MovePricer::MovePricer(Rewriter& rewriter, const Simplifier& simplifier, CostModel& costs,
                        std::vector<SizedWorkload> workloads)
-    : rewriter_(rewriter), simplifier_(simplifier), costs_(costs), workloads_(std::move(workloads)) {
+    : rewriter_(rewriter),
+      simplifier_(simplifier),
+      costs_(costs),
+      estimate_(rewriter.graph(), costs.target().estimated_providers()),
+      workloads_(std::move(workloads)) {
   if (workloads_.empty()) workloads_.emplace_back();
   const Graph& graph = rewriter.graph();
   for (const auto& [sizes, latency, conditions] : workloads_)
-    totals_.push_back(latency > Micros{} ? latency : estimate(graph, graph.sorted(), sizes) + Micros(1));
+    totals_.push_back(latency > Micros{} ? latency : estimate_.total(graph, sizes) + Micros(1));
   spendable_.resize(workloads_.size(), thresholds::negligible_share);
 }
 
@@ -25,6 +29,15 @@ std::optional<MovePrice> MovePricer::operator()(const Move& move, std::size_t wo
   if (apply_move(rewriter_, simplifier_, move) != Rewriter::Outcome::applied) return std::nullopt;
   MovePrice priced{.growth = std::max<std::int64_t>(room - rewriter_.room(), 1)};
   const Target& target = costs_.target();
+  if (!target.measures() && !target.estimated_providers().empty()) {
+    const Graph& graph = rewriter_.graph();
+    const Graph::Changes changes = graph.changes_since(start.checkpoint);
+    const Sizes& sizes = workloads_[workload].sizes;
+    priced.estimated = {estimate(graph, changes.removed, sizes), estimate(graph, changes.added, sizes)};
+    const auto [before, after] = estimate_.since(rewriter_, start, sizes);
+    priced.price = {before, after};
+    return priced;
+  }
   const auto [before, after, estimated] =
       windows_since(rewriter_, start, {workloads_[workload].sizes, target.keeps_layout_between_convolutions()});
   priced.estimated = estimated;

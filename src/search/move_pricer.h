@@ -6,6 +6,7 @@
 #include "search/cost_model.h"
 #include "search/move.h"
 #include "search/price_cache.h"
+#include "target/static/move_estimate.h"
 
 namespace equigraph {
 
@@ -52,6 +53,7 @@ class MovePricer {
   Rewriter& rewriter_;
   const Simplifier& simplifier_;
   CostModel& costs_;
+  MoveEstimate estimate_;
   PriceCache prices_;
   std::vector<SizedWorkload> workloads_;
   std::vector<Micros> totals_;     ///< The model's time on each workload, measured or else estimated.

@@ -13,6 +13,16 @@ Micros launch_in(Micros time) { return std::min(time, Micros(launch_micros)); }
 
 }  // namespace
 
+double arithmetic_of(const Graph& graph, NodeId id, const Sizes& sizes) {
+  const Node& node = graph[id];
+  if (!node.op || !node.op->work) return 0;
+  Call call = graph.call(id);
+  for (Type& type : call.inputs) type = type.sampled_at(sizes);
+  double elements = 1;
+  for (const Dim& dim : call.results.at(0).shape) elements *= static_cast<double>(dim.size_at(sizes).value_or(0));
+  return node.op->work(call) * elements;
+}
+
 Micros estimate(const Graph& graph, NodeId id, const Sizes& sizes) {
   const Node& node = graph[id];
   if (node.op ? node.op->kind == OpKind::reshape : node.op_type == "Reshape") return Micros(view_micros);
@@ -24,12 +34,7 @@ Micros estimate(const Graph& graph, NodeId id, const Sizes& sizes) {
   };
   const double written = bytes_of(node.outputs);
   const double read = node.is("Gather") || node.is("Slice") ? written : bytes_of(node.inputs);
-  double operations = 0;
-  if (node.op && node.op->work) {
-    Call call = graph.call(id);
-    for (Type& type : call.inputs) type = type.sampled_at(sizes);
-    operations = node.op->work(call) * written * 8 / bit_width(graph[node.output()].type.dtype);
-  }
+  const double operations = arithmetic_of(graph, id, sizes);
   return Micros(launch_micros + std::max(operations / operations_per_micro, (read + written) / bytes_per_micro));
 }
 

@@ -5,6 +5,9 @@
 
 namespace equigraph {
 
+/// How many operations a node's arithmetic takes. None if its operator does not say.
+double arithmetic_of(const Graph& graph, NodeId node, const Sizes& sizes = {});
+
 /// A roofline estimate of one node's time on a notional accelerator: a launch, plus its arithmetic or its memory
 /// traffic, whichever takes longer. It ranks rewrites, and is never shown as a measurement.
 Micros estimate(const Graph& graph, NodeId node, const Sizes& sizes = {});

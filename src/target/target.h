@@ -31,7 +31,7 @@ struct Profile {
 
 /// What a kernel's time depends on beside its signature: the cache's key, and what a report says of the measurement.
 struct TargetIdentity {
-  std::string name;              ///< `cuda`, `cpu`, `provider` or `static`.
+  std::string name;              ///< `cuda`, `cpu`, `provider`, `static` or `static-cuda`.
   std::string device{};          ///< Like `NVIDIA H100 80GB HBM3`.
   std::string libraries{};       ///< Like `ONNX Runtime 1.26.0`.
   std::string settings{};        ///< Threads and precision, like `1 thread`.
@@ -57,6 +57,9 @@ class Executable {
   virtual std::optional<int> nodes_on_cpu() { return std::nullopt; }
 };
 
+/// The execution providers whose optimizer and kernels the estimate knows.
+enum class KnownProvider : std::uint8_t { cpu, cuda };
+
 /// Everything about a device. Graphs are lowered and timed at their sample sizes, with any weights.
 class Target {
  public:
@@ -65,6 +68,10 @@ class Target {
   virtual const TargetIdentity& identity() const = 0;
   /// False if times are estimates, in which case nothing can be loaded.
   bool measures() const { return !identity().executor.empty(); }
+
+  /// The providers whose estimate orders the moves. If nothing is measured it prices them too, and a move must pay on
+  /// each.
+  virtual std::vector<KnownProvider> estimated_providers() const { return {}; }
 
   /// The kernels that run a graph after the runtime's own optimizer has been over it. Throws `CannotRun`.
   virtual std::vector<Kernel> lower(const Model& model) = 0;

@@ -104,6 +104,10 @@ class ProviderTarget : public Target {
   }
 
   const TargetIdentity& identity() const override { return identity_; }
+  std::vector<KnownProvider> estimated_providers() const override {
+    if (short_provider_name(runtime_.provider_name()) != "cuda") return {};
+    return {KnownProvider::cuda};
+  }
   bool has_own_kernels() const override { return true; }
   bool keeps_layout_between_convolutions() const override { return false; }
   bool loads_slowly() const override {

@@ -1,48 +1,53 @@
 #include "target/static/static_target.h"
 
-#include "target/estimate.h"
+#include "support/fail.h"
+#include "target/static/charges.h"
 
 namespace equigraph {
 namespace {
 
-std::string signature(const Graph& graph, const Node& node) {
-  std::string text = node.op_type + "(" + to_text(node.attributes) + ")";
-  for (const auto* values : {&node.inputs, &node.outputs}) {
-    for (const ValueId id : *values) text += id == no_value ? " _" : " " + graph[id].type.text();
-  }
-  return text;
-}
+std::string signature(const Charge& charge) { return fmt::format("{} {}", charge.type, charge.time.count()); }
 
 class StaticTarget : public Target {
  public:
+  StaticTarget(std::string name, std::vector<KnownProvider> providers)
+      : identity_{std::move(name)}, providers_(std::move(providers)) {}
+
   const TargetIdentity& identity() const override { return identity_; }
+  std::vector<KnownProvider> estimated_providers() const override { return providers_; }
 
   std::vector<Kernel> lower(const Model& model) override {
     std::vector<Kernel> kernels;
-    for (const NodeId id : model.graph.sorted())
-      kernels.push_back({signature(model.graph, model.graph[id]), model.graph[id].op_type});
+    for (const Charge& charge : charges_of(model.graph, providers_[0]))
+      kernels.push_back({signature(charge), charge.type});
     return kernels;
   }
 
   KernelTimes time(std::span<const Model* const> models, const std::set<std::string>& /*wanted*/) override {
     KernelTimes times;
     for (const Model* model : models) {
-      for (const NodeId id : model->graph.sorted())
-        times[signature(model->graph, model->graph[id])] = estimate(model->graph, id);
+      for (const Charge& charge : charges_of(model->graph, providers_[0])) times[signature(charge)] = charge.time;
     }
     return times;
   }
 
   std::unique_ptr<Executable> load(const fs::path& /*model*/, const Feed& /*feed*/) override {
-    throw InputError("the static target runs nothing; use --target cpu or --target cuda");
+    fail<InputError>("the {} target runs nothing; use --target cpu or --target cuda", identity_.name);
   }
 
  private:
-  TargetIdentity identity_{"static"};
+  TargetIdentity identity_;
+  std::vector<KnownProvider> providers_;
 };
 
 }  // namespace
 
-std::unique_ptr<Target> make_static_target() { return std::make_unique<StaticTarget>(); }
+std::unique_ptr<Target> make_static_target() {
+  return std::make_unique<StaticTarget>("static", std::vector{KnownProvider::cuda, KnownProvider::cpu});
+}
+
+std::unique_ptr<Target> make_static_cuda_target() {
+  return std::make_unique<StaticTarget>("static-cuda", std::vector{KnownProvider::cuda});
+}
 
 }  // namespace equigraph

@@ -1,0 +1,31 @@
+#pragma once
+
+#include "driver/opset.h"
+#include "equigraph/report.h"
+#include "search/move_pricer.h"
+#include "target/static/launch_count.h"
+
+namespace equigraph {
+
+/// Where nothing is timed, no result may take more launches or transfers on the CUDA provider than the model came with.
+/// On a target that measures, this admits everything and reports nothing.
+class LaunchLimit {
+ public:
+  /// On `static-cuda` the model in its own opset sets the limit, and this throws `InputError` if the opset that the
+  /// user asked for leaves an operator without a kernel.
+  LaunchLimit(const Target& target, const Model& original, const Reference& reference,
+              std::vector<SizedWorkload> workloads);
+
+  /// Whether the graph is within the limit on every workload.
+  bool admits(const Graph& graph) const;
+  /// On `static-cuda`, adds the counts on the first workload, and whether the result can be captured as a CUDA graph.
+  /// Throws `InputError` if the result is over the limit, which only a conversion can cause.
+  void report_on(const Graph& result, Report& report) const;
+
+ private:
+  std::vector<SizedWorkload> workloads_;
+  std::vector<LaunchCount> limits_;  ///< For each workload, or empty.
+  bool is_for_cuda_, is_converted_;
+};
+
+}  // namespace equigraph

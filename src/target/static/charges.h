@@ -1,0 +1,25 @@
+#pragma once
+
+// What a provider does to run a graph, and how long that would take on a notional device.
+
+#include "target/static/cuda_provider.h"
+#include "target/target.h"
+
+namespace equigraph {
+
+/// One kernel of the runtime, or one copy between the host and the device.
+struct Charge {
+  std::string type;  ///< Of the operator, like `com.microsoft.BiasGelu`, or else `Memcpy`.
+  Micros time;       ///< It ranks rewrites, and is never shown as a measurement.
+  Traffic traffic{};
+  const Node* node = nullptr;  ///< One of those that it stands for.
+  bool lacks_kernel = false;   ///< The CUDA provider leaves it to the CPU for that reason.
+};
+
+/// Runs the runtime's optimizer over the graph, and gives what is left to do. Bodies are not looked into.
+std::vector<Charge> charges_of(RuntimeGraph graph, KnownProvider provider);
+/// For a whole graph.
+std::vector<Charge> charges_of(const Graph& graph, KnownProvider provider, const Sizes& sizes = {},
+                               const ShapeKnowledge::Names& shaped_at_run_time = {});
+
+}  // namespace equigraph

@@ -1,0 +1,63 @@
+#include "target/static/launch_count.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <tuple>
+
+#include "target/static/charges.h"
+
+namespace equigraph {
+namespace {
+
+LaunchCount count_in_bodies(const Graph& graph, const Node& node, const Circumstances& circumstances) {
+  const auto& conditions = circumstances.conditions;
+  const auto known = node.op_type == "If" ? conditions.find(graph[node.output()].name) : conditions.end();
+  LaunchCount most;
+  for (const auto& [name, attribute] : node.attributes) {
+    const auto* body = std::get_if<Body>(&attribute);
+    if (!body || (known != conditions.end() && known->second != (name == "then_branch"))) continue;
+    LaunchCount count = count_launches(**body, circumstances);
+    if (std::tie(count.launches, count.transfers) >= std::tie(most.launches, most.transfers)) most = std::move(count);
+    most.capture_obstacle = fmt::format("it has control flow ({})", node.op_type);
+  }
+  return most;
+}
+
+}  // namespace
+
+LaunchCount count_launches(const Graph& graph, const Circumstances& circumstances) {
+  LaunchCount count;
+  std::set<std::string> uploaders;
+  for (const Charge& charge :
+       charges_of(graph, KnownProvider::cuda, circumstances.sizes, circumstances.shaped_at_run_time)) {
+    count.launches += charge.traffic.launches;
+    count.transfers += charge.traffic.transfers;
+    if (charge.traffic.launches > 0) count.by_operator[charge.type] += charge.traffic.launches;
+    if (charge.lacks_kernel) count.without_kernel.insert(charge.type);
+    if (!charge.node) continue;
+    if (charge.traffic.transfers > 0) uploaders.insert(charge.type);
+    LaunchCount inner = count_in_bodies(graph, *charge.node, circumstances);
+    count.launches += inner.launches;
+    count.transfers += inner.transfers;
+    for (const auto& [type, launches] : inner.by_operator) count.by_operator[type] += launches;
+    count.without_kernel.merge(inner.without_kernel);
+    if (count.capture_obstacle.empty()) count.capture_obstacle = inner.capture_obstacle;
+  }
+  // An output that no node computes is copied: a constant from the host, and an input within the device.
+  for (const Port& port : graph.outputs()) {
+    const Value& value = graph[port.value];
+    if (value.producer == no_node && value.type.sampled_at(circumstances.sizes).bytes() > 0)
+      ++(value.constant ? count.transfers : count.launches);
+  }
+  if (!count.without_kernel.empty())
+    count.capture_obstacle = fmt::format("the provider has no kernel for {}", fmt::join(count.without_kernel, ", "));
+  if (count.capture_obstacle.empty() && count.transfers > 0) {
+    count.capture_obstacle = uploaders.empty()
+                                 ? "values are copied between the host and the device"
+                                 : fmt::format("{} copies between the host and the device", *uploaders.begin());
+  }
+  return count;
+}
+
+}  // namespace equigraph

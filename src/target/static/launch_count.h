@@ -1,0 +1,32 @@
+#pragma once
+
+#include <map>
+#include <set>
+#include <string>
+
+#include "target/static/shape_knowledge.h"
+
+namespace equigraph {
+
+/// What ONNX Runtime's CUDA provider would do in one run of a model. These are estimated counts, and not times.
+struct LaunchCount {
+  int launches = 0, transfers = 0;
+  std::map<std::string, int> by_operator{};  ///< The launches, by the type of the runtime's node.
+  std::set<std::string> without_kernel{};    ///< The operators that fall to the CPU because it has no kernel for them.
+  std::string capture_obstacle{};            ///< Why the run cannot be captured as a CUDA graph. Empty if it can.
+
+  bool exceeds(const LaunchCount& other) const { return launches > other.launches || transfers > other.transfers; }
+};
+
+/// What a count depends on beside the graph.
+struct Circumstances {
+  Sizes sizes{};
+  /// Which way an If goes, by the name of its first output. Of any other, the branch with more launches is counted. The
+  /// body of a loop is counted once.
+  std::map<std::string, bool> conditions{};
+  ShapeKnowledge::Names shaped_at_run_time{};  ///< For the count of a file that we did not write.
+};
+
+LaunchCount count_launches(const Graph& graph, const Circumstances& circumstances = {});
+
+}  // namespace equigraph

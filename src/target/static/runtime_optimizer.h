@@ -1,0 +1,19 @@
+#pragma once
+
+// What ONNX Runtime's optimizer does to a graph by itself, as far as that changes which kernels run.
+
+#include "target/static/runtime_graph.h"
+#include "target/target.h"
+
+namespace equigraph {
+
+/// What it folds, shares and removes for every provider, before it places the nodes.
+void simplify_as_runtime(RuntimeGraph& graph);
+
+/// The patterns that it then replaces with one kernel of the provider.
+void fuse_as_runtime(RuntimeGraph& graph, KnownProvider provider);
+
+/// Whether the type is one of those in `types`, which are separated by spaces.
+bool is_among(std::string_view type, std::string_view types);
+
+}  // namespace equigraph
