@@ -31,8 +31,6 @@ std::string_view tag_of(Phase phase) {
     case Phase::portable: return "portable";
     case Phase::tuned: return "tuned";
     case Phase::finish: return "finish";
-    case Phase::late: return "late";
-    case Phase::retired: return "retired";
   }
   return "";
 }

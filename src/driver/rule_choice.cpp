@@ -4,6 +4,7 @@
 #include <tbb/parallel_for_each.h>
 
 #include <algorithm>
+#include <set>
 
 #include "driver/workbench.h"
 #include "rewrite/text/load.h"
@@ -11,11 +12,24 @@
 #include "verify/verify.h"
 
 namespace equigraph {
+namespace {
+
+bool is_generated(const Rule& rule) { return rule.name.starts_with("gen-"); }
+
+}  // namespace
 
 Rules choose_rules(const OptimizeOptions& options) {
   Rules rules = builtin_rules();
   if (!options.allow_contrib) std::erase_if(rules, std::mem_fn(&Rule::writes_contrib));
+  // The generated rules have won on no target, and pricing their sites takes time from those that do. A plan searches
+  // nothing, and may name them.
+  bool keeps_generated = !options.plan.empty();
+  std::set<std::string> own_names;
   for (const fs::path& file : options.rules) {
+    if (file == "generated" && !fs::is_regular_file(file)) {
+      keeps_generated = true;
+      continue;
+    }
     Rules own = load_rules(file);
     const std::vector<Verification> results = verify(own);
     for (std::size_t i = 0; i < own.size(); ++i) {
@@ -23,6 +37,9 @@ Rules choose_rules(const OptimizeOptions& options) {
       if (!results[i].holds())
         fail<InputError>("the rule {} in '{}' is {}: {}", name, file.string(), name_of(results[i].verdict),
                          results[i].detail);
+      // A file that `rules generate` wrote repeats the names of the generated rules that ship.
+      if (own_names.insert(name).second && is_generated(own[i]))
+        std::erase_if(rules, [&](const Rule& rule) { return rule.name == name; });
       if (std::ranges::count(rules, name, &Rule::name) > 0)
         fail<InputError>("the name of the rule {} in '{}' is taken; choose another", name, file.string());
       if (own[i].writes_contrib && !options.allow_contrib)
@@ -37,6 +54,8 @@ Rules choose_rules(const OptimizeOptions& options) {
     if (std::erase_if(rules, matches) == 0)
       tell(options, fmt::format("warning: no rule matches '{}'; see 'equigraph rules list'", glob));
   }
+  if (!keeps_generated)
+    std::erase_if(rules, [&](const Rule& rule) { return is_generated(rule) && !own_names.contains(rule.name); });
   return rules;
 }
 

@@ -6,7 +6,8 @@
 
 namespace equigraph {
 
-/// The built-in rules and the user's, less those to skip. Throws `InputError` if one of the user's is not verified.
+/// The built-in rules and the user's, less those to skip. The generated ones are left out unless a plan is
+/// replayed, or `generated` stands among the files. Throws `InputError` if one of the user's is not verified.
 Rules choose_rules(const OptimizeOptions& options);
 
 /// Verifies the rules that were used, and notes each one's verdict.

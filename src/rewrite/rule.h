@@ -21,7 +21,7 @@ struct Site {
   /// Builds the replacement and calls `replace`. It may throw `IllFormed` to decline. It is valid for as long as the
   /// matched nodes are unchanged, and may be called again after a rollback, so it holds ids and no references.
   std::function<void(Builder&)> apply;
-  /// Tells apart the sites of one rule at one root. Saved plans store it.
+  /// Tells apart the sites of one rule at one root. Plans store it.
   std::string variant{};
 };
 using Sites = std::vector<Site>;
@@ -32,8 +32,6 @@ enum class Phase : std::uint8_t {
   portable,  ///< Where the cost says so. It removes work, and so is also tried under `--portable`.
   tuned,     ///< Where the cost says so. Whether it pays depends on the device.
   finish,    ///< Once, just before writing. It joins what the other rules prefer to see apart.
-  late,      ///< A clean-up that waits until after the search, so that the tensors which saved plans name stay.
-  retired,   ///< Only where a saved plan names it. Another rule does the same.
 };
 
 /// For which element types a rule holds.

@@ -14,8 +14,6 @@ struct Step {
   const Rule* rule;
   std::string at;  ///< The first output of the site's root.
   std::string variant;
-  /// It comes from a plan. The release that saved it may have numbered the tensors that rules make in another way.
-  bool is_saved = false;
 
   friend bool operator==(const Step&, const Step&) = default;
 };

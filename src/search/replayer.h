@@ -29,6 +29,8 @@ class Replayer {
   const Model& original() const { return original_; }
   const Graph& cleaned() const { return cleaned_.model.graph; }
   const Model& cleaned_model() const { return cleaned_.model; }
+  /// The edits that made it.
+  std::span<const Applied> cleaning() const { return cleaned_.log; }
   /// A rewriter for a copy of the cleaned graph, under the same limits as a replay.
   Rewriter rewriter_for(Graph& graph) const;
   /// Moves that do not fit, such as those that built on one that is left out, are skipped. So are those that

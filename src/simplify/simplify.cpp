@@ -7,7 +7,6 @@
 
 #include "simplify/extents.h"
 #include "simplify/foreign.h"
-#include "simplify/late_steps.h"
 #include "simplify/steps.h"
 #include "simplify/tied_weights.h"
 #include "support/interrupt.h"
@@ -63,7 +62,6 @@ bool apply_first(Rewriter& rewriter, const RuleIndex& rules, NodeId id) {
 Simplifier::Simplifier(const Rules& rules) {
   for (const Rule& rule : rules) {
     if (rule.phase == Phase::cleanup) cleanup_.add(rule);
-    if (rule.phase == Phase::late) late_.add(rule);
     if (rule.phase == Phase::finish) finish_.add(rule);
   }
   std::ranges::copy_if(foreign_halves, std::back_inserter(foreign_halves_),
@@ -112,8 +110,8 @@ void Simplifier::finish(Rewriter& rewriter) const {
   keep_weights_tied(rewriter);
 }
 
-void Simplifier::run(Rewriter& rewriter, const std::vector<NodeId>& start, bool is_late) const {
-  Duplicates duplicates(is_late);
+void Simplifier::run(Rewriter& rewriter, const std::vector<NodeId>& start, bool merges_any_extents) const {
+  Duplicates duplicates(merges_any_extents);
   std::deque<NodeId> worklist;
   std::unordered_set<NodeId> waiting;
   const auto enqueue = [&](const std::vector<NodeId>& nodes) {
@@ -129,7 +127,7 @@ void Simplifier::run(Rewriter& rewriter, const std::vector<NodeId>& start, bool 
     const NodeId id = worklist.front();
     waiting.erase(id);
     if (!rewriter.graph()[id].alive) continue;
-    if (!simplify_node(rewriter, id, duplicates) && !(is_late && simplify_late(rewriter, id))) continue;
+    if (!simplify_node(rewriter, id, duplicates)) continue;
     --edits_left;
     enqueue(disturbed_by(rewriter.graph(), rewriter.log().back().changes));
   }
@@ -143,15 +141,11 @@ bool Simplifier::simplify_node(Rewriter& rewriter, NodeId id, Duplicates& duplic
          take(rewriter, "remove-dropout", remove_dropout(graph, id)) ||
          take(rewriter, "cast-like-to-cast", cast_like_to_cast(graph, id)) ||
          take(rewriter, "scalar-range-operands", scalar_range_operands(graph, id)) ||
+         take(rewriter, "unpack-sequence", unpack_sequence(graph, id)) ||
+         take(rewriter, "remove-whole-scatter", remove_whole_scatter(graph, id)) ||
          std::ranges::any_of(foreign_halves_,
                              [&](const auto& half) { return take(rewriter, half.first, half.second(graph, id)); }) ||
          apply_first(rewriter, cleanup_, id) || take(rewriter, "merge-duplicates", duplicates.merge(graph, id));
-}
-
-bool Simplifier::simplify_late(Rewriter& rewriter, NodeId id) const {
-  return take(rewriter, "unpack-sequence", unpack_sequence(rewriter.graph(), id)) ||
-         take(rewriter, "remove-whole-scatter", remove_whole_scatter(rewriter.graph(), id)) ||
-         apply_first(rewriter, late_, id);
 }
 
 }  // namespace equigraph

@@ -19,19 +19,17 @@ class Simplifier {
   void clean(Rewriter& rewriter) const;
   /// Cleans what the last edit disturbed, and what follows from that.
   void clean_after_edit(Rewriter& rewriter) const;
-  /// Applies the rules of `Phase::late` and then those of `Phase::finish`, after which the graph is only fit to be
-  /// written.
+  /// Computes each extent once, and applies the rules of `Phase::finish`. The graph is then only fit to be written.
   void finish(Rewriter& rewriter) const;
   /// Cleans and finishes a body or a function, whose weights may grow by `room` bytes. Returns the names of the edits,
   /// or none if its operators are as they were.
   std::set<std::string> shrink(Graph& graph, std::int64_t room, const std::set<std::string>& forbidden) const;
 
  private:
-  void run(Rewriter& rewriter, const std::vector<NodeId>& start, bool is_late = false) const;
+  void run(Rewriter& rewriter, const std::vector<NodeId>& start, bool merges_any_extents = false) const;
   bool simplify_node(Rewriter& rewriter, NodeId id, Duplicates& duplicates) const;
-  bool simplify_late(Rewriter& rewriter, NodeId id) const;
 
-  RuleIndex cleanup_, late_, finish_;
+  RuleIndex cleanup_, finish_;
   std::vector<std::pair<const char*, std::optional<Site> (*)(const Graph&, NodeId)>> foreign_halves_;
 };
 

@@ -108,7 +108,7 @@ class ScopeDrawer {
   /// A shape that a condition asks of the variable, if what it depends on is drawn already.
   std::optional<Ints> asked_shape(const Term& term) try {
     for (const auto& [test, left, right, predicate, is_negated] : pattern_.conditions) {
-      if (pattern_.version < 2 || is_negated || left.operands.empty() || left.operands[0].text != term.name) continue;
+      if (is_negated || left.operands.empty() || left.operands[0].text != term.name) continue;
       if (test == "==" && left.text == "shape") return ints_of(evaluate(right, scope_));
       if (predicate != find_predicate("per_channel") || random_.one_in(6)) continue;
       const Type data = std::get<Type>(evaluate(left.operands[1], scope_));

@@ -150,26 +150,6 @@ bool is_channelwise(const Graph& graph, NodeId id) {
   return reads_channels;
 }
 
-bool is_plain_channelwise(const Graph& graph, NodeId id) {
-  static const std::set<std::string, std::less<>> plain{
-      "Relu", "Clip", "LeakyRelu", "Sigmoid", "Tanh",    "HardSigmoid", "HardSwish",        "Gelu",
-      "Erf",  "Add",  "Sub",       "Mul",     "MaxPool", "AveragePool", "GlobalAveragePool"};
-  if (!is_channelwise(graph, id)) return false;
-  const Node& node = graph[id];
-  const Type& result = graph[node.output()].type;
-  return node.is("Conv") || (plain.contains(node.op_type) && std::ranges::all_of(node.inputs, [&](ValueId input) {
-                               const Type& type = graph[input].type;
-                               return graph[input].constant
-                                          ? is_per_channel(type, result, 1)
-                                          : type.rank() == result.rank() && type.dim(1) == result.dim(1);
-                             }));
-}
-
-bool is_spatial_mean(const Graph& graph, NodeId id) {
-  return id != no_node && graph[id].is("ReduceMean") && graph[id].attributes.integer("keepdims") != 0 &&
-         graph[id].attributes.ints("axes")[0] > 1;
-}
-
 std::optional<Bundle> bundle_at(const Graph& graph, ValueId seed, const Passes& passes) {
   constexpr std::size_t most_nodes = 200;
   if (!graph[seed].type.dim(1).is_static() || graph[seed].type.dim(1) == 0) return std::nullopt;

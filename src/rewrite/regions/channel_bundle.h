@@ -13,11 +13,6 @@ namespace equigraph {
 bool is_dense_conv(const Graph& graph, NodeId id);
 /// Whether each channel of the result comes from the same channel of the operands alone.
 bool is_channelwise(const Graph& graph, NodeId id);
-/// Whether it is one of the channelwise nodes that a first region crosses (see `farthest`): a depthwise convolution, a
-/// pool, or the commonest elementwise ones. All give finite results on finite operands.
-bool is_plain_channelwise(const Graph& graph, NodeId id);
-/// Whether it takes the mean over the spatial axes, and keeps them.
-bool is_spatial_mean(const Graph& graph, NodeId id);
 
 /// Such tensors, and the nodes that make, pass on and take in their channels.
 struct Bundle {

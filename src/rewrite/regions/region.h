@@ -37,10 +37,6 @@ struct RegionPolicy {
   std::function<OperandAxes(const Graph& graph, NodeId id, int axis)> crosses = operand_axes;
 };
 
-/// Saved plans name the tensors that a region leaves, so a rule's first region never grows beyond the operators that
-/// it crossed in release 0.1. Where further operators can be crossed, the larger region is a variant with this name.
-inline constexpr const char* farthest = "farthest";
-
 /// `axis` may be `every_axis`.
 AxisRegion grow_region(const Graph& graph, ValueId seed, int axis, const RegionPolicy& policy);
 

@@ -1,7 +1,6 @@
 #include "rewrite/text/expressions.h"
 
 #include <array>
-#include <cctype>
 
 #include "rewrite/text/library.h"
 
@@ -30,12 +29,6 @@ void ExpressionReader::listed(std::string_view close, const std::function<void()
   in.expect(close, fmt::format("',' or '{}'", close));
 }
 
-bool ExpressionReader::take_new(std::string_view token) {
-  if (version_ > 1) return in.take(token);
-  if (in.at(token) && std::isalpha(token[0]) == 0) reject(in.position(), "'{}' needs the line 'version 2'", token);
-  return false;
-}
-
 std::string ExpressionReader::name(Role role) {
   const std::size_t start = in.position();
   if (in.at("rule") || in.at("if") || in.at("and")) in.fail_expecting("a name");
@@ -60,7 +53,7 @@ std::vector<Condition> ExpressionReader::conditions() {
 }
 
 Condition ExpressionReader::condition() {
-  Condition made{.is_negated = take_new("not")};
+  Condition made{.is_negated = in.take("not")};
   made.predicate = find_predicate(in.called_word());
   if (const Predicate* predicate = made.predicate) {
     made.test = predicate->name;
@@ -84,7 +77,7 @@ Expression ExpressionReader::expression() {
 
 Expression ExpressionReader::product() {
   for (Expression result = indexed();;) {
-    const char* sign = in.take("*") ? "*" : take_new("/") ? "/" : take_new("%") ? "%" : nullptr;
+    const char* sign = in.take("*") ? "*" : in.take("/") ? "/" : in.take("%") ? "%" : nullptr;
     if (!sign) return result;
     result = applied(sign, {result, indexed()});
   }
@@ -94,7 +87,7 @@ Expression ExpressionReader::indexed() {
   Expression result = atom();
   for (; in.take("["); in.expect("]")) {
     const Expression place = expression();
-    result = !take_new(":")
+    result = !in.take(":")
                  ? applied("[]", {result, place})
                  : applied("[:]", {result, place, in.at("]") ? Expression{.integer = INT64_MAX} : expression()});
   }

@@ -28,7 +28,7 @@ struct Names {
 /// Every method throws `InputError` with the position of a fault.
 class ExpressionReader {
  public:
-  ExpressionReader(Scanner& scanner, int version) : in(scanner), version_(version) {}
+  explicit ExpressionReader(Scanner& scanner) : in(scanner) {}
 
   Expression expression();
   /// `if` and the conditions after it, if it comes next.
@@ -48,8 +48,6 @@ class ExpressionReader {
   }
   /// Items with commas between them, up to `close`.
   void listed(std::string_view close, const std::function<void()>& item);
-  /// Takes a sign or a word of version 2. In version 1 the sign is an error, and the word is a name like any other.
-  bool take_new(std::string_view token);
   /// Counts toward the longest declaration, which bounds every recursion over one.
   void count_token();
 
@@ -76,7 +74,7 @@ class ExpressionReader {
   /// The arguments of a call whose name comes next. The first `tensors` of them are names of tensors.
   std::vector<Expression> arguments(std::size_t tensors, std::size_t arity);
 
-  int version_, tokens_ = 0;
+  int tokens_ = 0;
 };
 
 }  // namespace equigraph

@@ -169,7 +169,7 @@ class FormWriter {
     if (const auto rest = without_absent(term, operands)) return slots.push_back(*rest);
     if (!on_left_ && term.is("Add") && term.operands.size() > 2)
       return slots.emplace_back(sum_of(term.operands)), void();
-    if (!on_left_ && form_.version > 1 && (term.is("Add") || term.is("Concat")) && term.operands.size() == 1)
+    if (!on_left_ && (term.is("Add") || term.is("Concat")) && term.operands.size() == 1)
       return slots.emplace_back(term.operands[0]), void();
     const auto count = std::ssize(term.operands);
     if (term.op && (count < term.op->min_inputs || count > term.op->max_inputs))

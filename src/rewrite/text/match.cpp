@@ -132,14 +132,14 @@ class Matcher {
 
   ValueId value_of(const Operand& operand) const { return binding_.values[operand.term][operand.part]; }
 
-  /// Whether the node's numbers are scalars. From version 2 on, so is a tensor that a scalar would be broadcast to.
+  /// Whether the node's numbers are scalars, or tensors that a scalar would be broadcast to.
   bool has_plain_numbers(const Term& term, NodeId id) const {
     const auto is_number = [&](const Operand& operand) { return pattern_.terms[operand.term].is_number(); };
     const auto is_plain = [&](const Operand& each) {
       return !is_number(each) || graph_[value_of(each)].type.rank() == 0;
     };
     if (std::ranges::all_of(term.operands, is_plain)) return true;
-    if (pattern_.version < 2 || term.op->kind != OpKind::elementwise) return false;
+    if (term.op->kind != OpKind::elementwise) return false;
     Shape others;
     for (const Operand& operand : term.operands) {
       if (!is_number(operand)) others = broadcast_shapes(others, graph_[value_of(operand)].type.shape);
@@ -182,7 +182,7 @@ class Matcher {
       return shape_in(evaluate(term.attributes[0].second, binding_.scope)) == graph_[graph_[id].output()].type.shape;
     Call call = graph_.call(id);
     // On a dynamic shape these keep markers and open bounds, which the normal forms that are verified do not have.
-    const bool reads_bounds = pattern_.version < 2 || term.attribute("starts") || term.attribute("ends");
+    const bool reads_bounds = term.attribute("starts") || term.attribute("ends");
     if ((term.is("Reshape") || (term.is("Slice") && reads_bounds)) && !is_static(call.inputs[0].shape)) return false;
     return call_of(term, binding_.scope, std::move(call.inputs)).attributes == call.attributes;
   } catch (const IllFormed&) {

@@ -7,6 +7,7 @@
 #include "rewrite/text/forms.h"
 #include "rewrite/text/library.h"
 #include "rewrite/text/load.h"
+#include "rewrite/text/migration.h"
 #include "rewrite/text/text_rule.h"
 
 namespace equigraph {
@@ -18,7 +19,6 @@ constexpr int language_version = 2;
 
 /// What a file has declared so far.
 struct Declarations {
-  int version = 1;
   std::map<std::string, std::vector<const Op*>> classes{};
   std::map<std::string, std::pair<std::shared_ptr<const NamedPattern>, Names>> patterns{};
 };
@@ -26,7 +26,7 @@ struct Declarations {
 /// Reads one declaration, from its name on.
 class DeclarationReader : private ExpressionReader {
  public:
-  DeclarationReader(Scanner& scanner, Declarations& file) : ExpressionReader(scanner, file.version), file_(file) {}
+  DeclarationReader(Scanner& scanner, Declarations& file) : ExpressionReader(scanner), file_(file) {}
 
   void read_class() {
     read_new_name("the class's name");
@@ -55,14 +55,13 @@ class DeclarationReader : private ExpressionReader {
 
   Rule read_rule() {
     Rule rule{declared = in.word("the rule's name", "-.")};
-    text_.common.version = file_.version;
     if (in.take("[")) listed("]", [&] { tag(rule); });
     in.expect(":", "':' after the rule's name");
     const std::size_t start = in.position();
-    if (take_new("for")) variants();
+    if (in.take("for")) variants();
     do {
       clause();
-    } while (take_new("|"));
+    } while (in.take("|"));
     if (!in.at_end() && !in.at("rule") && !in.at("pattern") && !in.at("class"))
       in.fail_expecting(text_.clauses.back().conditions.empty() ? "'if' or 'rule'" : "'and' or 'rule'");
     text_.common.source = in.since(start);
@@ -99,7 +98,6 @@ class DeclarationReader : private ExpressionReader {
     static const std::map<std::string, Phase> phases{{"cleanup", Phase::cleanup},
                                                      {"portable", Phase::portable},
                                                      {"tuned", Phase::tuned},
-                                                     {"late", Phase::late},
                                                      {"finish", Phase::finish}};
     const std::size_t start = in.position();
     const std::string name = in.word("a tag", "-");
@@ -111,7 +109,7 @@ class DeclarationReader : private ExpressionReader {
       (name == "unshared" ? text_.common.unshared : text_.common.takes_empty) = true;
     } else {
       reject(start,
-             "there is no tag '{}'; the tags are cleanup, late, finish, portable, tuned, reals, any-type, any-size and "
+             "there is no tag '{}'; the tags are cleanup, finish, portable, tuned, reals, any-type, any-size and "
              "unshared",
              name);
     }
@@ -168,7 +166,7 @@ class DeclarationReader : private ExpressionReader {
     const std::size_t start = in.position();
     const std::map<std::string, Role> bound_before = names.bound;
     Syntax made = term();
-    if (!take_new("...")) return made;
+    if (!in.take("...")) return made;
     if (text_.clauses.empty()) reject(start, "a named pattern holds no '...'");
     auto& repetitions = text_.clauses.back().repetitions;
     std::vector<std::string> own;
@@ -186,14 +184,14 @@ class DeclarationReader : private ExpressionReader {
 
   Syntax term() {
     count_token();
-    const bool is_root = take_new("@");
+    const bool is_root = in.take("@");
     const std::size_t start = in.position();
     if (in.at_number()) return {.number = number<double>()};
     if (in.at("rule") || in.at("if")) in.fail_expecting("an operator or a name");
     const std::string word = in.dotted_word("an operator or a name");
     Syntax made = in.take("(") ? call(word, start) : tensor(word, start);
     made.is_root = is_root;
-    if (made.kind != Syntax::Kind::variable && made.kind != Syntax::Kind::parameter && take_new("as"))
+    if (made.kind != Syntax::Kind::variable && made.kind != Syntax::Kind::parameter && in.take("as"))
       bind(made.label = in.word("a name"), Role::tensor);
     return made;
   }
@@ -202,7 +200,7 @@ class DeclarationReader : private ExpressionReader {
     if (is_parameter(word)) return {.kind = Syntax::Kind::parameter, .name = word};
     bind(word, Role::tensor);
     names.mentions.push_back({word, Role::tensor, start});
-    return {.kind = Syntax::Kind::variable, .name = word, .is_optional = take_new("?")};
+    return {.kind = Syntax::Kind::variable, .name = word, .is_optional = in.take("?")};
   }
 
   Syntax call(const std::string& word, std::size_t start) {
@@ -241,7 +239,7 @@ class DeclarationReader : private ExpressionReader {
       if (name == "split" && sizes.kind == Expression::Kind::list) made.parts = sizes.operands.size();
     }
     if (!in.take("[")) return;
-    made.takes_each_part = take_new("each");
+    made.takes_each_part = in.take("each");
     if (!made.takes_each_part) {
       const std::size_t place = in.position();
       if (made.parts == 0) made.parts = 2;
@@ -330,13 +328,14 @@ int read_version(Scanner& in) {
 }  // namespace
 
 Rules parse_rules(std::string_view text, const std::string& file_name) {
-  Scanner in(text, file_name);
-  Declarations file{read_version(in)};
+  Scanner stored(text, file_name);
+  const std::string current = migrated_rules(text, read_version(stored));
+  Scanner in(current, file_name);
+  read_version(in);
+  Declarations file;
   Rules rules;
   std::set<std::string> names;
   while (rules.empty() || !in.at_end()) {
-    if (file.version < 2 && (in.at("class") || in.at("pattern")))
-      in.fail_at(in.position(), "classes and named patterns need the line 'version 2'");
     if (in.take("class")) {
       DeclarationReader(in, file).read_class();
     } else if (in.take("pattern")) {

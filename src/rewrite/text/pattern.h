@@ -81,7 +81,6 @@ struct Pattern {
   std::string variant;              ///< Like `by 4`, where 4 is its number.
   std::int64_t variant_number = 0;
   std::size_t repeats = 0;   ///< How many terms its repetitions came to.
-  int version = 1;           ///< Of the language.
   bool unshared = false;     ///< Whether a site's inner values may have no reader outside it.
   bool takes_empty = false;  ///< Whether it matches tensors with an extent that is fixed at 0.
   std::string source;        ///< The whole rule's sides and conditions, on one line.

@@ -36,7 +36,7 @@ class SideBuilder {
       for (const auto& [name, value] : term.attributes) arguments.values.push_back(evaluate(value, binding_.scope));
       return {term.constructor->build(builder_, arguments, like)};
     }
-    const bool is_new = index >= pattern_.left_terms && pattern_.version > 1;
+    const bool is_new = index >= pattern_.left_terms;
     if (is_new && term.by_shape)
       return {builder_.reshape(inputs[0], shape_in(evaluate(term.attributes[0].second, binding_.scope)))};
     std::vector<Type> types;

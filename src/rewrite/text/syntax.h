@@ -1,6 +1,6 @@
 #pragma once
 
-// A text rule as it was written, with its choices still open. docs/rules.md describes the language.
+// A text rule as it was written, with its choices still open. docs/rule-language.md describes the language.
 
 #include <map>
 #include <memory>
@@ -60,7 +60,7 @@ struct RuleText {
     std::string name, prefix;
     Ints values;
   } variants;
-  Pattern common;  ///< What all its forms share: the version, the tags and the source.
+  Pattern common;  ///< What all its forms share: the tags and the source.
 };
 
 /// A number for each choice that a rule leaves open: its clause, its variant, the alternative of a named pattern, the

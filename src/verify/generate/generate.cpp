@@ -128,7 +128,7 @@ std::string generate_rules(int max_ops, const std::function<void(const std::stri
   progress(fmt::format("{} rules are verified", texts.size()));
   std::string file = fmt::format(
       "# {} rules, generated and verified by this command. Edits will be lost.\n"
-      "#   equigraph rules generate --max-ops {} -o rules/generated.rules\nversion 1\n",
+      "#   equigraph rules generate --max-ops {} -o rules/generated.rules\nversion 2\n",
       texts.size(), max_ops);
   for (const auto& [name, text] : texts) file += "\n" + text;
   return file;

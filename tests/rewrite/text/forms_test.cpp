@@ -1,4 +1,4 @@
-// Version 2 of the rule language: the choices that a rule leaves open.
+// The choices that a rule leaves open.
 
 #include <gmock/gmock.h>
 
@@ -105,11 +105,17 @@ TEST(Forms, OnlyWhatIsBroughtInCountsAsContrib) {
   EXPECT_FALSE(rule_of("rule r: Activation(Identity(x)) => Activation(x)").writes_contrib);
 }
 
-TEST(Forms, TheNewWordsAreNamesInVersionOne) {
+TEST(Migration, TheWordsOfChoicesWereNamesInVersionOne) {
   EXPECT_EQ(error_of("rule r: Add(Transpose(as, perm=not), for) => Add(for, Transpose(as, perm=not)) if not == [0]"),
             "no error");
-  EXPECT_THAT(error_of("rule r: Sum(x...) => x"), HasSubstr("1:14: '...' needs the line 'version 2'"));
-  EXPECT_THAT(error_of("class F = Relu"), HasSubstr("need the line 'version 2'"));
+  EXPECT_EQ(error_of("rule r: Relu(Relu(x)) => Relu(x) if not constant(x)  # If (not), then nothing."), "no error");
+}
+
+TEST(Migration, ALateRuleIsACleanUp) {
+  const Rules rules = parse_rules("version 2\nrule late [any-type, late]: Neg(Neg(late)) => late  # [late]", "");
+  EXPECT_EQ(rules[0].name, "late");
+  EXPECT_EQ(rules[0].phase, Phase::cleanup);
+  EXPECT_EQ(rules[0].forms[0]->source, "Neg(Neg(late)) => late");
 }
 
 TEST(Forms, ErrorsGiveThePlaceAndTheCause) {

@@ -10,7 +10,6 @@
 #include "ops/op.h"
 #include "rewrite/regions/channel_bundle.h"
 #include "rewrite/regions/layers.h"
-#include "rewrite/regions/region.h"
 #include "rewrite/rules/families.h"
 #include "rewrite/samples.h"
 
@@ -22,30 +21,17 @@ bool keeps_holes_finite(const Graph& graph, NodeId id) {
   return is_channelwise(graph, id) && !graph[id].op->makes_non_finite;
 }
 
-/// The bundle that `first` gives, and the larger one that `all` gives if that is another, each with the end of its
-/// variant's name.
-std::vector<std::pair<Bundle, std::string>> bundles_at(const Graph& graph, ValueId seed, const Passes& first,
-                                                       const Passes& all) {
+/// The bundles whose first dense convolution is the root, each with the side of the root that it is on.
+std::vector<std::pair<Bundle, std::string>> bundles_at(const Graph& graph, NodeId root, const Passes& passes) {
   std::vector<std::pair<Bundle, std::string>> found;
-  if (auto near = bundle_at(graph, seed, first)) found.emplace_back(std::move(*near), "");
-  if (found.empty() || found[0].first.others.empty()) return found;
-  auto far = bundle_at(graph, seed, [&](const Graph&, NodeId id) { return first(graph, id) || all(graph, id); });
-  if (far && far->nodes != found[0].first.nodes) found.emplace_back(std::move(*far), std::string(", ") + farthest);
-  return found;
-}
-
-/// Calls `offer(bundle, side, suffix)` for each bundle whose first dense convolution is the root.
-template <class Offer>
-void for_each_bundle(const Graph& graph, NodeId root, const Passes& all, Offer offer) {
-  if (!is_dense_conv(graph, root)) return;
-  std::set<std::string> offered_with_input;
-  for (const ValueId seed : {graph[root].output(), graph[root].input()}) {
-    for (const auto& [bundle, suffix] : bundles_at(graph, seed, is_plain_channelwise, all)) {
-      if (*std::ranges::find_if(bundle.nodes, [&](NodeId id) { return is_dense_conv(graph, id); }) != root) continue;
-      if (bundle.values.contains(graph[root].input()) && !offered_with_input.insert(suffix).second) continue;
-      offer(bundle, seed == graph[root].input() ? "input" : "output", suffix);
-    }
+  if (!is_dense_conv(graph, root)) return found;
+  for (const auto& [seed, side] : {std::pair{graph[root].output(), "output"}, {graph[root].input(), "input"}}) {
+    if (!found.empty() && found[0].first.values.contains(seed)) break;
+    auto bundle = bundle_at(graph, seed, passes);
+    if (bundle && *std::ranges::find_if(bundle->nodes, [&](NodeId id) { return is_dense_conv(graph, id); }) == root)
+      found.emplace_back(std::move(*bundle), side);
   }
+  return found;
 }
 
 Site rearranging(NodeId root, const Bundle& bundle, const ChannelArrangement& how, std::string variant = "") {
@@ -55,8 +41,7 @@ Site rearranging(NodeId root, const Bundle& bundle, const ChannelArrangement& ho
 
 /// The widths of vector units differ, so each is offered.
 void match_padding(const Graph& graph, NodeId root, Sites& sites) {
-  for_each_bundle(
-      graph, root, keeps_holes_finite, [&](const Bundle& bundle, const std::string& side, const std::string& suffix) {
+  for (const auto& [bundle, side] : bundles_at(graph, root, keeps_holes_finite)) {
         std::int64_t offered = 0;
         for (const std::int64_t multiple : {8, 16}) {
           const std::int64_t padding = (multiple - bundle.channels % multiple) % multiple;
@@ -65,29 +50,28 @@ void match_padding(const Graph& graph, NodeId root, Sites& sites) {
               padding < bundle.channels || (multiple == 8 && is_half(graph[graph[root].output()].type.dtype));
           if (padding > std::exchange(offered, padding) && may_pay) {
             sites.push_back(rearranging(root, bundle, {{stretch(0, bundle.channels, padding)}},
-                                        fmt::format("{} to {}{}", side, multiple, suffix)));
+                                        fmt::format("{} to {}", side, multiple)));
           }
         }
-      });
+  }
 }
 
 /// Only where a cheap layer, which waits on memory, stands between the convolutions.
 void match_tiling(const Graph& graph, NodeId root, Sites& sites) {
   constexpr std::int64_t most_pieces = 8;
-  for_each_bundle(
-      graph, root, is_channelwise, [&](const Bundle& bundle, const std::string& side, const std::string& suffix) {
+  for (const auto& [bundle, side] : bundles_at(graph, root, is_channelwise)) {
         const auto slides = [&](NodeId id) {
           return graph[id].attributes.contains("strides") && is_channelwise(graph, id);
         };
-        if (!bundle.others.empty() || std::ranges::none_of(bundle.nodes, slides)) return;
+        if (!bundle.others.empty() || std::ranges::none_of(bundle.nodes, slides)) continue;
         for (const std::int64_t width : {16, 64}) {
           if (bundle.channels <= width || bundle.channels > most_pieces * width) continue;
           std::vector<Piece> pieces;
           for (std::int64_t start = 0; start < bundle.channels; start += width)
             pieces.push_back(stretch(start, std::min(start + width, bundle.channels)));
-          sites.push_back(rearranging(root, bundle, {pieces}, fmt::format("{} by {}{}", side, width, suffix)));
+          sites.push_back(rearranging(root, bundle, {pieces}, fmt::format("{} by {}", side, width)));
         }
-      });
+  }
 }
 
 /// Each group padded to a whole number of vectors, or as many narrow groups as fit in one joined.
@@ -96,23 +80,21 @@ void match_group_padding(const Graph& graph, NodeId root, Sites& sites) {
   if (!conv || is_dense_conv(graph, root) || is_channelwise(graph, root)) return;
   const Type& weight = graph[conv->weight].type;
   if (graph[conv->x].type.dim(1) != weight.dim(0)) return;
-  const auto first = [&](const Graph&, NodeId id) {
-    return id == root || is_plain_channelwise(graph, id) || is_spatial_mean(graph, id);
-  };
+  const auto bundle =
+      bundle_at(graph, conv->output, [&](const Graph&, NodeId id) { return id == root || keeps_holes_finite(graph, id); });
+  if (!bundle) return;
   const std::int64_t width = weight.dim(1).size();
-  for (const auto& [bundle, suffix] : bundles_at(graph, conv->output, first, keeps_holes_finite)) {
-    Piece offered = iota(bundle.channels);
-    for (const std::int64_t multiple : {8, 16}) {
-      const std::int64_t joined = std::max<std::int64_t>(multiple / width, 1), run = joined * width;
-      Piece piece;
-      for (std::int64_t start = 0; start < bundle.channels; start += run) {
-        const std::int64_t end = std::min(start + run, bundle.channels);
-        std::ranges::copy(stretch(start, end, (run + multiple - 1) / multiple * multiple - (end - start)),
-                          std::back_inserter(piece));
-      }
-      if (piece.size() == std::exchange(offered, piece).size() || std::ranges::count(piece, hole) == 0) continue;
-      sites.push_back(rearranging(root, bundle, {{piece}, {}, joined}, fmt::format("to {}{}", multiple, suffix)));
+  Piece offered = iota(bundle->channels);
+  for (const std::int64_t multiple : {8, 16}) {
+    const std::int64_t joined = std::max<std::int64_t>(multiple / width, 1), run = joined * width;
+    Piece piece;
+    for (std::int64_t start = 0; start < bundle->channels; start += run) {
+      const std::int64_t end = std::min(start + run, bundle->channels);
+      std::ranges::copy(stretch(start, end, (run + multiple - 1) / multiple * multiple - (end - start)),
+                        std::back_inserter(piece));
     }
+    if (piece.size() == std::exchange(offered, piece).size() || std::ranges::count(piece, hole) == 0) continue;
+    sites.push_back(rearranging(root, *bundle, {{piece}, {}, joined}, fmt::format("to {}", multiple)));
   }
 }
 
@@ -137,24 +119,19 @@ void match_seams(const Graph& graph, NodeId root, Sites& sites) {
   const Ints widths = seams_of(graph, root);
   if (widths.size() < 2 || widths.size() > most_pieces) return;
   const ValueId joined = graph[root].is("Concat") ? graph[root].output() : graph[root].input();
-  const auto first = [&](const Graph&, NodeId id) {
-    return is_plain_channelwise(graph, id) || is_spatial_mean(graph, id) ||
-           (is_channelwise(graph, id) && graph[id].is("BatchNormalization"));
-  };
   ChannelArrangement how;
   for (std::int64_t start = 0; const std::int64_t width : widths) {
     how.pieces.push_back(stretch(start, start + width));
     start += width;
   }
-  for (const auto& [bundle, suffix] : bundles_at(graph, joined, first, is_channelwise)) {
-    std::vector<NodeId> nodes;
-    std::ranges::copy_if(bundle.others, std::back_inserter(nodes),
-                         [&](NodeId id) { return seams_of(graph, id) == widths; });
-    if (bundle.nodes.empty() || nodes[0] != root) continue;
-    nodes.insert(nodes.end(), bundle.nodes.begin(), bundle.nodes.end());
-    sites.push_back({rooted(root, nodes), [how, own = bundle](Builder& b) { rearrange_channels(b, own, how); },
-                     suffix.empty() ? "" : farthest});
-  }
+  const auto bundle = bundle_at(graph, joined);
+  if (!bundle || bundle->nodes.empty()) return;
+  std::vector<NodeId> nodes;
+  std::ranges::copy_if(bundle->others, std::back_inserter(nodes),
+                       [&](NodeId id) { return seams_of(graph, id) == widths; });
+  if (nodes[0] != root) return;
+  nodes.insert(nodes.end(), bundle->nodes.begin(), bundle->nodes.end());
+  sites.push_back({rooted(root, nodes), [=](Builder& b) { rearrange_channels(b, *bundle, how); }});
 }
 
 void sample_seams(Sketch& s) {

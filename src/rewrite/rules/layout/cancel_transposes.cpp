@@ -77,7 +77,7 @@ void sample_pair(Sketch& s) {
 }  // namespace
 
 Rules cancel_transposes_rules() {
-  return {make_rule("cancel-transposes-around-pointwise", Phase::late, Domain::any, {"Transpose"}, match_pair,
+  return {make_rule("cancel-transposes-around-pointwise", Phase::cleanup, Domain::any, {"Transpose"}, match_pair,
                     sample_pair,
                     "Removes transposes that undo each other across pointwise operators, which saves their copies.")};
 }

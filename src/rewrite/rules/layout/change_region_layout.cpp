@@ -187,7 +187,7 @@ int transposes_saved(const Graph& graph, const std::vector<NodeId>& region, cons
   return saved;
 }
 
-/// The region of these members after a transpose, if that has its site there and moving it saves transposes.
+/// The region of these members after a transpose, if that has its site there.
 std::vector<NodeId> region_to_carry(const Graph& graph, NodeId root, const std::function<bool(NodeId)>& is_member) {
   const Ints& perm = graph[root].attributes.ints("perm");
   const std::vector<NodeId> readers = graph.readers(graph[root].output());
@@ -201,11 +201,11 @@ std::vector<NodeId> region_to_carry(const Graph& graph, NodeId root, const std::
       if (other && graph[input].producer < root && other->attributes.ints("perm") == perm) return {};
     }
   }
-  return transposes_saved(graph, region, perm) > 0 ? region : std::vector<NodeId>{};
+  return region;
 }
 
-/// The operators between transposes work in the layout before them, so that the transposes meet and cancel. The first
-/// region holds elementwise ones alone.
+/// The operators between transposes work in the layout before them, so that the transposes meet and cancel. Any but
+/// an elementwise one may be slower there, so those are moved only if that saves more transposes.
 void match_carry_layout(const Graph& graph, NodeId root, Sites& sites) {
   if (!graph[root].op) return;
   const Ints& perm = graph[root].attributes.ints("perm");
@@ -216,21 +216,18 @@ void match_carry_layout(const Graph& graph, NodeId root, Sites& sites) {
     if (!graph[id].op || graph[id].op->kind == OpKind::elementwise) return is_elementwise(id);
     return operand_axes(graph, id, every_axis).has_value();
   };
-  const auto offer = [&](const std::vector<NodeId>& region, const char* variant) {
-    const auto apply = [=](Builder& b) {
-      move_region(
-          b, region, [&](ValueId x) { return b.transpose(x, inverse(perm)); },
-          [&](ValueId x) { return b.transpose(x, perm); },
-          [&](NodeId id, auto inside) {
-            return on_transposed(b, id, operands_inside(b.graph()[id], inside), inverse(perm));
-          });
-    };
-    if (!region.empty()) sites.push_back({rooted(root, region), apply, variant});
-  };
-  const std::vector<NodeId> near = region_to_carry(graph, root, is_elementwise),
-                            far = region_to_carry(graph, root, takes_any_layout);
-  offer(near, "");
-  if (far != near) offer(far, farthest);
+  const std::vector<NodeId> region =
+      std::ranges::max({region_to_carry(graph, root, is_elementwise), region_to_carry(graph, root, takes_any_layout)},
+                       {}, [&](const auto& nodes) { return transposes_saved(graph, nodes, perm); });
+  if (transposes_saved(graph, region, perm) <= 0) return;
+  sites.push_back({rooted(root, region), [=](Builder& b) {
+                     move_region(
+                         b, region, [&](ValueId x) { return b.transpose(x, inverse(perm)); },
+                         [&](ValueId x) { return b.transpose(x, perm); },
+                         [&](NodeId id, auto inside) {
+                           return on_transposed(b, id, operands_inside(b.graph()[id], inside), inverse(perm));
+                         });
+                   }});
 }
 
 void sample_carry_layout(Sketch& s) {

@@ -158,13 +158,13 @@ void sample_expand(Sketch& s) {
 
 Rules merge_adjacent_nodes_rules() {
   return {
-      make_rule("merge-slices", Phase::late, Domain::any, {"Slice"}, match_slices, sample_slices,
+      make_rule("merge-slices", Phase::cleanup, Domain::any, {"Slice"}, match_slices, sample_slices,
                 "Merges two Slices in a row into one, which saves a copy."),
-      make_rule("merge-clamps", Phase::late, Domain::any, {"Relu", "Clip", "Max", "Min"}, match_clamps, sample_clamps,
+      make_rule("merge-clamps", Phase::cleanup, Domain::any, {"Relu", "Clip", "Max", "Min"}, match_clamps, sample_clamps,
                 "Merges two clamps in a row, such as a Relu and a Min with a number, into one Clip, which saves a pass "
                 "over the data."),
       make_rule(
-          "remove-expand", Phase::late, Domain::any, {"Expand"}, match_expand, sample_expand,
+          "remove-expand", Phase::cleanup, Domain::any, {"Expand"}, match_expand, sample_expand,
           "Removes an Expand whose readers broadcast its input by themselves, so that the large copy is never made."),
   };
 }

@@ -1,7 +1,6 @@
 // A slice or gather, pushed up through everything that computes only for it, so that what it drops is never computed.
 
 #include <algorithm>
-#include <utility>
 
 #include "ops/op.h"
 #include "rewrite/regions/layers.h"
@@ -11,16 +10,6 @@
 
 namespace equigraph {
 namespace {
-
-/// The operators that the first region crosses. See `farthest`.
-OperandAxes crosses_at_first(const Graph& graph, NodeId id, int axis) {
-  const Node& node = graph[id];
-  const bool keeps_rank = node.op && graph[node.input()].type.rank() == graph[node.output()].type.rank();
-  const bool is_crossed = is_layout(graph, id) || (node.op && node.op->kind == OpKind::elementwise) ||
-                          node.is("MatMul") || node.is("Softmax") || node.is("LayerNormalization") ||
-                          node.is("Slice") || node.is("Concat") || (node.op_type.starts_with("Reduce") && keeps_rank);
-  return is_crossed ? operand_axes(graph, id, axis) : std::nullopt;
-}
 
 void push_up(Builder& b, NodeId root, const Selection& selection, const std::vector<Crossing>& region) {
   const Node& node = b.graph()[root];
@@ -34,16 +23,12 @@ void match_selection(const Graph& graph, NodeId root, Sites& sites) {
   if (extent.is_static() && extent.size() <= std::ssize(selection->indices)) return;
   constexpr std::size_t most_nodes = 400;
   const auto multiplies = [&](NodeId id) { return graph[id].is("MatMul"); };
-  std::size_t offered = 0;
-  for (const auto& [crosses, variant] : {std::pair{&crosses_at_first, ""}, {&operand_axes, farthest}}) {
-    const AxisRegion region =
-        grow_region(graph, graph[root].input(), selection->axis, {RegionPolicy::Reach::upstream, most_nodes, crosses});
-    std::vector<NodeId> nodes = region.nodes();
-    if (nodes.size() == std::exchange(offered, nodes.size()) || std::ranges::none_of(nodes, multiplies)) continue;
-    nodes.insert(nodes.begin(), root);
-    sites.push_back(
-        {nodes, [=, crossings = region.crossings](Builder& b) { push_up(b, root, *selection, crossings); }, variant});
-  }
+  const AxisRegion region =
+      grow_region(graph, graph[root].input(), selection->axis, {RegionPolicy::Reach::upstream, most_nodes});
+  std::vector<NodeId> nodes = region.nodes();
+  if (std::ranges::none_of(nodes, multiplies)) return;
+  nodes.insert(nodes.begin(), root);
+  sites.push_back({nodes, [=, crossings = region.crossings](Builder& b) { push_up(b, root, *selection, crossings); }});
 }
 
 void sample_selection(Sketch& s) {

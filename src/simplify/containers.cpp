@@ -1,9 +1,10 @@
-#include "simplify/late_steps.h"
+// The steps for tensors that are only put into something and taken out again.
 
 #include <algorithm>
 
 #include "ops/numeric.h"
 #include "ops/op.h"
+#include "simplify/steps.h"
 
 namespace equigraph {
 namespace {

@@ -1,0 +1,14 @@
+#pragma once
+
+// All that is known of the plans of earlier releases.
+
+#include <nlohmann/json_fwd.hpp>
+
+#include "plan/anchors.h"
+
+namespace equigraph {
+
+/// Rewrites a plan of format version 1 in today's format. Throws what the JSON library throws if it is malformed.
+void migrate_plan(nlohmann::ordered_json& plan, const Anchors& anchors);
+
+}  // namespace equigraph
