@@ -161,12 +161,14 @@ def test_an_unusable_cache_is_reported_and_left_as_it_is(equigraph, tmp_path, pr
 
 @pytest.mark.parametrize("flag", ["--cache", "--plan", "--save-plan", "--json"])
 def test_a_file_of_a_newer_format_is_refused_and_left_untouched(equigraph, tmp_path, flag):
+    version = 3 if "plan" in flag else 2
     if flag == "--cache":
         query(tmp_path / "newer", "PRAGMA user_version = 2")
     else:
-        (tmp_path / "newer").write_text('{"format_version": 2, "steps": []}')
+        (tmp_path / "newer").write_text(json.dumps({"format_version": version, "steps": []}))
     before = contents(tmp_path)
-    assert "'newer' has format version 2" in equigraph("optimize", EXAMPLE, "out", *TIMED, flag, "newer", code=2).stderr
+    result = equigraph("optimize", EXAMPLE, "out", *TIMED, flag, "newer", code=2)
+    assert f"'newer' has format version {version}" in result.stderr
     assert contents(tmp_path) == before
 
 

@@ -21,8 +21,7 @@ void require_distinct_and_writable(const std::vector<fs::path>& written, std::ve
   }
 }
 
-void require_not_newer(const fs::path& file) {
-  constexpr int known = 1;
+void require_not_newer(const fs::path& file, int known) {
   if (!fs::is_regular_file(file)) return;
   const auto stored = nlohmann::json::parse(map_file(file).view, nullptr, /*allow_exceptions=*/false);
   if (const auto version = stored.find("format_version");

@@ -13,6 +13,6 @@ namespace equigraph {
 void require_distinct_and_writable(const std::vector<fs::path>& written, std::vector<fs::path> read);
 
 /// Throws `InputError` if `file` is a JSON report or a plan of a newer format, which writing over it would lose.
-void require_not_newer(const fs::path& file);
+void require_not_newer(const fs::path& file, int known = 1);
 
 }  // namespace equigraph

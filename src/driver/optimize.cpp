@@ -43,7 +43,7 @@ void require_safe_destinations(const fs::path& input, const fs::path& output, co
   require_distinct_and_writable({options.json, options.report, options.save_plan}, {input});
   require_distinct_and_writable({output, options.json, options.report}, {options.plan});
   require_not_newer(options.json);
-  require_not_newer(options.save_plan);
+  require_not_newer(options.save_plan, plan_format_version);
 }
 
 /// One run of the whole flow: clean, search, race, choose, report. What is kept is the `Ladder`'s to decide.
@@ -63,8 +63,9 @@ class Optimization {
         reference_(settle_opset(original_, input, options_, workbench_)),
         plan_(complete_rules_and_read_plan()),
         replay_(original_, rules_, weight_limit(original_, report_.original.bytes, options_.max_size_growth),
-                plan_.left_out) {
-    if (!plan_.moves.empty()) require_fit(plan_.moves, replay_);  // Before the model is first run.
+                plan_.left_out),
+        fitted_(fit_plan(plan_, replay_)) {  // Before the model is first run.
+    if (!fitted_.note.empty()) notes_.push_back(fitted_.note);
     if (!reference_.warning.empty()) narrator_.warn(reference_.warning);
   }
 
@@ -119,9 +120,9 @@ class Optimization {
   Instant deadline() const { return narrator_.start() + Schedule::end_of(budget()); }
 
   /// A plan points into the rules, so the one that needs the runtime is added first.
-  SavedPlan complete_rules_and_read_plan() {
+  Plan complete_rules_and_read_plan() {
     rules_.push_back(runtime_folding(workbench_.runtime, workbench_.stage));
-    return options_.plan.empty() ? SavedPlan{} : read_plan(options_.plan, rules_);
+    return options_.plan.empty() ? Plan{} : read_plan(options_.plan, rules_, original_.graph);
   }
 
   fs::path cache_file() const {
@@ -176,7 +177,7 @@ class Optimization {
     narrator_.begin("checking the plan's rewrites");
     const Sizes sizes = workloads.empty() ? Sizes{} : workloads[0].sizes;
     std::vector<Move> passed =
-        replay_(plan_.moves, [&](Rewriter& rewriter, const Move& move) {
+        replay_(fitted_.moves, [&](Rewriter& rewriter, const Move& move) {
           const MoveChecker::Checks checks{
               region_check(checker.standard()), exactness_within(replay_.cleaned(), move.scope, exactness),
               // The last check sees to outliers, where it sees the move.
@@ -189,9 +190,9 @@ class Optimization {
           if (reason) ++rejected_[{move.rule()->name, *reason}];
           return !reason;
         }).moves;
-    if (passed.size() < plan_.moves.size()) {
+    if (passed.size() < fitted_.moves.size()) {
       narrator_.warn(fmt::format("{} of the plan's {} rewrites fail their check on this model, and were left out",
-                                 plan_.moves.size() - passed.size(), plan_.moves.size()));
+                                 fitted_.moves.size() - passed.size(), fitted_.moves.size()));
     }
     return passed;
   }
@@ -306,8 +307,7 @@ class Optimization {
     report_.total_seconds = (now() - narrator_.start()).count();
     if (!options_.json.empty()) narrator_.warn(write_output(options_.json, FileKind::report, to_json(report_)));
     if (!options_.save_plan.empty()) {
-      narrator_.warn(
-          write_output(options_.save_plan, FileKind::plan, plan_text({outcome.rewritten.moves, replay_.left_out()})));
+      narrator_.warn(write_output(options_.save_plan, FileKind::plan, plan_text(outcome.rewritten.moves, replay_)));
     }
     narrator_.warn(output_.commit());
     report_.warnings = narrator_.warnings();
@@ -323,8 +323,9 @@ class Optimization {
   Target& target_;
   KernelCache cache_;
   Reference reference_;
-  SavedPlan plan_;
+  Plan plan_;
   Replayer replay_;
+  FittedPlan fitted_;
   Rejections rejected_;
   std::vector<std::string> notes_;  ///< On the search.
 };

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "ops/builder.h"
+#include "rewrite/minimal_filter.h"
 #include "rewrite/text/index.h"
 
 namespace equigraph {
@@ -61,6 +62,8 @@ struct Rule {
   bool writes_contrib = false;
   /// One plain sentence: what it does, and why that can be faster. A user's rule may have none.
   std::string summary{};
+  /// The tables that it builds from, for the verifier to prove.
+  std::vector<MinimalFilter> transforms{};
 
   bool is_text() const { return !forms.empty(); }
 };

@@ -89,7 +89,7 @@ Rule runtime_folding(Runtime& runtime, Stage& stage) {
                          b.replace(b.graph()[root].outputs[i], b.constant(constants[i]));
                      }});
   };
-  return {"fold-on-runtime", Phase::late, Domain::any, {"*"}, match};
+  return {"fold-on-runtime", Phase::cleanup, Domain::any, {"*"}, match};
 }
 
 }  // namespace equigraph

@@ -1,6 +1,6 @@
 #include "verify/verify.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <tbb/parallel_for.h>
 
 #include <algorithm>
@@ -11,6 +11,7 @@
 #include "verify/family.h"
 #include "verify/non_finite.h"
 #include "verify/prove.h"
+#include "verify/transforms.h"
 #include "verify/trial.h"
 
 namespace equigraph {
@@ -174,6 +175,11 @@ std::string_view name_of(Verdict verdict) {
 
 Verification verify(const Rule& rule, int effort) {
   if (!rule.is_text() && !rule.sample) return {Verdict::unknown, "it has no family of graphs to be checked on"};
+  std::vector<std::string> transforms;
+  for (const MinimalFilter& tables : rule.transforms) {
+    if (std::string fault = fault_of(tables); !fault.empty()) return {Verdict::refuted, std::move(fault)};
+    transforms.push_back(fmt::format("F({}, {})", tables.tile(), tables.taps()));
+  }
   FamilyCheck checker(rule, effort);
   checker.run(over_reals);
   if (!checker.has_passed()) return checker.verification();
@@ -193,6 +199,8 @@ Verification verify(const Rule& rule, int effort) {
   if (std::ranges::any_of(rule.forms, [](const auto& form) { return form->repeats > 0; }))
     result.detail += fmt::format(" with up to {} repeated terms", most_verified_repeats);
   if (rule.domain == Domain::any) result.detail += ", of floats and integers";
+  if (!transforms.empty())
+    result.detail += fmt::format(", with the transforms {} proved exactly", fmt::join(transforms, ", "));
   result.caveat = effect_on_non_finite(rule);
   return result;
 }

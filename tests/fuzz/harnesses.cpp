@@ -39,7 +39,7 @@ void replay_plan(std::string_view bytes) {
   static const Replayer replay(import_onnx_text(R"(<ir_version: 8, opset_import: ["": 17]>
       g (float[2,3] x) => (float[3,2] y) { t = Transpose(x) y = Relu(t) })"),
                                builtin_rules(), INT64_MAX);
-  require_fit(read_plan(file_with(bytes), builtin_rules()).moves, replay);
+  fit_plan(read_plan(file_with(bytes), builtin_rules(), replay.original().graph), replay);
 }
 
 void read_shape(std::string_view bytes) {
@@ -87,7 +87,8 @@ const std::map<std::string, Harness>& harnesses() {
          R"(rule a: Where(Less(x, 2), Cast(x, to=1), Gemm(x, x)) => Gelu(Pow(x, 2), approximate="tanh"))"}}},
       {"plan",
        {replay_plan,
-        {R"({"format_version": 1, "steps": [{"rule": "relu-before-transpose", "at": "y", "variant": ""}]})"}}},
+        {R"({"format_version": 1, "steps": [{"rule": "relu-before-transpose", "at": "y", "variant": ""}]})",
+         R"({"format_version": 2, "steps": [{"rule": "relu-before-transpose", "anchor": "t", "made": "Relu0"}]})"}}},
       {"shape", {read_shape, {"x:1,3,224,224", "x:1x3x8x8", "x:[2, 3, 4, 5]"}}},
       {"npy",
        {read_array,

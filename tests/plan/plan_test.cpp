@@ -48,9 +48,8 @@ Move move_at(const std::string& rule, const std::string& at) {
 
 TEST(Plans, ReplayOnOtherWeightsAndAreRefusedOnAnotherGraph) {
   const Model model = two_products_and("Tanh");
-  const std::string text =
-      plan_text({move_at("merge-parallel-products", "a"), move_at("activation-before-split", "a")},
-                Replayer(model, builtin_rules(), INT64_MAX));
+  const std::string text = plan_text({move_at("merge-parallel-products", "a"), move_at("activation-before-split", "a")},
+                                     Replayer(model, builtin_rules(), INT64_MAX));
   EXPECT_EQ(replayed_plan(model, text).operators, "MatMul Tanh");
   EXPECT_THAT([&] { replayed_plan(two_products_and("Relu"), text); },
               ThrowsMessage<InputError>(HasSubstr("number 2, activation-before-split")));
@@ -91,17 +90,19 @@ TEST(Plans, ReportAStepThatTheCleanUpsMadeNeedless) {
 }
 
 TEST(Plans, OfVersionOneTakeOneRegionWhereTheyNamedTwo) {
-  const Model model = parse(R"((float[1,8,4,4] x, float[6,8,1,1] w, float[6,6,1,1] w2, float[8,6,1,1] w3) => (float[] y) {
+  const Model model =
+      parse(R"((float[1,8,4,4] x, float[6,8,1,1] w, float[6,6,1,1] w2, float[8,6,1,1] w3) => (float[] y) {
     a = Conv(x, w)  b = Elu(a)  c = Conv(b, w2)  d = Relu(c)  y = Conv(d, w3) })");
   for (const std::string variant : {"output to 8", "output to 8, farthest"}) {
     const std::string step = R"({"rule": "pad-channels", "at": "a", "variant": ")" + variant + R"("})";
     EXPECT_EQ(replayed_plan(model, plan_of(step, 1)).operators, "Conv Elu Conv Relu Conv");
   }
   // The nearer regions ended at the Elu, so each side of it was a step.
-  const ReplayedPlan both = replayed_plan(model, plan_of(R"({"rule": "pad-channels", "at": "a", "variant": "output to 8"},
+  const ReplayedPlan both =
+      replayed_plan(model, plan_of(R"({"rule": "pad-channels", "at": "a", "variant": "output to 8"},
       {"rule": "pad-channels", "at": "c", "variant": "input to 8"},
       {"rule": "pad-channels", "at": "c", "variant": "output to 8"})",
-                                                         1));
+                                   1));
   EXPECT_THAT(both.roots, ElementsAre("a", "c"));
   EXPECT_THAT(both.note, HasSubstr("1 needless: number 2,"));
 }

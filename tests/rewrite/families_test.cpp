@@ -8,10 +8,10 @@ namespace equigraph::testing {
 namespace {
 
 const Rules& rules() {
-  // The plain text rules call no C++, and are made of operators that tests/ops/ compares with the runtime.
+  // The generated rules call no C++, and are made of operators that tests/ops/ compares with the runtime.
   static const Rules all = [] {
     Rules chosen = builtin_rules();
-    std::erase_if(chosen, [](const Rule& rule) { return rule.pattern && rule.pattern->version < 2; });
+    std::erase_if(chosen, [](const Rule& rule) { return rule.name.starts_with("gen-"); });
     return chosen;
   }();
   return all;

@@ -6,7 +6,6 @@
 #include <cmath>
 
 #include "check/move_check.h"
-#include "plan/plan.h"
 #include "rewrite/text/load.h"
 #include "search/knapsack.h"
 #include "search/region.h"
@@ -18,9 +17,7 @@ namespace equigraph::testing {
 namespace {
 
 using ::testing::ElementsAre;
-using ::testing::HasSubstr;
 using ::testing::Pair;
-using ::testing::ThrowsMessage;
 
 /// A device whose every kernel takes the time that a table gives its operator.
 class TableTarget : public Target {
@@ -223,25 +220,6 @@ TEST(Regions, AgreeWhenAMoveReusesASurvivingNodeOrRewiresOneThatItThenRemoves) {
   ASSERT_TRUE(regions);
   EXPECT_EQ(compare_regions(runtime(), stage(), regions->before, regions->after, {}).value().cause, "");
   EXPECT_EQ(model.graph.node_count(), 5);
-}
-
-TEST(Plan, ReplaysOnOtherWeightsAndIsRefusedOnAnotherGraph) {
-  Model model = siblings();
-  TableTarget target = where_split_takes(12);
-  const ScratchFolder folder;
-  write_file(folder.path() / "plan", plan_text({search_on(model, target).moves}));
-  const std::vector<Move> plan = read_plan(folder.path() / "plan", merging_rules()).moves;
-  const auto with_activation = [](const std::string& op) {
-    return parse(
-        "(float[2,4] x, float[4,4] w, float[4,4] w2) => (float[2,8] y) { a = MatMul(x, w) b = MatMul(x, w2) p = "
-        "Tanh(a) q = " +
-        op + "(b) y = Concat<axis=1>(p, q) }");
-  };
-  const RewrittenModel replayed = Replayer(with_activation("Tanh"), merging_rules(), INT64_MAX)(plan);
-  EXPECT_EQ(op_types(replayed.model.graph), "MatMul Tanh");
-  EXPECT_TRUE(same_answers(with_activation("Tanh"), replayed.model));
-  EXPECT_THAT([&] { require_fit(plan, Replayer(with_activation("Relu"), merging_rules(), INT64_MAX)); },
-              ThrowsMessage<InputError>(HasSubstr("number 2, activation-before-split")));
 }
 
 TEST(KernelCache, KeepsTargetsApart) {

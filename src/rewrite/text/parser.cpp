@@ -95,10 +95,8 @@ class DeclarationReader : private ExpressionReader {
   }
 
   void tag(Rule& rule) {
-    static const std::map<std::string, Phase> phases{{"cleanup", Phase::cleanup},
-                                                     {"portable", Phase::portable},
-                                                     {"tuned", Phase::tuned},
-                                                     {"finish", Phase::finish}};
+    static const std::map<std::string, Phase> phases{
+        {"cleanup", Phase::cleanup}, {"portable", Phase::portable}, {"tuned", Phase::tuned}, {"finish", Phase::finish}};
     const std::size_t start = in.position();
     const std::string name = in.word("a tag", "-");
     if (phases.contains(name)) {

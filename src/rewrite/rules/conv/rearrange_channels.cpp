@@ -42,17 +42,17 @@ Site rearranging(NodeId root, const Bundle& bundle, const ChannelArrangement& ho
 /// The widths of vector units differ, so each is offered.
 void match_padding(const Graph& graph, NodeId root, Sites& sites) {
   for (const auto& [bundle, side] : bundles_at(graph, root, keeps_holes_finite)) {
-        std::int64_t offered = 0;
-        for (const std::int64_t multiple : {8, 16}) {
-          const std::int64_t padding = (multiple - bundle.channels % multiple) % multiple;
-          // Tensor cores take halves in eights, which can pay even for the three channels of an image.
-          const bool may_pay =
-              padding < bundle.channels || (multiple == 8 && is_half(graph[graph[root].output()].type.dtype));
-          if (padding > std::exchange(offered, padding) && may_pay) {
-            sites.push_back(rearranging(root, bundle, {{stretch(0, bundle.channels, padding)}},
-                                        fmt::format("{} to {}", side, multiple)));
-          }
-        }
+    std::int64_t offered = 0;
+    for (const std::int64_t multiple : {8, 16}) {
+      const std::int64_t padding = (multiple - bundle.channels % multiple) % multiple;
+      // Tensor cores take halves in eights, which can pay even for the three channels of an image.
+      const bool may_pay =
+          padding < bundle.channels || (multiple == 8 && is_half(graph[graph[root].output()].type.dtype));
+      if (padding > std::exchange(offered, padding) && may_pay) {
+        sites.push_back(rearranging(root, bundle, {{stretch(0, bundle.channels, padding)}},
+                                    fmt::format("{} to {}", side, multiple)));
+      }
+    }
   }
 }
 
@@ -60,17 +60,17 @@ void match_padding(const Graph& graph, NodeId root, Sites& sites) {
 void match_tiling(const Graph& graph, NodeId root, Sites& sites) {
   constexpr std::int64_t most_pieces = 8;
   for (const auto& [bundle, side] : bundles_at(graph, root, is_channelwise)) {
-        const auto slides = [&](NodeId id) {
-          return graph[id].attributes.contains("strides") && is_channelwise(graph, id);
-        };
-        if (!bundle.others.empty() || std::ranges::none_of(bundle.nodes, slides)) continue;
-        for (const std::int64_t width : {16, 64}) {
-          if (bundle.channels <= width || bundle.channels > most_pieces * width) continue;
-          std::vector<Piece> pieces;
-          for (std::int64_t start = 0; start < bundle.channels; start += width)
-            pieces.push_back(stretch(start, std::min(start + width, bundle.channels)));
-          sites.push_back(rearranging(root, bundle, {pieces}, fmt::format("{} by {}", side, width)));
-        }
+    const auto slides = [&](NodeId id) {
+      return graph[id].attributes.contains("strides") && is_channelwise(graph, id);
+    };
+    if (!bundle.others.empty() || std::ranges::none_of(bundle.nodes, slides)) continue;
+    for (const std::int64_t width : {16, 64}) {
+      if (bundle.channels <= width || bundle.channels > most_pieces * width) continue;
+      std::vector<Piece> pieces;
+      for (std::int64_t start = 0; start < bundle.channels; start += width)
+        pieces.push_back(stretch(start, std::min(start + width, bundle.channels)));
+      sites.push_back(rearranging(root, bundle, {pieces}, fmt::format("{} by {}", side, width)));
+    }
   }
 }
 
@@ -80,8 +80,8 @@ void match_group_padding(const Graph& graph, NodeId root, Sites& sites) {
   if (!conv || is_dense_conv(graph, root) || is_channelwise(graph, root)) return;
   const Type& weight = graph[conv->weight].type;
   if (graph[conv->x].type.dim(1) != weight.dim(0)) return;
-  const auto bundle =
-      bundle_at(graph, conv->output, [&](const Graph&, NodeId id) { return id == root || keeps_holes_finite(graph, id); });
+  const auto bundle = bundle_at(graph, conv->output,
+                                [&](const Graph&, NodeId id) { return id == root || keeps_holes_finite(graph, id); });
   if (!bundle) return;
   const std::int64_t width = weight.dim(1).size();
   Piece offered = iota(bundle->channels);

@@ -14,22 +14,12 @@
 namespace equigraph {
 namespace {
 
-/// One of the products of F(m, 3): a combination of input rows, times a combination of taps over a divisor.
-struct Product {
-  std::vector<double> rows, taps;
-  double divisor;
-};
-
-/// At the points 0, 1, -1 and infinity; and at 0, 1, -1, 2, -2 and infinity.
-const std::vector<Product>& products_of(std::int64_t tile) {
-  static const std::vector<Product> two{{{1, 0, -1, 0}, {1, 0, 0}, 1},
-                                        {{0, 1, 1, 0}, {1, 1, 1}, 2},
-                                        {{0, -1, 1, 0}, {1, -1, 1}, 2},
-                                        {{0, -1, 0, 1}, {0, 0, 1}, 1}};
-  static const std::vector<Product> four{{{4, 0, -5, 0, 1, 0}, {1, 0, 0}, 4},    {{0, -4, -4, 1, 1, 0}, {1, 1, 1}, -6},
-                                         {{0, 4, -4, -1, 1, 0}, {1, -1, 1}, -6}, {{0, -2, -1, 2, 1, 0}, {1, 2, 4}, 24},
-                                         {{0, 2, -1, -2, 1, 0}, {1, -2, 4}, 24}, {{0, 4, 0, -5, 0, 1}, {0, 0, 1}, 1}};
-  return tile == 2 ? two : four;
+/// F(tile, 3), at the points 0 and infinity, and between them at pairs of opposite ones.
+MinimalFilter at_opposite_points(std::int64_t tile) {
+  std::vector<MinimalFilter::Point> points{{0, 1}};
+  for (std::int64_t p = 1; p <= tile / 2; ++p) points.insert(points.end(), {{p, 1}, {-p, 1}});
+  points.push_back({1, 0});
+  return {points, tile};
 }
 
 constexpr int height = 2, width = 3;
@@ -37,12 +27,13 @@ constexpr int height = 2, width = 3;
 class Winograd {
  public:
   /// Tiles the height, and the width too if `last_axis` is that.
-  Winograd(Builder& b, const Layer& conv, std::int64_t tile, int last_axis)
+  Winograd(Builder& b, const Layer& conv, const MinimalFilter& tables, int last_axis)
       : b_(b),
         conv_(conv),
         attributes_(filter_of(b.graph(), conv).attributes),
         result_(b.shape(conv.output)),
-        tile_(tile),
+        tables_(tables),
+        tile_(tables.tile()),
         last_axis_(last_axis) {}
 
   /// `activation`, if any, is applied while the results are still apart.
@@ -66,7 +57,7 @@ class Winograd {
  private:
   std::int64_t tiles(int axis) const { return (result_[axis].size() + tile_ - 1) / tile_; }
 
-  ValueId table(const std::vector<double>& values, int axis) {
+  ValueId table(const Ints& values, int axis) {
     return b_.constant(Tensor::of(b_.type(conv_.x).dtype,
                                   axis == height ? Ints{std::ssize(values), 1} : Ints{1, std::ssize(values)}, values));
   }
@@ -78,7 +69,7 @@ class Winograd {
   }
 
   /// The combination of input rows, for every tile. Zeros at its ends are left out where the padding allows.
-  ValueId transformed_input(ValueId x, std::vector<double> rows, int axis) {
+  ValueId transformed_input(ValueId x, Ints rows, int axis) {
     Ints pads(4), strides{1, 1};
     std::int64_t& lead = pads[axis - height] = attributes_.ints("pads")[axis - height];
     if (rows.back() == 0) rows.pop_back();
@@ -92,21 +83,30 @@ class Winograd {
     return depthwise(x, table(rows, axis), {{"pads", pads}, {"strides", strides}});
   }
 
-  ValueId transformed_weight(ValueId weight, const Product& product, int axis) {
-    const ValueId taps = table(product.taps, axis == height ? width : height);
-    const ValueId factors = b_.op("Div", {taps, b_.filled(product.divisor, taps)});
+  ValueId transformed_weight(ValueId weight, std::size_t product, int axis) {
+    const ValueId taps = table(tables_.filter[product], axis == height ? width : height);
+    const ValueId factors = b_.op("Div", {taps, b_.filled(static_cast<double>(tables_.divisors[product]), taps)});
     return b_.op("MatMul", axis == height ? std::vector{factors, weight} : std::vector{weight, factors});
   }
 
+  /// The products at opposite points enter each result as their sum or as their difference.
   std::vector<ValueId> transformed_output(const std::vector<ValueId>& m) {
-    const auto plus = [&](ValueId a, double factor, ValueId b) {
-      return b_.add(depthwise(b, b_.filled(factor, b)), a);
+    const auto plus = [&](ValueId a, std::int64_t factor, ValueId b) {
+      return factor == 1 ? b_.add(a, b) : b_.add(depthwise(b, b_.filled(static_cast<double>(factor), b)), a);
     };
-    const ValueId even = b_.add(m[1], m[2]), odd = plus(m[1], -1, m[2]);
-    if (tile_ == 2) return {b_.add(m[0], even), b_.add(m[3], odd)};
-    const ValueId far_even = b_.add(m[3], m[4]), far_odd = plus(m[3], -1, m[4]);
-    return {b_.add(m[0], b_.add(even, far_even)), plus(odd, 2, far_odd), plus(even, 4, far_even),
-            b_.add(m[5], plus(odd, 8, far_odd))};
+    std::vector<ValueId> paired = m, results;
+    for (std::size_t k = 1; k + 1 < m.size(); k += 2) {
+      paired[k] = plus(m[k], 1, m[k + 1]);
+      paired[k + 1] = plus(m[k], -1, m[k + 1]);
+    }
+    for (const Ints& factors : tables_.output) {
+      ValueId sum = no_value;
+      for (std::size_t k = 1; k + 1 < m.size(); k += 2)
+        sum = plus(sum, factors[k], paired[factors[k] == factors[k + 1] ? k : k + 1]);
+      if (factors.front() != 0) sum = b_.add(m.front(), sum);
+      results.push_back(factors.back() != 0 ? b_.add(m.back(), sum) : sum);
+    }
+    return results;
   }
 
   /// The result at each place in a tile, for the axes from `axis` on. The place along `axis` varies fastest.
@@ -117,10 +117,11 @@ class Winograd {
       return {b_.op("Conv", {x, weight, bias}, attributes_.with("pads", pads))};
     }
     std::vector<std::vector<ValueId>> by_product;
-    for (const Product& product : products_of(tile_)) {
+    for (std::size_t product = 0; product < tables_.input.size(); ++product) {
       // The product at the point 1 enters every result once, so it carries the bias.
-      const ValueId input = transformed_input(x, product.rows, axis), taps = transformed_weight(weight, product, axis);
-      by_product.push_back(phases(input, taps, by_product.size() == 1 ? bias : no_value, axis + 1));
+      const ValueId input = transformed_input(x, tables_.input[product], axis),
+                    taps = transformed_weight(weight, product, axis);
+      by_product.push_back(phases(input, taps, product == 1 ? bias : no_value, axis + 1));
     }
     std::vector<ValueId> results;
     for (std::size_t inner = 0; inner < by_product[0].size(); ++inner) {
@@ -135,11 +136,13 @@ class Winograd {
   const Layer& conv_;
   Attributes attributes_;
   Shape result_;
+  const MinimalFilter& tables_;
   std::int64_t tile_;
   int last_axis_;
 };
 
 Rule winograd(const char* name, std::int64_t tile, int last_axis, const char* summary) {
+  const MinimalFilter tables = at_opposite_points(tile);
   const auto match = [=](const Graph& graph, NodeId root, Sites& sites) {
     const auto conv = layer_at(graph, root);
     // With one channel a group there is nothing to save. That also keeps the rule off its own transforms.
@@ -158,7 +161,7 @@ Rule winograd(const char* name, std::int64_t tile, int last_axis, const char* su
     sites.push_back({is_activated ? std::vector{root, next} : std::vector{root}, [=, layer = *conv](Builder& b) {
                        const Node* activation = is_activated ? &b.graph()[next] : nullptr;
                        b.replace(activation ? activation->output() : layer.output,
-                                 Winograd(b, layer, tile, last_axis).build(activation));
+                                 Winograd(b, layer, tables, last_axis).build(activation));
                      }});
   };
   const auto sample = [=](Sketch& s) {
@@ -173,7 +176,9 @@ Rule winograd(const char* name, std::int64_t tile, int last_axis, const char* su
                                   {mostly(3), last_axis == width ? mostly(3) : s.between(1, 3)}, attributes);
     s.output(s.one_in(2) ? y : s.op("Relu", {y}));
   };
-  return make_rule(name, Phase::tuned, Domain::reals, {"Conv"}, match, sample, summary);
+  Rule rule = make_rule(name, Phase::tuned, Domain::reals, {"Conv"}, match, sample, summary);
+  rule.transforms = {tables};
+  return rule;
 }
 
 }  // namespace

@@ -6,7 +6,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cmath>
 
 #include "ops/op.h"
 #include "rewrite/computed_shapes.h"
@@ -17,44 +16,31 @@
 namespace equigraph {
 namespace {
 
-/// The point p/q, at which the polynomials are evaluated. Whole numbers keep every table exact.
-struct Point {
-  double p, q;
-};
 /// The points in the order in which they are taken into use. Each adds more rounding error than the one before.
-constexpr std::array<Point, 10> points{
+constexpr std::array<MinimalFilter::Point, 10> points{
     {{1, 0}, {0, 1}, {1, 1}, {-1, 1}, {2, 1}, {-1, 2}, {1, 2}, {-2, 1}, {3, 2}, {-2, 3}}};
 /// The errors of several axes multiply.
 constexpr std::int64_t most_points_on_several_axes = 8;
 
-/// Row j holds the powers of point j, up to `degree`.
-ValueId powers(Builder& b, std::int64_t count, std::int64_t degree) {
-  std::vector<double> table;
-  for (const auto& [p, q] : std::span(points).first(count)) {
-    for (std::int64_t i = 0; i <= degree; ++i) table.push_back(std::pow(p, i) * std::pow(q, degree - i));
-  }
-  return b.constant(Tensor::of(DataType::f32, {count, degree + 1}, table));
+constexpr std::array<std::int64_t, 3> tile_sizes{4, 2, 6};
+
+/// For each size of a tile, and for as many taps as the points allow.
+const std::vector<MinimalFilter>& all_tables() {
+  static const auto all = [] {
+    std::vector<MinimalFilter> tables;
+    for (const std::int64_t tile : tile_sizes) {
+      for (std::size_t count = tile + 2; count <= points.size(); ++count)
+        tables.emplace_back(std::span(points).first(count), tile);
+    }
+    return tables;
+  }();
+  return all;
 }
 
-/// Row j of `rows` is the polynomial that vanishes at all points but j, and row j of `values` its value at that one.
-struct Lagrange {
-  ValueId rows, values;
-};
-Lagrange lagrange(Builder& b, std::int64_t count) {
-  std::vector<double> rows, values(count, 1);
-  for (std::int64_t j = 0; j < count; ++j) {
-    std::vector<double> row(count);
-    row[0] = 1;
-    for (std::int64_t k = 0; k < count; ++k) {
-      if (k == j) continue;
-      const auto [p, q] = points.at(k);
-      for (std::int64_t i = count; i-- > 0;) row[i] = (i > 0 ? q * row[i - 1] : 0) - p * row[i];
-      values[j] *= q * points.at(j).p - p * points.at(j).q;
-    }
-    rows.insert(rows.end(), row.begin(), row.end());
-  }
-  return {b.constant(Tensor::of(DataType::f32, {count, count}, rows)),
-          b.constant(Tensor::of(DataType::f32, {count, 1}, values))};
+ValueId as_matrix(Builder& b, const std::vector<Ints>& rows) {
+  Ints entries;
+  for (const Ints& row : rows) entries.insert(entries.end(), row.begin(), row.end());
+  return b.constant(Tensor::of(DataType::f32, {std::ssize(rows), std::ssize(rows[0])}, entries));
 }
 
 /// How one spatial axis is computed. A long kernel is cut into groups of taps, which join the channels. An axis that
@@ -63,6 +49,10 @@ struct Axis {
   std::int64_t kernel, stride, dilation;
   std::int64_t tile = 1, taps = 1, groups = kernel;
 
+  const MinimalFilter& tables() const {
+    const auto fits = [&](const MinimalFilter& each) { return each.tile() == tile && each.taps() == taps; };
+    return all_tables().at(std::ranges::find_if(all_tables(), fits) - all_tables().begin());
+  }
   std::int64_t points() const { return tile + taps - 1; }
   /// How far apart the places of a tile are. That many tiles interleave.
   std::int64_t gap() const { return tile > 1 ? dilation : 1; }
@@ -103,10 +93,9 @@ class WinogradProducts {
     const ValueId weight = transformed_weight();
     const Shape matrices = b_.shape(weight);
     ValueId y = b_.op("Gather", {rows_of(padded), tile_indices(padded)});
-    y = along_axes(y, &Axis::points, [&](const Axis& axis) { return lagrange(b_, axis.points()).rows; });
+    y = along_axes(y, &MinimalFilter::input);
     y = b_.op("MatMul", {b_.op("Reshape", {y}, {{"shape", Ints{matrices[0].size(), -1, matrices[1].size()}}}), weight});
-    y = along_axes(y, &Axis::tile,
-                   [&](const Axis& axis) { return b_.transpose(powers(b_, axis.points(), axis.tile - 1), {1, 0}); });
+    y = along_axes(y, &MinimalFilter::output);
     y = b_.op("Gather", {b_.op("Reshape", {y}, {{"shape", Ints{-1, matrices[2].size()}}}), result_indices()});
     return b_.transpose(b_.add(y, conv_.bias), inverse(to_last));
   }
@@ -197,14 +186,14 @@ class WinogradProducts {
     return rows;
   }
 
-  /// Multiplies each tiled axis, whose points lead in `x`, by its matrix of `rows` rows.
-  template <class Rows, class Matrix>
-  ValueId along_axes(ValueId x, Rows rows, Matrix matrix) {
+  /// Multiplies each tiled axis, whose points lead in `x`, by one of its tables.
+  ValueId along_axes(ValueId x, std::vector<Ints> MinimalFilter::* table) {
     std::int64_t done = 1;
     for (const Axis& axis : axes_) {
       if (axis.tile == 1) continue;
-      x = b_.op("MatMul", {matrix(axis), b_.op("Reshape", {x}, {{"shape", Ints{done, axis.points(), -1}}})});
-      done *= std::invoke(rows, axis);
+      x = b_.op("MatMul", {as_matrix(b_, axis.tables().*table),
+                           b_.op("Reshape", {x}, {{"shape", Ints{done, axis.points(), -1}}})});
+      done *= std::ssize(axis.tables().*table);
     }
     return x;
   }
@@ -222,7 +211,8 @@ class WinogradProducts {
       order[i] = std::ssize(grouped) + 1;
       grouped.insert(grouped.end(), {axis.groups, axis.taps});
       if (axis.tile == 1) continue;
-      const ValueId own = b_.op("Div", {powers(b_, axis.points(), axis.taps - 1), lagrange(b_, axis.points()).values});
+      const ValueId divisors = b_.constant(Tensor::of(DataType::f32, {axis.points(), 1}, axis.tables().divisors));
+      const ValueId own = b_.op("Div", {as_matrix(b_, axis.tables().filter), divisors});
       const Shape outer = b_.shape(transform);
       transform = b_.reshape(
           b_.mul(b_.reshape(transform, {outer[0], 1, outer[1], 1}), b_.reshape(own, {axis.points(), 1, axis.taps})),
@@ -249,7 +239,7 @@ void match_winograd_products(const Graph& graph, NodeId root, Sites& sites) {
   if (!conv || filter_of(graph, *conv).groups() != 1 || graph[conv->x].type.dtype != DataType::f32) return;
   const Type& weight = graph[conv->weight].type;
   if (weight.dim(0) == 1 || weight.dim(1) == 1) return;
-  for (const std::int64_t tile : {4, 2, 6}) {
+  for (const std::int64_t tile : tile_sizes) {
     const auto axes = axes_of(graph, *conv, tile);
     if (!axes) continue;
     sites.push_back(
@@ -280,10 +270,12 @@ void sample_winograd_products(Sketch& s) {
 }  // namespace
 
 Rules winograd_as_products_rules() {
-  return {make_rule("winograd-as-products", Phase::tuned, Domain::reals, {"Conv"}, match_winograd_products,
-                    sample_winograd_products,
-                    "Computes a convolution by Winograd's method as matrix products, which needs fewer multiplications "
-                    "but larger weights.")};
+  Rule rule = make_rule(
+      "winograd-as-products", Phase::tuned, Domain::reals, {"Conv"}, match_winograd_products, sample_winograd_products,
+      "Computes a convolution by Winograd's method as matrix products, which needs fewer multiplications "
+      "but larger weights.");
+  rule.transforms = all_tables();
+  return {rule};
 }
 
 }  // namespace equigraph

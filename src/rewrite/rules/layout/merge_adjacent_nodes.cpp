@@ -160,7 +160,8 @@ Rules merge_adjacent_nodes_rules() {
   return {
       make_rule("merge-slices", Phase::cleanup, Domain::any, {"Slice"}, match_slices, sample_slices,
                 "Merges two Slices in a row into one, which saves a copy."),
-      make_rule("merge-clamps", Phase::cleanup, Domain::any, {"Relu", "Clip", "Max", "Min"}, match_clamps, sample_clamps,
+      make_rule("merge-clamps", Phase::cleanup, Domain::any, {"Relu", "Clip", "Max", "Min"}, match_clamps,
+                sample_clamps,
                 "Merges two clamps in a row, such as a Relu and a Min with a number, into one Clip, which saves a pass "
                 "over the data."),
       make_rule(
