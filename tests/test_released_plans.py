@@ -1,10 +1,8 @@
-"""Plans that release 0.1 saved on the static target still replay.
-
-A plan names rules, variants and tensors of the cleaned graph, so a new clean-up or a newly known operator can break it.
-"""
+"""What earlier releases wrote still opens. Each step of a plan is taken, or is reported as needless."""
 
 import json
 import lzma
+import re
 from collections import Counter
 
 import classics
@@ -21,6 +19,8 @@ from onnx import numpy_helper
 RELEASED = ROOT / "tests" / "released" / "0.1"
 CORPORA = (reported_models, tricky_models, tricky_operators, tricky_scopes)
 CASES = {case.build.__name__: case for corpus in CORPORA for case in corpus.case.cases}
+# The masks of its shifted windows are folded.
+NEEDLESS = {"swin_t": {"collapse-layout-chain": 4}}
 
 
 def plans(folder):
@@ -62,7 +62,10 @@ def assert_replays(equigraph, model, plan):
     equigraph("optimize", model, "out.onnx", *options, "--plan", plan)
     report = json.loads((model.parent / "report.json").read_text())
     applied = Counter({each["rule"]: each["sites"] for each in report["rewrites"]})
-    assert applied >= Counter(step["rule"] for step in json.loads(plan.read_text())["steps"])
+    notes = " ".join(note for note in report["notes"] if "needless" in note)
+    needless = Counter(re.findall(r"number \d+, (\S+) at", notes))
+    assert needless == NEEDLESS.get(plan.stem, {})
+    assert applied + needless >= Counter(step["rule"] for step in json.loads(plan.read_text())["steps"])
 
 
 @plans("small")

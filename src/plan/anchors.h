@@ -16,11 +16,12 @@ struct Anchor {
   std::string name() const { return made.empty() ? tensor : tensor + "/" + made; }
 };
 
-/// The tensors of a model as it came, those in its bodies too.
+/// The tensors that a model computes as it came, those in its bodies too.
 class Anchors {
  public:
   explicit Anchors(const Graph& original) { add(original); }
 
+  bool contains(const std::string& name) const { return names_.contains(name); }
   /// What a rewrite makes is named after its root, so this is the longest start of `name` that the original has.
   Anchor of(const std::string& name) const;
 

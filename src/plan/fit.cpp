@@ -54,9 +54,11 @@ class SiteFinder {
     return std::ranges::min(steps, {}, [&](const Step& each) { return edit_distance(each.at, hint_.anchor.name()); });
   }
 
-  /// Whether the edits so far account for a hint that has no site: they took away its root, or made do with fewer
+  /// Whether the edits so far account for a hint that has no site: they folded or removed its root, or made do with fewer
   /// nodes at it or beside it.
   bool is_needless() const {
+    if (const auto value = graph_.find(hint_.anchor.name()); value && graph_[*value].constant)
+      return anchors_.contains(hint_.anchor.tensor);
     if (named_ == no_node) return !hint_.anchor.made.empty() && !edits_[1].empty();
     if (!graph_[named_].alive) return true;
     std::set<NodeId> around{named_};

@@ -89,22 +89,24 @@ TEST(Plans, ReportAStepThatTheCleanUpsMadeNeedless) {
   EXPECT_EQ(result.operators, "Relu Mul");
 }
 
+TEST(Plans, PassOverAStepAtATensorThatIsNowFolded) {
+  const Model model = parse(R"((float[3] x, float[3] w) => (float[] y) {
+    two = Constant<value_float=2.0>()  a = Pow(w, two)  y = Add(x, a) })");
+  EXPECT_THAT(replayed_plan(model, plan_of(R"({"rule": "square-as-product", "anchor": "a"})")).note,
+              HasSubstr("1 needless"));
+}
+
 TEST(Plans, OfVersionOneTakeOneRegionWhereTheyNamedTwo) {
-  const Model model =
-      parse(R"((float[1,8,4,4] x, float[6,8,1,1] w, float[6,6,1,1] w2, float[8,6,1,1] w3) => (float[] y) {
-    a = Conv(x, w)  b = Elu(a)  c = Conv(b, w2)  d = Relu(c)  y = Conv(d, w3) })");
-  for (const std::string variant : {"output to 8", "output to 8, farthest"}) {
-    const std::string step = R"({"rule": "pad-channels", "at": "a", "variant": ")" + variant + R"("})";
-    EXPECT_EQ(replayed_plan(model, plan_of(step, 1)).operators, "Conv Elu Conv Relu Conv");
-  }
-  // The nearer regions ended at the Elu, so each side of it was a step.
-  const ReplayedPlan both =
-      replayed_plan(model, plan_of(R"({"rule": "pad-channels", "at": "a", "variant": "output to 8"},
-      {"rule": "pad-channels", "at": "c", "variant": "input to 8"},
-      {"rule": "pad-channels", "at": "c", "variant": "output to 8"})",
-                                   1));
-  EXPECT_THAT(both.roots, ElementsAre("a", "c"));
-  EXPECT_THAT(both.note, HasSubstr("1 needless: number 2,"));
+  const Model model = parse(R"((float[1,8,4,4] x, float[6,8,1,1] w, float[8,6,1,1] w2) => (float[] y) {
+    a = Conv(x, w)  b = Abs(a)  y = Conv(b, w2) })");
+  const std::string far = R"({"rule": "pad-channels", "at": "a", "variant": "output to 8, farthest"})";
+  EXPECT_THAT(replayed_plan(model, plan_of(far, 1)).roots, ElementsAre("a"));
+  // The nearer regions ended at the Abs, so each side of it was a step.
+  const std::string near = R"({"rule": "pad-channels", "at": "a", "variant": "output to 8"},
+                              {"rule": "pad-channels", "at": "y", "variant": "input to 8"})";
+  const ReplayedPlan result = replayed_plan(model, plan_of(near, 1));
+  EXPECT_EQ(result.operators, "Conv Abs Conv");
+  EXPECT_THAT(result.note, HasSubstr("1 needless: number 2,"));
 }
 
 TEST(Plans, OfVersionOneMayNameARuleThatAnotherHasReplaced) {

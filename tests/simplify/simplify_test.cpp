@@ -28,11 +28,10 @@ TEST(Simplifier, FoldsIntegersAsTheRuntimeDoes) {
   EXPECT_EQ(known_ints(model.graph[model.graph.outputs()[1].value]), (Ints{1, -1, -1, 0}));
 }
 
-// Folding them would let the scale join the weight, and a saved plan may name the product.
-TEST(Simplifier, LeavesShelteredOperatorsOnConstants) {
+TEST(Simplifier, FoldsAnActivationOfAConstant) {
   EXPECT_EQ(ops_when_cleaned(R"((float[1,2] x, float[2,2] w, float[2] wscale) => (float[] y) {
     s = Softplus(wscale)  p = MatMul(x, w)  y = Mul(p, s) })"),
-            "Softplus MatMul Mul");
+            "MatMul");
 }
 
 TEST(Simplifier, DoesNotFoldWhatWouldBloatTheFile) {

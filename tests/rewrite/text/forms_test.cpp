@@ -4,6 +4,7 @@
 
 #include "equigraph/error.h"
 #include "rewrite/text/load.h"
+#include "rewrite/text/pattern.h"
 #include "support/rewriting.h"
 #include "verify/verify.h"
 

@@ -179,7 +179,8 @@ class WinogradProducts {
       const ValueId in_tile = over(b_, in_block, axis.gap());
       const ValueId tile =
           axis.gap() == 1 ? block : b_.add(in_block, times(b_, b_.op("Sub", {block, in_tile}), axis.gap()));
-      terms[i] = b_.add(b_.mul(in_tile, step), b_.mul(tile, tile_steps[i]));
+      const ValueId of_tile = b_.mul(tile, tile_steps[i]);
+      terms[i] = b_.add(b_.mul(in_tile, step), of_tile);
       step = times(b_, step, axis.tile);
     }
     for (const ValueId term : terms) rows = outer_sum(rows, term);
