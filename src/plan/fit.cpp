@@ -54,8 +54,8 @@ class SiteFinder {
     return std::ranges::min(steps, {}, [&](const Step& each) { return edit_distance(each.at, hint_.anchor.name()); });
   }
 
-  /// Whether the edits so far account for a hint that has no site: they folded or removed its root, or made do with fewer
-  /// nodes at it or beside it.
+  /// Whether the edits so far account for a hint that has no site: they folded or removed its root, or made do with
+  /// fewer nodes at it or beside it.
   bool is_needless() const {
     if (const auto value = graph_.find(hint_.anchor.name()); value && graph_[*value].constant)
       return anchors_.contains(hint_.anchor.tensor);
