@@ -74,13 +74,6 @@ std::int64_t loaded_bytes(const Graph& graph) {
 
 }  // namespace
 
-bool shows_no_gain(const Report& report) {
-  constexpr double least_gain = 1.02;
-  return report.speedup && std::ranges::none_of(report.workloads, [](const WorkloadReport& workload) {
-           return workload.speedup && workload.speedup->low > 1 && workload.speedup->median > least_gain;
-         });
-}
-
 std::vector<std::string> why_no_gain(const Report& report, const Graph& original, const OptimizeOptions& options) {
   std::vector<std::string> causes;
   const auto overridable =

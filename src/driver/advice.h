@@ -9,9 +9,6 @@
 
 namespace equigraph {
 
-/// Whether the result was timed, and is surely faster on no workload.
-bool shows_no_gain(const Report& report);
-
 /// A line or two on why there is no gain: where the time is, and what stopped the search, with the flag that would
 /// help.
 std::vector<std::string> why_no_gain(const Report& report, const Graph& original, const OptimizeOptions& options);

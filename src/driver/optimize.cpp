@@ -8,7 +8,9 @@
 #include "driver/advice.h"
 #include "driver/destinations.h"
 #include "driver/inputs.h"
+#include "driver/launch_limit.h"
 #include "driver/opset.h"
+#include "driver/output.h"
 #include "driver/provenance.h"
 #include "driver/reporting.h"
 #include "driver/rule_choice.h"
@@ -19,8 +21,6 @@
 #include "render/report.h"
 #include "search/model_search.h"
 #include "search/runtime_folding.h"
-#include "select/alternatives.h"
-#include "select/race.h"
 #include "support/fail.h"
 
 namespace equigraph {
@@ -46,22 +46,32 @@ void require_safe_destinations(const fs::path& input, const fs::path& output, co
   require_not_newer(options.save_plan, plan_format_version);
 }
 
-/// One run of the whole flow: clean, search, race, choose, report. What is kept is the `Ladder`'s to decide.
-class Optimization {
+/// What the jobs of one command share. All of it must outlive them.
+struct Shared {
+  const OptimizeOptions& options;
+  Narrator& narrator;
+  const Rules& rules;
+  Workbench& workbench;
+  Target& target;
+  KernelCache& cache;
+};
+
+/// The whole flow for one model: clean, search, select, report.
+class Job {
  public:
-  /// `target`, if not null, stands in for the one that the options name.
-  Optimization(Target* target, const fs::path& input, const fs::path& output, OptimizeOptions options)
-      : options_(std::move(options)),
-        narrator_(options_),
-        rules_(choose_rules(options_)),
-        original_(load_model(input, options_)),
-        report_{.original = summary_of(input), .optimized = {output}},
-        output_(output, input),
-        workbench_(options_, report_.original.bytes),
-        target_(target ? *target : *workbench_.target),
-        cache_(cache_file(), target_.identity(), [this](const std::string& warning) { narrator_.warn(warning); }),
-        reference_(settle_opset(original_, input, options_, workbench_)),
-        plan_(complete_rules_and_read_plan()),
+  /// `original` is the model in `input`.
+  Job(const Shared& shared, Model original, ModelSummary input, const fs::path& output)
+      : options_(shared.options),
+        narrator_(shared.narrator),
+        rules_(shared.rules),
+        workbench_(shared.workbench),
+        target_(shared.target),
+        cache_(shared.cache),
+        original_(std::move(original)),
+        report_{.original = std::move(input), .optimized = {output}},
+        output_(output, report_.original.file),
+        reference_(settle_opset(original_, report_.original.file, options_, workbench_)),
+        plan_(options_.plan.empty() ? Plan{} : read_plan(options_.plan, rules_, original_.graph)),
         replay_(original_, rules_, weight_limit(original_, report_.original.bytes, options_.max_size_growth),
                 plan_.left_out),
         fitted_(fit_plan(plan_, replay_)) {  // Before the model is first run.
@@ -85,26 +95,22 @@ class Optimization {
     narrator_.warn(checker.take_warnings());
     if (options_.require_check && checker.is_device_wrong()) require_gates({}, options_);
 
-    Ladder ladder({replay_, checker, target_, workbench_.stage, baseline, output_, rejected_, narrator_});
+    Selector selector({replay_, checker, target_, workbench_.stage, baseline, rejected_, narrator_});
     narrator_.begin("checking the clean-ups");
-    ladder.secure_clean_ups(now() + budget() / 8);
-    const Exactness exactness = ladder.amplifies_rounding()            ? Exactness::everywhere
-                                : checker.standard().guards_quantizers ? Exactness::before_quantizers
-                                                                       : Exactness::nowhere;
+    const Exactness exactness = selector.secure_clean_ups(now() + budget() / 8);
     const std::vector<SizedWorkload> sized = with_sizes(workloads, baseline);
     const LaunchLimit launches(target_, original_, reference_, sized);
+    const SearchOptions settings = search_options(checker, baseline, sized, exactness);
     const Schedule schedule = schedule_for(baseline, check);
-    report_.stop_reason = "plan";
-    const std::vector<Move> moves = options_.plan.empty() ? find_moves(checker, baseline, schedule, sized, exactness)
-                                                          : checked_plan(checker, sized, exactness);
+    const Moves moves = options_.plan.empty() ? find_moves(selector, settings, checker, baseline, schedule)
+                                              : checked_plan(settings, checker);
 
     narrator_.say(baseline.is_timed() ? "Checking and timing the result" : "Checking the result");
     narrator_.begin(baseline.is_timed() ? "checking and timing the result" : "checking the result");
-    const bool copy_will_do = !reference_.is_converted && !original_.external_data;
-    const Outcome outcome = ladder.choose(moves, {.timing = schedule.measurement,
-                                                  .deadline = deadline(),
-                                                  .launches = launches,
-                                                  .may_give_up = target_.loads_slowly() && copy_will_do});
+    Selector::Terms terms{schedule.measurement, deadline(), [&](const Graph& graph) { return launches.admits(graph); },
+                          [&](const Model& model) { return output_.write(model); }};
+    if (!reference_.is_converted && !original_.external_data) terms.copy_input = [&] { return output_.copy_input(); };
+    const Outcome outcome = selector.confirm(moves, terms);
     narrator_.warn(checker.take_warnings());
     add_figures(outcome, workloads, baseline, report_);
     launches.report_on(outcome.rewritten.model.graph, report_);
@@ -118,17 +124,6 @@ class Optimization {
  private:
   Seconds budget() const { return Seconds(options_.time_budget); }
   Instant deadline() const { return narrator_.start() + Schedule::end_of(budget()); }
-
-  /// A plan points into the rules, so the one that needs the runtime is added first.
-  Plan complete_rules_and_read_plan() {
-    rules_.push_back(runtime_folding(workbench_.runtime, workbench_.stage));
-    return options_.plan.empty() ? Plan{} : read_plan(options_.plan, rules_, original_.graph);
-  }
-
-  fs::path cache_file() const {
-    if (!target_.measures() || !options_.plan.empty()) return {};
-    return options_.cache.empty() ? default_cache_file() : options_.cache;
-  }
 
   /// Says what keeps the original from being checked, and ends the run if that, or its conversion, will not do.
   void vet_original(Checker& checker) {
@@ -164,32 +159,26 @@ class Optimization {
     return {budget(), now() - narrator_.start(), timing, check};
   }
 
-  RegionCheck region_check(const Calibration& standard) {
-    return [&](const Model& before, const Model& after) {
+  SearchOptions search_options(Checker& checker, const Baseline& baseline, const std::vector<SizedWorkload>& workloads,
+                               Exactness exactness) {
+    const auto check = [&](const Model& before, const Model& after) {
+      const Calibration& standard = checker.standard();
       return compare_regions(workbench_.runtime, workbench_.stage, before, after, standard.tolerance,
                              standard.extremes);
     };
+    // A move that no whole model will be timed with had better be one that helps everywhere.
+    return {.portable = options_.portable || (target_.measures() && !baseline.is_timed()),
+            .check = check,
+            .progress = options_.progress,
+            .workloads = workloads,
+            .exactness = exactness,
+            .contains_outliers = [&](const Moves& moves) { return checker.contains_outliers(replay_(moves).model); }};
   }
 
-  /// The plan's moves that pass the same check, with these weights, as a move that is found.
-  std::vector<Move> checked_plan(const Checker& checker, const std::vector<SizedWorkload>& workloads,
-                                 Exactness exactness) {
+  Moves checked_plan(const SearchOptions& settings, const Checker& checker) {
     narrator_.begin("checking the plan's rewrites");
-    const Sizes sizes = workloads.empty() ? Sizes{} : workloads[0].sizes;
-    std::vector<Move> passed =
-        replay_(fitted_.moves, [&](Rewriter& rewriter, const Move& move) {
-          const MoveChecker::Checks checks{
-              region_check(checker.standard()), exactness_within(replay_.cleaned(), move.scope, exactness),
-              // The last check sees to outliers, where it sees the move.
-              [&](const Move&) {
-                return checker.can_check() &&
-                       std::ranges::any_of(workloads, [&](const auto& each) { return reaches(each, move.scope); });
-              }};
-          const std::optional<Reason> reason =
-              MoveChecker(rewriter, replay_.simplifier(), checks, sizes).objection(move);
-          if (reason) ++rejected_[{move.rule()->name, *reason}];
-          return !reason;
-        }).moves;
+    report_.stop_reason = "plan";
+    Moves passed = checked_moves(replay_, fitted_.moves, 0, settings, checker.can_check(), rejected_);
     if (passed.size() < fitted_.moves.size()) {
       narrator_.warn(fmt::format("{} of the plan's {} rewrites fail their check on this model, and were left out",
                                  fitted_.moves.size() - passed.size(), fitted_.moves.size()));
@@ -197,24 +186,14 @@ class Optimization {
     return passed;
   }
 
-  std::vector<Move> find_moves(Checker& checker, const Baseline& baseline, const Schedule& schedule,
-                               const std::vector<SizedWorkload>& workloads, Exactness exactness) {
+  Moves find_moves(Selector& selector, SearchOptions settings, const Checker& checker, const Baseline& baseline,
+                   const Schedule& schedule) {
     narrator_.say(
         fmt::format("Cleaned: {} nodes became {}", original_.graph.node_count(), replay_.cleaned().node_count()));
     narrator_.begin("searching");
-    const Instant start = now(), end = start + schedule.search;
-    Race race(target_, workbench_.stage, replay_, baseline.feeds, schedule.shortest_timing);
-    SearchOptions settings{.deadline = end,
-                           // A move that no whole model will be timed with had better be one that helps everywhere.
-                           .portable = options_.portable || (target_.measures() && !baseline.is_timed()),
-                           .check = region_check(checker.standard()),
-                           .progress = options_.progress,
-                           .workloads = workloads,
-                           .exactness = exactness,
-                           .profiled = profile_of_cleaned(baseline, schedule)};
-    settings.contains_outliers = [&](const auto& moves) { return checker.contains_outliers(replay_(moves).model); };
-    if (baseline.is_timed())
-      settings.race = [&](const auto& longer, const auto& moves) { return race.gain_of(longer, moves, end); };
+    const Instant start = now();
+    settings.deadline = start + schedule.search;
+    settings.profiled = profile_of_cleaned(baseline, schedule);
     CostModel costs(target_, cache_);
     const auto search_without = [&](std::set<std::string> rules) {
       Graph graph = replay_.cleaned();
@@ -223,19 +202,34 @@ class Optimization {
       rewriter.forbid(std::move(rules));
       return search_model(rewriter, rules_, costs, settings);
     };
-    SearchResult found = search_without({});
-    if (baseline.is_timed()) {
-      found = best_alternative(std::move(found), {search_without,
-                                                  [&](const auto& others, const auto& moves) {
-                                                    return race.gain_of(others, moves, end).has_value();
-                                                  },
-                                                  [&] { return race.has_time(end); }});
-    }
-    report_search(found, now() - start, race.heats(), baseline);
-    if (schedule.race == Seconds{} || found.moves.empty()) return std::move(found.moves);
+    const SearchResult found = search_without({});
+    report_search(found, now() - start);
+    if (!baseline.is_timed()) return found.moves;
+
+    const auto search_again = [&](const std::set<std::string>& rules) {
+      SearchResult other = search_without(rules);
+      return other.stop == SearchResult::Stop::exhausted ? std::optional(std::move(other.moves)) : std::nullopt;
+    };
+    const auto joined = [&](const Moves& best, const Moves& more) {
+      Moves longer = best;
+      longer.insert(longer.end(), more.begin(), more.end());
+      Rejections counted_already;
+      return checked_moves(replay_, longer, best.size(), settings, checker.can_check(), counted_already);
+    };
+    std::vector proposers{alternatives(found.contested, search_again)};
+    if (schedule.race > Seconds{}) proposers.push_back(omissions());
+    // Where a window has priced a site, one site alone is no news.
+    proposers.push_back(sweeps(found.near_misses, target_.prices_windows() ? 2 : 1, joined));
     narrator_.say("Racing whole models against each other");
     narrator_.begin("racing whole models");
-    return race.without_losers(std::move(found.moves), now() + schedule.race, rejected_);
+    const Instant end = std::max(now(), settings.deadline) + schedule.race;
+    Moves best = selector.race(found.moves, proposers, schedule.shortest_timing, end);
+    if (!target_.loads_slowly() || target_.prices_windows()) return best;
+    notes_.push_back(fmt::format(
+        "A load takes {:.1f} s on this provider, so rewrites that remove work were chosen by estimate, and the budget "
+        "bought {} trials of a tuned rule at all its sites. A larger --time-budget buys more.",
+        baseline.load.count(), selector.trials()));
+    return best;
   }
 
   /// Empty if that would take much of the search's time, or if the target cannot profile a whole model.
@@ -250,7 +244,7 @@ class Optimization {
     return {};
   }
 
-  void report_search(const SearchResult& found, Seconds duration, int heats, const Baseline& baseline) {
+  void report_search(const SearchResult& found, Seconds duration) {
     const bool ran_out = found.stop == SearchResult::Stop::budget;
     for (const auto& [key, sites] : found.rejected) rejected_[key] += sites;
     report_.stop_reason = ran_out ? "budget" : "exhausted";
@@ -263,11 +257,6 @@ class Optimization {
       notes_.push_back(fmt::format(
           "{} moves could not be cut out or run by themselves, and so were not checked one by one.", found.unchecked));
     }
-    if (!target_.loads_slowly() || target_.prices_windows()) return;
-    notes_.push_back(fmt::format(
-        "A load takes {:.1f} s on this provider, so rewrites that remove work were chosen by estimate, and the budget "
-        "bought {} trials of a tuned rule at all its sites. A larger --time-budget buys more.",
-        baseline.load.count(), heats));
   }
 
   void describe(const Outcome& outcome, const Baseline& baseline) {
@@ -279,7 +268,7 @@ class Optimization {
     if (!options_.report.empty()) add_verdicts(report_.rewrites, rules_);
     add_rejections(rejected_, report_);
     if (const std::string warning = busy_machine_warning(report_); !warning.empty()) narrator_.warn(warning);
-    const bool explains = shows_no_gain(report_) && options_.plan.empty();
+    const bool explains = outcome.timings && outcome.timings->speed != Speed::faster && options_.plan.empty();
     if (report_.speedup && (explains || !options_.report.empty() || !options_.json.empty()))
       add_kernel_times(outcome, baseline);
     if (explains) std::ranges::move(why_no_gain(report_, original_.graph, options_), std::back_inserter(report_.notes));
@@ -313,15 +302,15 @@ class Optimization {
     report_.warnings = narrator_.warnings();
   }
 
-  OptimizeOptions options_;
-  Narrator narrator_;
-  Rules rules_;
+  const OptimizeOptions& options_;
+  Narrator& narrator_;
+  const Rules& rules_;
+  Workbench& workbench_;
+  Target& target_;
+  KernelCache& cache_;
   Model original_;
   Report report_;
   PendingOutput output_;
-  Workbench workbench_;
-  Target& target_;
-  KernelCache cache_;
   Reference reference_;
   Plan plan_;
   Replayer replay_;
@@ -329,6 +318,22 @@ class Optimization {
   Rejections rejected_;
   std::vector<std::string> notes_;  ///< On the search.
 };
+
+/// `stand_in`, if not null, takes the place of the target that the options name.
+Report run_job(Target* stand_in, const fs::path& input, const fs::path& output, OptimizeOptions options) {
+  Narrator narrator(options.progress);
+  Rules rules = choose_rules(options);
+  Model model = load_model(input, options);
+  ModelSummary summary = summary_of(input);
+  Workbench workbench(options, summary.bytes);
+  rules.push_back(runtime_folding(workbench.runtime, workbench.stage));
+  Target& target = stand_in ? *stand_in : *workbench.target;
+  fs::path cache_file;
+  if (target.measures() && options.plan.empty())
+    cache_file = options.cache.empty() ? default_cache_file() : options.cache;
+  KernelCache cache(cache_file, target.identity(), [&](const std::string& warning) { narrator.warn(warning); });
+  return Job({options, narrator, rules, workbench, target, cache}, std::move(model), std::move(summary), output).run();
+}
 
 }  // namespace
 
@@ -339,7 +344,7 @@ Report optimize_on(std::unique_ptr<Target> target, const fs::path& input, const 
     throw InputError("the size growth is a factor of the model's size, and so at least 1");
   if (!(options.min_speedup.value_or(1) > 0)) throw InputError("the least speed-up is a ratio, and so above 0");
   require_safe_destinations(input, output, options);
-  return retrying_once(options, [&] { return Optimization(target.get(), input, output, options).run(); });
+  return retrying_once(options, [&] { return run_job(target.get(), input, output, options); });
 }
 
 Report optimize(const fs::path& input, const fs::path& output, const OptimizeOptions& options) {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "driver/ladder.h"
 #include "equigraph/options.h"
+#include "select/selector.h"
 
 namespace equigraph {
 

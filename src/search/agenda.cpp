@@ -58,7 +58,7 @@ std::vector<Candidate> Agenda::take_rivals(const Candidate& candidate, std::size
   std::vector<Rival> found;
   for (auto& [key, kind] : kinds_) {
     for (auto place = kind.waiting.begin(); key.first <= last_tier && place != kind.waiting.end(); ++place) {
-      if (place->second.ceiling > candidate.move.gain && std::ranges::any_of(place->second.nodes, is_shared))
+      if (std::ranges::any_of(place->second.nodes, is_shared))
         found.push_back({place->first * kind.odds(), &kind, place});
     }
   }
@@ -69,9 +69,8 @@ std::vector<Candidate> Agenda::take_rivals(const Candidate& candidate, std::size
   return rivals;
 }
 
-void Agenda::record(const Candidate& candidate, bool won, int weight) {
+void Agenda::record(const Candidate& candidate, bool won) {
   Kind& kind = kind_of(candidate);
-  kind.record.tried += weight - 1;
   for (Record* record : {&kind.record, kind.of_rule}) {
     ++record->tried;
     record->won += won ? 1 : 0;

@@ -12,13 +12,12 @@ namespace equigraph {
 /// A move that is waiting to be priced.
 struct Candidate {
   Move move;
-  std::vector<NodeId> nodes;       ///< Those that it would remove, ascending.
-  double promise = 0;              ///< What it might gain for the time that its pricing takes, in any unit.
-  std::int64_t growth = 0;         ///< Of the weights, in bytes. Set when it is priced.
-  int alike = 1;                   ///< How many equal sites were found with it, itself included.
-  bool is_minor = false;           ///< It promises too little to go before anything, whatever its rule.
-  Micros ceiling = Micros::max();  ///< The most that it could gain, roughly.
-  int grade = 0;                   ///< How the estimate likes it. Sites of one grade tend to fare alike.
+  std::vector<NodeId> nodes;  ///< Those that it would remove, ascending.
+  double promise = 0;         ///< What it might gain for the time that its pricing takes, in any unit.
+  std::int64_t growth = 0;    ///< Of the weights, in bytes. Set when it is priced.
+  int alike = 1;              ///< How many equal sites were found with it, itself included.
+  bool is_minor = false;      ///< It promises too little to go before anything, whatever its rule.
+  int grade = 0;              ///< How the estimate likes it. Sites of one grade tend to fare alike.
 };
 
 /// Orders candidates, and prunes none. Rules that remove work come first, then tuned ones and moves that start
@@ -28,10 +27,9 @@ class Agenda {
   void add(Candidate candidate);
   /// Nothing if no candidate is left. Those that start uphill count only if `uphill` is true.
   std::optional<Candidate> next(bool uphill);
-  /// Removes and returns the best single steps that would remove one of the same nodes, and could gain more.
+  /// Removes and returns the best single steps that would remove one of the same nodes.
   std::vector<Candidate> take_rivals(const Candidate& candidate, std::size_t most);
-  /// A clear loss counts as several.
-  void record(const Candidate& candidate, bool won, int weight = 1);
+  void record(const Candidate& candidate, bool won);
 
  private:
   struct Record {

@@ -20,6 +20,15 @@ struct Task {
 
 bool is_branch(const BodyName& name) { return name.attribute != "body"; }
 
+/// Whether the workload is known to take every branch on the way to this body.
+bool reaches(const SizedWorkload& workload, const BodyPath& scope) {
+  return std::ranges::all_of(scope, [&](const BodyName& name) {
+    const auto condition = workload.conditions.find(name.at);
+    return !is_branch(name) ||
+           (condition != workload.conditions.end() && condition->second == (name.attribute == "then_branch"));
+  });
+}
+
 Task task_for(const BodyPath& scope, const Graph& graph, const std::vector<SizedWorkload>& workloads) {
   Task task{scope, workloads};
   const auto misses = [&](const SizedWorkload& workload) { return !reaches(workload, scope); };
@@ -45,14 +54,6 @@ std::vector<Move> followed_by(std::vector<Move> earlier, const std::vector<Move>
 
 }  // namespace
 
-bool reaches(const SizedWorkload& workload, const BodyPath& scope) {
-  return std::ranges::all_of(scope, [&](const BodyName& name) {
-    const auto condition = workload.conditions.find(name.at);
-    return !is_branch(name) ||
-           (condition != workload.conditions.end() && condition->second == (name.attribute == "then_branch"));
-  });
-}
-
 SearchResult search_model(Rewriter& rewriter, const Rules& rules, CostModel& costs, const SearchOptions& options) {
   std::vector<Task> tasks;
   for (const auto& [scope, body] : bodies_in(rewriter.graph()))
@@ -71,12 +72,6 @@ SearchResult search_model(Rewriter& rewriter, const Rules& rules, CostModel& cos
     if (!task.scope.empty() && options.deadline != Instant::max())
       own.deadline = now() + (options.deadline - now()) * (task.weight / weight_left);
     weight_left -= task.weight;
-    if (!task.is_reached) own.race = nullptr;
-    if (own.race) {
-      own.race = [&](const std::vector<Move>& longer, const std::vector<Move>& moves) {
-        return options.race(followed_by(all.moves, longer, task.scope), followed_by(all.moves, moves, task.scope));
-      };
-    }
     own.exactness = exactness_within(rewriter.graph(), task.scope, options.exactness);
     if (own.contains_outliers) {
       own.contains_outliers = [&](const std::vector<Move>& moves) {
@@ -89,6 +84,8 @@ SearchResult search_model(Rewriter& rewriter, const Rules& rules, CostModel& cos
       return !found.moves.empty();
     });
     if (is_edited) all.moves = followed_by(std::move(all.moves), found.moves, task.scope);
+    for (NearMiss& miss : task.is_reached ? std::span(found.near_misses) : std::span<NearMiss>())
+      all.near_misses.emplace_back(std::move(miss)).move.scope = task.scope;
     for (const auto& [key, sites] : found.rejected) all.rejected[key] += sites;
     for (const auto& [rule, gain] : found.contested) all.contested[rule] += gain;
     all.priced += found.priced;
@@ -96,6 +93,24 @@ SearchResult search_model(Rewriter& rewriter, const Rules& rules, CostModel& cos
     if (found.stop == SearchResult::Stop::budget) all.stop = found.stop;
   }
   return all;
+}
+
+std::vector<Move> checked_moves(const Replayer& replay, const std::vector<Move>& moves, std::size_t trusted,
+                                const SearchOptions& options, bool has_last_check, Rejections& rejected) {
+  const Sizes sizes = options.workloads.empty() ? Sizes{} : options.workloads[0].sizes;
+  const auto passes = [&](Rewriter& rewriter, const Move& move) {
+    if (&move < moves.data() + trusted) return true;
+    const auto is_seen_later = [&](const Move&) {
+      return has_last_check &&
+             std::ranges::any_of(options.workloads, [&](const auto& each) { return reaches(each, move.scope); });
+    };
+    const MoveChecker::Checks checks{options.check, exactness_within(replay.cleaned(), move.scope, options.exactness),
+                                     is_seen_later};
+    const std::optional<Reason> reason = MoveChecker(rewriter, replay.simplifier(), checks, sizes).objection(move);
+    if (reason) ++rejected[{move.rule()->name, *reason}];
+    return !reason;
+  };
+  return replay(moves, passes).moves;
 }
 
 }  // namespace equigraph

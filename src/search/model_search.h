@@ -1,11 +1,9 @@
 #pragma once
 
+#include "search/replayer.h"
 #include "search/search.h"
 
 namespace equigraph {
-
-/// Whether the workload is known to take every branch on the way to this body.
-bool reaches(const SizedWorkload& workload, const BodyPath& scope);
 
 /// Searches the bodies of the graph's control flow, and then the graph itself. Each gets a share of the time that
 /// follows its estimated cost.
@@ -13,5 +11,10 @@ bool reaches(const SizedWorkload& workload, const BodyPath& scope);
 /// A branch is priced on the workloads that take it. One that none is known to take gets portable rules only, since no
 /// timing could confirm the others.
 SearchResult search_model(Rewriter& rewriter, const Rules& rules, CostModel& costs, const SearchOptions& options);
+
+/// Those of the moves that fit, and pass the check of their regions as a move that is found must. The first `trusted`
+/// have passed it. Outliers are left to the check of the whole model, if there is one and it sees the move.
+std::vector<Move> checked_moves(const Replayer& replay, const std::vector<Move>& moves, std::size_t trusted,
+                                const SearchOptions& options, bool has_last_check, Rejections& rejected);
 
 }  // namespace equigraph

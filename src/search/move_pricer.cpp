@@ -5,7 +5,6 @@
 
 #include "search/thresholds.h"
 #include "search/window.h"
-#include "target/estimate.h"
 
 namespace equigraph {
 
@@ -20,7 +19,23 @@ MovePricer::MovePricer(Rewriter& rewriter, const Simplifier& simplifier, CostMod
   const Graph& graph = rewriter.graph();
   for (const auto& [sizes, latency, conditions] : workloads_)
     totals_.push_back(latency > Micros{} ? latency : estimate_.total(graph, sizes) + Micros(1));
-  spendable_.resize(workloads_.size(), thresholds::negligible_share);
+  if (costs.measures() && !costs.target().estimated_providers().empty()) {
+    scale_ = totals_[0] / (estimate_.total(graph, first().sizes) + Micros(1));
+  } else {
+    fitted_.emplace(graph, first().sizes, first().latency);
+  }
+}
+
+Price MovePricer::guess_since(const Rewriter::Mark& start) {
+  if (!fitted_) {
+    const auto [before, after] = estimate_.since(rewriter_, start, first().sizes);
+    return {scale_ * before, scale_ * after};
+  }
+  const Graph& graph = rewriter_.graph();
+  const Graph::Changes changes = graph.changes_since(start.checkpoint);
+  const Price guess{(*fitted_)(graph, changes.removed), (*fitted_)(graph, changes.added)};
+  rewriter_.rollback(start);
+  return guess;
 }
 
 std::optional<MovePrice> MovePricer::operator()(const Move& move, std::size_t workload) {
@@ -55,23 +70,18 @@ std::optional<MovePrice> MovePricer::operator()(const Move& move, std::size_t wo
   return priced;
 }
 
-std::optional<std::vector<double>> MovePricer::gains_of(const Move& move) {
-  std::vector<double> gains{std::max(move.gain / totals_[0], 0.0)};
+MovePricer::Effect MovePricer::on_the_others(const Move& move, int sites) {
+  Effect effect = Effect::ties;
   for (std::size_t workload = 1; workload < workloads_.size(); ++workload) {
     const std::optional<MovePrice> found = (*this)(move, workload);
-    if (!found || found->is_refused) return std::nullopt;
-    gains.push_back(std::abs(found->share()) > thresholds::least_gain ? found->gain() / totals_[workload] : 0);
+    if (!found || found->is_refused) return Effect::loses;
+    if (std::abs(found->share()) <= thresholds::least_gain ||
+        std::abs(found->gain() / totals_[workload]) * sites <= thresholds::negligible_share)
+      continue;
+    if (found->share() < 0) return Effect::loses;
+    effect = Effect::gains;
   }
-  return gains;
-}
-
-bool MovePricer::can_afford(const std::vector<double>& gains) const {
-  return std::ranges::equal(gains, spendable_, [](double gain, double spendable) { return gain >= -spendable; });
-}
-
-void MovePricer::book(const std::vector<double>& gains) {
-  for (std::size_t i = 0; i < gains.size(); ++i)
-    spendable_[i] += gains[i] * (gains[i] > 0 ? thresholds::spendable_gain : 1);
+  return effect;
 }
 
 }  // namespace equigraph

@@ -6,6 +6,7 @@
 #include "search/cost_model.h"
 #include "search/move.h"
 #include "search/price_cache.h"
+#include "target/estimate.h"
 #include "target/static/move_estimate.h"
 
 namespace equigraph {
@@ -30,34 +31,34 @@ struct MovePrice {
   double share() const { return gain() == Micros{} ? 0 : gain() / std::max(price->before, price->after); }
 };
 
-/// Prices moves on each workload, and keeps account of what the accepted ones gained on each.
+/// Prices moves on each workload.
 class MovePricer {
  public:
   /// With no workloads, there is one at the sample sizes.
   MovePricer(Rewriter& rewriter, const Simplifier& simplifier, CostModel& costs, std::vector<SizedWorkload> workloads);
 
   const SizedWorkload& first() const { return workloads_[0]; }
-  bool has_several() const { return workloads_.size() > 1; }
 
+  /// An estimate of the edits since `start`, which it takes back, fitted to the first workload's time.
+  Price guess_since(const Rewriter::Mark& start);
   /// Leaves the graph as it was. Nothing if the move does not apply.
   std::optional<MovePrice> operator()(const Move& move, std::size_t workload = 0);
 
-  /// What a move gains on each workload, as a share of the model's time there. The first is taken from the move. A
-  /// change that is within the noise counts as none. Nothing if the target refuses the move on a workload.
-  std::optional<std::vector<double>> gains_of(const Move& move);
-  /// Whether these gains leave no workload slower than it was before the search.
-  bool can_afford(const std::vector<double>& gains) const;
-  void book(const std::vector<double>& gains);
+  /// What a move does to the workloads after the first, at `sites` sites that are alike.
+  enum class Effect : std::uint8_t { loses, ties, gains };
+  /// It loses if it does on one of them, or if the target refuses it there.
+  Effect on_the_others(const Move& move, int sites);
 
  private:
   Rewriter& rewriter_;
   const Simplifier& simplifier_;
   CostModel& costs_;
   MoveEstimate estimate_;
+  double scale_ = 1;                      ///< From that to the device's times.
+  std::optional<FittedEstimate> fitted_;  ///< For guesses on a device whose provider the estimate does not know.
   PriceCache prices_;
   std::vector<SizedWorkload> workloads_;
-  std::vector<Micros> totals_;     ///< The model's time on each workload, measured or else estimated.
-  std::vector<double> spendable_;  ///< The share of that which later moves may lose.
+  std::vector<Micros> totals_;  ///< The model's time on each workload, measured or else estimated.
 };
 
 }  // namespace equigraph

@@ -16,7 +16,7 @@ std::optional<Price> PriceCache::find(const Likeness& likeness) const {
   const auto& [sum, count, wins] = found->second;
   const double evidence = count * (sum.gain() / std::max(sum.before, sum.after));
   const bool is_clear = (wins == count && evidence > thresholds::clear_gain) ||
-                        (wins == 0 && (evidence < -thresholds::clear_loss || count >= thresholds::losses_in_a_row));
+                        (wins == 0 && (evidence < -thresholds::clear_loss || count > thresholds::telling_sites));
   return is_clear ? std::optional(Price{sum.before / count, sum.after / count}) : std::nullopt;
 }
 

@@ -4,16 +4,13 @@
 #include <tbb/parallel_for.h>
 
 #include <algorithm>
-#include <numeric>
+#include <cmath>
 #include <set>
 #include <unordered_set>
 #include <utility>
 
 #include "search/agenda.h"
-#include "search/forecast.h"
 #include "search/history.h"
-#include "search/knapsack.h"
-#include "search/sweeps.h"
 #include "search/thresholds.h"
 #include "support/hash.h"
 #include "support/interrupt.h"
@@ -32,6 +29,14 @@ struct PricedCandidate {
   double share = 0;      ///< Its gain, as a share of what it changes.
 };
 
+/// What a step is expected to do. It puts the steps in order, and never decides whether one is accepted.
+struct Prospect {
+  Micros before, after;  ///< The estimates of the nodes that it removes and adds.
+  Micros time;           ///< The first of those, or what the model's profile gave if that is more.
+
+  Micros likely_gain() const { return likely_share * time + std::max(before - after, Micros{}); }
+};
+
 class Search {
  public:
   Search(Rewriter& rewriter, const Rules& rules, CostModel& costs, const SearchOptions& options)
@@ -44,8 +49,7 @@ class Search {
         checker_(rewriter, simplifier_,
                  {options.check, options.exactness, std::bind_front(&Search::contains_outliers, this)},
                  pricer_.first().sizes),
-        history_(graph_),
-        forecast_(graph_, pricer_.first().sizes, pricer_.first().latency, options.profiled) {
+        history_(graph_) {
     for (const Rule& rule : rules) {
       if (rule.phase == Phase::portable || (rule.phase == Phase::tuned && !options.portable)) index_.add(rule);
     }
@@ -65,10 +69,8 @@ class Search {
         settle_bulky();
       } else if (unmatched_moves_ > 0) {
         find_candidates();
-      } else if (!postponed_.empty()) {
-        reconsider_postponed();
-      } else if (!std::exchange(has_swept_, true)) {
-        sweep();
+      } else if (!ties_.empty()) {
+        settle_ties();
       } else if (auto uphill = agenda_.next(true)) {
         decide(std::move(*uphill));
       } else {
@@ -77,6 +79,7 @@ class Search {
     }
     settle_bulky();
     std::erase_if(result_.rejected, [](const auto& entry) { return entry.second <= 0; });
+    std::erase_if(result_.near_misses, [&](const NearMiss& miss) { return checker_.foregone_objection(miss.move); });
     result_.unchecked = checker_.unchecked();
     return std::move(result_);
   }
@@ -104,6 +107,18 @@ class Search {
     return matches;
   }
 
+  /// Of the edits since `start`, which it takes back.
+  Prospect prospect_since(const Rewriter::Mark& start) {
+    Micros profiled{};
+    for (const NodeId id : graph_.changes_since(start.checkpoint).removed) {
+      if (graph_[id].output() == no_value) continue;
+      const auto found = options_.profiled.find(graph_[graph_[id].output()].name);
+      if (found != options_.profiled.end()) profiled += found->second;
+    }
+    const auto [before, after] = pricer_.guess_since(start);
+    return {before, after, std::max(before, profiled)};
+  }
+
   /// Puts the sites that are new on the agenda. The estimate orders them, hottest first.
   void find_candidates() {
     unmatched_moves_ = 0;
@@ -116,10 +131,8 @@ class Search {
       Candidate candidate{{{step_of(graph_, match)}}};
       const Rewriter::Mark start = rewriter_.mark();
       if (!apply(candidate.move)) continue;
-      const Graph::Changes changes = graph_.changes_since(start.checkpoint);
-      const Prospect prospect = forecast_(graph_, changes);
-      rewriter_.rollback(start);
-      candidate.nodes = changes.removed;
+      candidate.nodes = graph_.changes_since(start.checkpoint).removed;
+      const Prospect prospect = prospect_since(start);
       std::ranges::sort(candidate.nodes);
       alike[fmt::format("{} {} {} {}", match.rule->name, match.site.variant, prospect.before.count(),
                         prospect.after.count())]
@@ -130,10 +143,11 @@ class Search {
       for (auto& [candidate, prospect] : candidates) {
         candidate.alike = static_cast<int>(candidates.size());
         const Micros gain = prospect.likely_gain() * candidate.alike;
-        candidate.promise = gain.count() / forecast_.effort(prospect);
-        candidate.ceiling = forecast_.ceiling(prospect);
-        candidate.grade = prospect.grade();
-        candidate.is_minor = gain < negligible_share * pricer_.first().latency;
+        const Micros latency = pricer_.first().latency;
+        candidate.promise = gain.count() / (latency > Micros{} ? 1 + prospect.time / doubles_pricing : 1);
+        candidate.grade =
+            static_cast<int>(std::lround(2 * std::log2((prospect.after + Micros(1)) / (prospect.before + Micros(1)))));
+        candidate.is_minor = gain < negligible_share * latency;
         agenda_.add(std::move(candidate));
       }
     }
@@ -169,6 +183,7 @@ class Search {
                              [](const PricedCandidate& priced) { return priced.candidate.move.gain; });
     // Moves that need much of the room under the size cap compete for it, once all have been priced.
     if (contenders[0].wins && contenders[0].candidate.growth > rewriter_.room() / bulky_share) {
+      bulk_ += contenders[0].candidate.growth;
       for (PricedCandidate& priced : contenders) {
         if (priced.wins) bulky_.push_back(std::move(priced.candidate));
       }
@@ -188,27 +203,16 @@ class Search {
     }
   }
 
+  /// The greatest gains go first, or the greatest for their bytes if not all of them fit.
   void settle_bulky() {
+    const bool is_tight = std::exchange(bulk_, 0) > rewriter_.room();
     std::vector<Candidate> winners = std::exchange(bulky_, {});
-    for (std::size_t accepted = SIZE_MAX; std::exchange(accepted, result_.moves.size()) != result_.moves.size();) {
-      for (const Candidate& candidate : best_that_fit(winners, rewriter_.room())) {
-        accept_winner(candidate);
-        std::erase_if(winners, [&](const Candidate& each) { return each.move.steps == candidate.move.steps; });
-      }
-      // Once one use of a shared weight is rewritten, the others take no room, and the last of them frees some.
-      for (Candidate& candidate : winners) candidate.growth = growth_of(candidate.move).value_or(INT64_MAX);
+    std::ranges::stable_sort(winners, std::greater(), [&](const Candidate& each) {
+      return each.move.gain / static_cast<double>(is_tight ? each.growth : 1);
+    });
+    for (const Candidate& candidate : winners) {
+      if (fits(candidate.move)) accept_winner(candidate);
     }
-    // What is left either overlaps a better move, or is noted as too large.
-    for (const Candidate& candidate : winners) fits(candidate.move);
-  }
-
-  std::optional<std::int64_t> growth_of(const Move& move) {
-    const Rewriter::Mark start = rewriter_.mark();
-    const std::int64_t room = rewriter_.room();
-    if (apply_move(rewriter_, simplifier_, move) != Rewriter::Outcome::applied) return std::nullopt;
-    const std::int64_t growth = std::max<std::int64_t>(room - rewriter_.room(), 1);
-    rewriter_.rollback(start);
-    return growth;
   }
 
   PricedCandidate price(Candidate candidate) {
@@ -231,8 +235,7 @@ class Search {
     priced.wins =
         (priced.share > least_gain && matters) || (removes_work && priced.share > -least_gain && !found->is_refused);
     priced.is_near = found->price && priced.share > -uphill_slack;
-    if (costs_.pairs() > pairs)
-      agenda_.record(priced.candidate, priced.wins, priced.share < -uphill_slack ? clear_loss_weight : 1);
+    if (costs_.pairs() > pairs) agenda_.record(priced.candidate, priced.wins);
     if (!priced.wins) keep_in_mind(priced, *found);
     return priced;
   }
@@ -242,30 +245,29 @@ class Search {
     const Move& move = priced.candidate.move;
     if (found.price || found.is_refused) reject(move, found.is_refused ? Reason::runtime : Reason::slower);
     if (move.steps.size() > 1 || found.is_refused) return;
+    constexpr double narrow_loss = 0.1;
     const bool changes_kernels = found.gain() != Micros{};
-    if (changes_kernels && priced.share > -least_gain && pricer_.has_several()) postponed_.push_back(priced.candidate);
-    if (changes_kernels && priced.share > -sweep_slack) sweeps_.add(move, found.price->before);
-    if (!costs_.target().prices_windows()) sweeps_.add(move, found.estimated.before);
+    if (changes_kernels && priced.share > -least_gain) ties_.push_back(priced.candidate);
+    if (changes_kernels ? priced.share <= -narrow_loss : costs_.target().prices_windows()) return;
+    const Micros latency = pricer_.first().latency;
+    const bool is_timed = changes_kernels && latency > Micros{};
+    result_.near_misses.push_back(
+        {move, is_timed ? found.price->before / latency : found.estimated.before / estimated_total_});
   }
 
-  /// A move that won on the first workload is kept if the others can afford it.
+  /// A move that won on the first workload is kept unless it loses on another.
   bool accept_winner(const Candidate& candidate) {
-    const auto gains = pricer_.gains_of(candidate.move);
-    if (!gains) return false;
-    const bool loses_overall = std::reduce(gains->begin(), gains->end()) < 0;
-    if (!loses_overall && pricer_.can_afford(*gains)) return accept(candidate.move, *gains);
+    if (pricer_.on_the_others(candidate.move, candidate.alike) != MovePricer::Effect::loses)
+      return accept(candidate.move);
     reject(candidate.move, Reason::slower);
-    if (!loses_overall) postponed_.push_back(candidate);
     return false;
   }
 
-  /// These tied on the first workload, or lost on another before anything had been gained there.
-  void reconsider_postponed() {
-    for (const Candidate& candidate : std::exchange(postponed_, {})) {
-      const auto gains = !is_over() && fits(candidate.move) ? pricer_.gains_of(candidate.move) : std::nullopt;
-      if (gains && std::reduce(gains->begin(), gains->end()) * candidate.alike > 2 * negligible_share &&
-          pricer_.can_afford(*gains) && accept(candidate.move, *gains))
-        --result_.rejected[{candidate.move.rule()->name, Reason::slower}];
+  /// One that tied on the first is kept if it gains on another.
+  void settle_ties() {
+    for (const Candidate& tie : std::exchange(ties_, {})) {
+      if (!is_over() && pricer_.on_the_others(tie.move, tie.alike) == MovePricer::Effect::gains && accept(tie.move))
+        --result_.rejected[{tie.move.rule()->name, Reason::slower}];
     }
   }
 
@@ -284,7 +286,7 @@ class Search {
     return is_seen;
   }
 
-  bool accept(const Move& move, const std::vector<double>& gains = {}) {
+  bool accept(const Move& move) {
     if (leads_back(move)) return false;
     if (const std::optional<Reason> reason = checker_.objection(move)) {
       reject(move, *reason);
@@ -293,34 +295,9 @@ class Search {
     const Rewriter::Mark start = rewriter_.mark();
     if (!apply(move)) return false;
     history_.add(graph_, graph_.changes_since(start.checkpoint));
-    pricer_.book(gains);
     result_.moves.push_back(move);
     ++unmatched_moves_;
     return true;
-  }
-
-  void sweep() {
-    if (!options_.race) return;
-    const bool is_estimated = !costs_.target().prices_windows();
-    const Micros total =
-        is_estimated ? estimate(graph_, graph_.sorted(), pricer_.first().sizes) : pricer_.first().latency;
-    for (std::vector<Move>& moves : sweeps_.take(least_swept_share * total)) {
-      if (is_over()) return;
-      const Rewriter::Mark start = rewriter_.mark();
-      std::erase_if(moves, [&](const Move& move) {
-        return checker_.foregone_objection(move) ||
-               apply_move(rewriter_, simplifier_, move) != Rewriter::Outcome::applied;
-      });
-      rewriter_.rollback(start);
-      if (moves.size() < (is_estimated ? 1 : 2)) continue;
-      std::vector<Move> longer = result_.moves;
-      longer.insert(longer.end(), moves.begin(), moves.end());
-      const std::optional<Micros> gain = options_.race(longer, result_.moves);
-      for (Move& move : gain ? std::span(moves) : std::span<Move>()) {
-        move.gain = *gain / moves.size();
-        if (accept(move) && !is_estimated) --result_.rejected[{move.rule()->name, Reason::slower}];
-      }
-    }
   }
 
   /// Puts on the agenda the steps that become possible after a move that lost.
@@ -344,12 +321,10 @@ class Search {
       Candidate longer = priced.candidate;
       const Step step = longer.move.steps.emplace_back(step_of(graph_, match));
       longer.promise *= (uphill_slack + std::min(priced.share, 0.0)) / uphill_slack / 2;
-      // A step that changes little cannot win back much.
+      constexpr double long_shot = 0.02;  // A step that changes little cannot win back much.
       const Rewriter::Mark middle = rewriter_.mark();
       if (apply_move(rewriter_, simplifier_, {{step}}) != Rewriter::Outcome::applied) continue;
-      if (forecast_(graph_, graph_.changes_since(middle.checkpoint)).likely_gain() < -move.gain)
-        longer.promise *= long_shot;
-      rewriter_.rollback(middle);
+      if (prospect_since(middle).likely_gain() < -move.gain) longer.promise *= long_shot;
       agenda_.add(std::move(longer));
       ++uphill_moves_;
     }
@@ -367,11 +342,10 @@ class Search {
   MovePricer pricer_;
   MoveChecker checker_;
   History history_;
-  Forecast forecast_;
   Agenda agenda_;
-  std::vector<Candidate> bulky_, postponed_;
-  Sweeps sweeps_;
-  bool has_swept_ = false;
+  std::vector<Candidate> bulky_, ties_;
+  std::int64_t bulk_ = 0;  ///< The room that the best bulky move of each site would take.
+  Micros estimated_total_ = estimate(graph_, graph_.sorted(), pricer_.first().sizes) + Micros(1);
   SearchResult result_;
   std::unordered_set<std::uint64_t> seen_;
   std::size_t unmatched_moves_ = 0;

@@ -5,10 +5,11 @@
 #include <numeric>
 #include <span>
 
-#include "search/thresholds.h"
-
 namespace equigraph {
 namespace {
+
+/// The least valuable moves together gain this share of what all gain.
+constexpr double trifling_share = 0.06;
 
 /// A clean-up or a move that is under suspicion.
 struct Suspect {
@@ -66,14 +67,12 @@ class Sieve {
   int checks_ = 0;
 };
 
-// Rounding can change any value of a whole model by any amount, and through the values its shapes. Only a model that
-// the plain runtime refuses at ordinary sizes shows a rule to be wrong.
-Reason reason_for(const Finding& failure) {
-  if (failure.difference.fault == Fault::spread) return Reason::outliers;
-  if (failure.is_at_edge && failure.difference.fault != Fault::values) return Reason::runtime;
-  const bool is_refused = failure.difference.fault == Fault::refused;
-  if (failure.setup == Setup::reference) return is_refused ? Reason::mismatch : Reason::precision;
-  return is_refused ? Reason::runtime : Reason::precision;
+std::vector<Move> those_kept(const std::vector<Move>& moves, const std::vector<bool>& kept) {
+  std::vector<Move> some;
+  for (std::size_t i = 0; i < moves.size(); ++i) {
+    if (kept[i]) some.push_back(moves[i]);
+  }
+  return some;
 }
 
 Micros gain_of(const std::vector<Move>& moves) {
@@ -82,66 +81,47 @@ Micros gain_of(const std::vector<Move>& moves) {
 
 }  // namespace
 
-std::vector<bool> without_trifles(const std::vector<Move>& moves) {
+std::vector<Move> without_trifles(const std::vector<Move>& moves) {
   std::vector<std::size_t> order(moves.size());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::stable_sort(order, {}, [&](std::size_t i) { return moves[i].gain; });
   std::vector kept(moves.size(), true);
-  Micros spare = thresholds::trifling_share * gain_of(moves);
+  Micros spare = trifling_share * gain_of(moves);
   for (const std::size_t i : order) kept[i] = !moves[i].reorders() || (spare -= moves[i].gain) <= Micros{};
-  return kept;
+  return those_kept(moves, kept);
 }
 
-std::set<std::string> failing_clean_ups(const Replayer& replay, const Inquiry& inquiry) {
-  std::map<std::string, int> sites = count_by_name(replay({}).log);
-  std::vector<std::string> names;
+std::set<std::string> failing_clean_ups(const Replayer& replay, const Passes& passes, Instant deadline) {
   std::vector<Suspect> suspects;
-  for (const auto& [name, count] : sites) {
-    suspects.push_back({names.size(), replay.may_change_rounding(name), {}, name});
-    names.push_back(name);
-  }
+  for (const auto& [name, count] : count_by_name(replay({}).log))
+    suspects.push_back({suspects.size(), replay.may_change_rounding(name), {}, name});
   const auto left_out = [&](const std::vector<bool>& kept) {
-    std::set<std::string> out;
-    for (std::size_t i = 0; i < names.size(); ++i) {
-      if (!kept[i]) out.insert(names[i]);
+    std::set<std::string> names;
+    for (const Suspect& suspect : suspects) {
+      if (!kept[suspect.index]) names.insert(suspect.rule);
     }
-    return out;
+    return names;
   };
-  const auto passes = [&](const std::vector<bool>& kept) {
-    return inquiry.checker.again(replay.without(left_out(kept))({}).model, inquiry.failure).agrees();
-  };
-  const std::set<std::string> culprits = left_out(Sieve(passes, inquiry.deadline).run(std::move(suspects)));
-  for (const std::string& name : culprits) inquiry.rejected[{name, reason_for(inquiry.failure)}] += sites[name];
-  return culprits;
+  const auto clears = [&](const std::vector<bool>& kept) { return passes(replay.without(left_out(kept))({}).model); };
+  return left_out(Sieve(clears, deadline).run(suspects));
 }
 
-std::vector<Move> passing_moves(const Replayer& replay, const std::vector<Move>& moves, const Inquiry& inquiry) {
+std::vector<Move> passing_moves(const Replayer& replay, const std::vector<Move>& moves, const Difference& failure,
+                                const Passes& passes, Instant deadline) {
+  // An error just over the tolerance has no one culprit. It often comes from early layers, where little was gained.
+  constexpr double narrow_miss = 5;
+  if (failure.fault == Fault::values && failure.excess < narrow_miss) {
+    RewrittenModel rest = replay(without_trifles(moves));
+    const bool keeps_most = gain_of(rest.moves) > (1 - 2 * trifling_share) * gain_of(moves);
+    if (rest.moves.size() < moves.size() && keeps_most && passes(rest.model)) return std::move(rest.moves);
+  }
   std::map<const Rule*, Micros> worth;
   for (const Move& move : moves) worth[move.rule()] += move.gain;
   std::vector<Suspect> suspects;
   for (const Move& move : moves)
     suspects.push_back({suspects.size(), move.reorders(), worth[move.rule()], move.rule()->name});
-  const auto chosen = [&](const std::vector<bool>& kept) {
-    std::vector<Move> some;
-    for (std::size_t i = 0; i < moves.size(); ++i) {
-      if (kept[i]) some.push_back(moves[i]);
-    }
-    return some;
-  };
-  const auto passes = [&](const std::vector<bool>& kept) {
-    return inquiry.checker.again(replay(chosen(kept)).model, inquiry.failure).agrees();
-  };
-  // An error just over the tolerance has no one culprit. It often comes from early layers, where little was gained.
-  std::vector<bool> kept = without_trifles(moves);
-  const bool is_settled =
-      inquiry.failure.difference.fault == Fault::values &&
-      inquiry.failure.difference.excess < thresholds::narrow_miss && std::ranges::count(kept, false) > 0 &&
-      gain_of(replay(chosen(kept)).moves) > (1 - 2 * thresholds::trifling_share) * gain_of(moves) && passes(kept);
-  if (!is_settled) kept = Sieve(passes, inquiry.deadline).run(std::move(suspects));
-  for (std::size_t i = 0; i < moves.size(); ++i) {
-    if (!kept[i]) ++inquiry.rejected[{moves[i].rule()->name, reason_for(inquiry.failure)}];
-  }
-  return chosen(kept);
+  const auto clears = [&](const std::vector<bool>& kept) { return passes(replay(those_kept(moves, kept)).model); };
+  return those_kept(moves, Sieve(clears, deadline).run(std::move(suspects)));
 }
 
 }  // namespace equigraph

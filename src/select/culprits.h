@@ -1,28 +1,24 @@
 #pragma once
 
-// Finding the rewrites that make a whole model fail its check, so that only those are taken out.
+// Proposing what is left of a model that fails its check, so that only the rewrites that are to blame are taken out.
+// Past the deadline, those that were not yet cleared go with them.
 
-#include "check/checker.h"
-#include "search/rejections.h"
+#include "check/difference.h"
 #include "search/replayer.h"
 
 namespace equigraph {
 
-/// What both searches need. Past the deadline, the rewrites that were not yet cleared are taken out with the culprits.
-struct Inquiry {
-  Checker& checker;
-  Finding failure;
-  Instant deadline;
-  Rejections& rejected;
-};
+/// Whether a whole model passes the part of the check that failed.
+using Passes = std::function<bool(const Model&)>;
 
 /// The names of the clean-ups with which the cleaned model fails.
-std::set<std::string> failing_clean_ups(const Replayer& replay, const Inquiry& inquiry);
+std::set<std::string> failing_clean_ups(const Replayer& replay, const Passes& passes, Instant deadline);
 
-/// Which moves are left without the least valuable of those that change the rounding.
-std::vector<bool> without_trifles(const std::vector<Move>& moves);
+/// The moves without the least valuable of those that change the rounding.
+std::vector<Move> without_trifles(const std::vector<Move>& moves);
 
-/// Those of the moves with which the model passes. It fails with all of them, and passes with none.
-std::vector<Move> passing_moves(const Replayer& replay, const std::vector<Move>& moves, const Inquiry& inquiry);
+/// Those of the moves with which the model passes. With all of them it fails by `failure`, and it passes with none.
+std::vector<Move> passing_moves(const Replayer& replay, const std::vector<Move>& moves, const Difference& failure,
+                                const Passes& passes, Instant deadline);
 
 }  // namespace equigraph

@@ -39,4 +39,15 @@ Interval ratio_interval(const std::vector<double>& ratios) {
   return {middle, std::min(middle, std::exp(centre - margin)), std::max(middle, std::exp(centre + margin))};
 }
 
+Speed speed_of(std::vector<Interval> workloads, const Interval& mean) {
+  constexpr double noise = 0.015;
+  workloads.push_back(mean);
+  const auto any = [&](const auto& test) { return std::ranges::any_of(workloads, test); };
+  if (any([](const Interval& each) { return each.high < 1 && each.median <= 1 - noise; })) return Speed::slower;
+  const bool gains = any([](const Interval& each) { return each.low > 1 && each.median > 1 + noise; });
+  // Of several workloads, one may well seem a little slower by chance. That does not outweigh a sure gain.
+  if (any([&](const Interval& each) { return each.median < 1 - (gains ? 2 : 1) * noise; })) return Speed::seems_slower;
+  return gains ? Speed::faster : mean.median > 1 + noise ? Speed::seems_faster : Speed::same;
+}
+
 }  // namespace equigraph

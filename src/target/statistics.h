@@ -17,9 +17,11 @@ double mean_of_faster_half(std::vector<double> values);
 /// The median of independent ratios, with Student's 95% interval for their logarithms around it. Takes two or more.
 Interval ratio_interval(const std::vector<double>& ratios);
 
-/// Whether the ratio is more likely than not, by about three to one, on that side of 1. The whole interval would ask
-/// too much of a few loads on a noisy machine, when kernel times already speak for one side.
-inline bool leans_above_one(const Interval& ratio) { return ratio.median - (ratio.median - ratio.low) / 3 > 1; }
-inline bool leans_below_one(const Interval& ratio) { return ratio.median + (ratio.high - ratio.median) / 3 < 1; }
+/// How one model's speed compares with another's. Where it only seems so, more timing could tell.
+enum class Speed : std::uint8_t { slower, seems_slower, same, seems_faster, faster };
+
+/// The one meaning of "faster", from the speed-up on each workload and their geometric mean: it surely gains on one of
+/// them or on the mean, by more than two loads of one file differ, and seems to lose on none.
+Speed speed_of(std::vector<Interval> workloads, const Interval& mean);
 
 }  // namespace equigraph

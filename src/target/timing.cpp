@@ -4,7 +4,6 @@
 #include <cmath>
 
 #include "support/interrupt.h"
-#include "target/statistics.h"
 
 namespace equigraph {
 namespace {
@@ -91,11 +90,15 @@ Interval geometric_mean(const std::vector<Stopwatch>& watches) {
   return ratio_interval(means);
 }
 
+Speed speed_shown_by(const std::vector<Stopwatch>& watches) {
+  std::vector<Interval> speedups;
+  for (const Stopwatch& watch : watches) speedups.push_back(ratio_interval(watch.ratios));
+  return speed_of(std::move(speedups), geometric_mean(watches));
+}
+
 bool is_undecided(const std::vector<Stopwatch>& watches) {
-  constexpr double least_gain = 1.005;
-  const auto is_sure = [](const Stopwatch& watch) { return ratio_interval(watch.ratios).low > 1; };
-  const Interval overall = geometric_mean(watches);
-  return overall.median > least_gain && overall.low <= 1 && std::ranges::none_of(watches, is_sure);
+  const Speed speed = speed_shown_by(watches);
+  return speed == Speed::seems_faster || speed == Speed::seems_slower;
 }
 
 /// A further round of a slow model tells as much as one of a further load, which would have to warm up first.
@@ -164,6 +167,7 @@ Timings time_models(Target& target, const std::vector<fs::path>& models, std::sp
   }
   for (const Stopwatch& watch : watches) timings.workloads.push_back(watch.result());
   timings.speedup = geometric_mean(watches);
+  timings.speed = speed_shown_by(watches);
   return timings;
 }
 

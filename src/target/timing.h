@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "equigraph/report.h"
+#include "target/statistics.h"
 #include "target/target.h"
 
 namespace equigraph {
@@ -19,11 +20,12 @@ struct Timings {
   std::vector<Timing> workloads;
   Interval speedup;                              ///< The geometric mean over the workloads.
   std::vector<std::optional<int>> nodes_on_cpu;  ///< Of each model.
+  Speed speed = Speed::same;                     ///< Of the last model beside the first.
 };
 
 /// Times one or two models for about `duration`, taking turns, and loading them afresh several times: two loads of one
 /// file can differ by several percent, so the interval is taken over loads, or over rounds if a run is slow. While the
-/// last model seems faster but chance could explain that, it goes on for up to `overtime` more. Throws `CannotRun`.
+/// last model only seems faster or slower, it goes on for up to `overtime` more. Throws `CannotRun`.
 Timings time_models(Target& target, const std::vector<fs::path>& models, std::span<const Feed> feeds, Seconds duration,
                     Seconds overtime = {});
 

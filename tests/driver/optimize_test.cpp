@@ -78,9 +78,9 @@ const char* const summed_products = R"((float[n,8] x, float[8,8] w1, float[8,8] 
 const char* const joined_products = R"((float[n,8] x, float[8,8] w1, float[8,8] w2) => (float[n,16] y) {
     i = Identity(x)  a = MatMul(i, w1)  b = MatMul(i, w2)  y = Concat<axis=1>(a, b) })";
 
-class Ladder : public ::testing::Test {
+class Selection : public ::testing::Test {
  protected:
-  Ladder() {
+  Selection() {
     options.time_budget = 1.5;
     options.cache = *cache;
     options.progress = [this](const std::string& line) { is_last |= line.starts_with("Checking"); };
@@ -107,28 +107,28 @@ class Ladder : public ::testing::Test {
   Report report;
 };
 
-class PortableLadder : public Ladder {
+class PortableSelection : public Selection {
  protected:
-  PortableLadder() { options.portable = true; }
+  PortableSelection() { options.portable = true; }
 };
 
-TEST_F(PortableLadder, KeepsAResultThatIsWithinTheNoise) {
+TEST_F(PortableSelection, KeepsAResultThatIsWithinTheNoise) {
   EXPECT_EQ(nodes_written(summed_products, {101, 0, 90, 100}), 1);
 }
-TEST_F(PortableLadder, TakesOutTheMovesOfASlowerResult) {
+TEST_F(PortableSelection, TakesOutTheMovesOfASlowerResult) {
   EXPECT_EQ(nodes_written(summed_products, {102, 0, 90, 100}), 3);
 }
-TEST_F(PortableLadder, TakesOutTheCleanUpsIfItIsStillSlower) {
+TEST_F(PortableSelection, TakesOutTheCleanUpsIfItIsStillSlower) {
   EXPECT_EQ(nodes_written(summed_products, {102, 0, 102, 100}), 4);
 }
-TEST_F(Ladder, KeepsTunedMovesThatGain) { EXPECT_EQ(nodes_written(joined_products, {80, 0, 100, 100}), 1); }
+TEST_F(Selection, KeepsTunedMovesThatGain) { EXPECT_EQ(nodes_written(joined_products, {80, 0, 100, 100}), 1); }
 
-TEST_F(Ladder, TakesOutTunedMovesThatOnlyTieAndSaysWhereTheTimeIs) {
+TEST_F(Selection, TakesOutTunedMovesThatOnlyTieAndSaysWhereTheTimeIs) {
   EXPECT_EQ(nodes_written(joined_products, {100, 0, 100, 100}), 3);
   EXPECT_THAT(report.notes, Contains(HasSubstr("Most of the time is in MatMul (100%)")));
 }
 
-TEST_F(Ladder, TakesOutTunedMovesWhoseGainIsWithinTheNoise) {
+TEST_F(Selection, TakesOutTunedMovesWhoseGainIsWithinTheNoise) {
   int loads = 0;
   script.latency = [&](int nodes, std::int64_t) { return is_last && nodes == 1 ? (++loads % 3 == 0 ? 400 : 85) : 100; };
   EXPECT_EQ(optimize(joined_products), 3);
@@ -155,14 +155,14 @@ TEST(SlowModels, GetFurtherRoundsUntilTheirGainIsSure) {
   EXPECT_GT(slow_speedup(noisy, Seconds(30)).low, 1);
 }
 
-TEST_F(Ladder, TakesOutMovesThatSlowAnotherWorkload) {
+TEST_F(Selection, TakesOutMovesThatSlowAnotherWorkload) {
   options.axes = {{{"n", 1}}, {{"n", 64}}};
   script.latency = [&](int nodes, std::int64_t rows) { return nodes > 1 ? 100 : rows == 1 ? 50 : 106; };
   EXPECT_EQ(optimize(joined_products), 3);
   EXPECT_EQ(report.workloads.size(), 2);
 }
 
-TEST_F(Ladder, TakesOutAPlansMovesWhereTheyAreSlower) {
+TEST_F(Selection, TakesOutAPlansMovesWhereTheyAreSlower) {
   const StagedModel plan = stage().reserve();
   options.save_plan = *plan;
   ASSERT_EQ(nodes_written(joined_products, {80, 0, 100, 100}), 1);
@@ -180,7 +180,7 @@ TEST(Gates, TheLeastSpeedUpIsHeldAgainstTheLowerEndOfTheInterval) {
   EXPECT_NO_THROW(require_gates({.speedup = Interval{1.1, 1.06, 1.2}}, options));
 }
 
-TEST_F(Ladder, ADeviceThatComputesNothingVouchesForNothing) {
+TEST_F(Selection, ADeviceThatComputesNothingVouchesForNothing) {
   script.outputs = [](const Feed& feed) {
     const std::int64_t rows = feed.at("x").dims()[0];
     return Outputs{{"y", {Tensor::of(DataType::f32, {rows, 16}, std::vector<float>(rows * 16))}}};
@@ -192,31 +192,31 @@ TEST_F(Ladder, ADeviceThatComputesNothingVouchesForNothing) {
   EXPECT_THROW(optimize(joined_products), RequirementNotMet);
 }
 
-TEST_F(PortableLadder, DoesNotWriteAResultThatTheDeviceRefuses) {
+TEST_F(PortableSelection, DoesNotWriteAResultThatTheDeviceRefuses) {
   script.latency = [](int nodes, std::int64_t) { return nodes == 1 ? throw CannotRun("no kernel") : nodes; };
   EXPECT_EQ(optimize(summed_products), 3);
   EXPECT_TRUE(report.speedup);
   EXPECT_EQ(report.rejected.at(0).reason, "runtime");
 }
 
-TEST_F(PortableLadder, AMoveWhoseWindowTheDeviceRefusesDoesNotWin) {
+TEST_F(PortableSelection, AMoveWhoseWindowTheDeviceRefusesDoesNotWin) {
   script.refuses_window = [](const Graph& window) { return window.node_count() == 1; };
   EXPECT_EQ(optimize(summed_products), 3);
 }
 
-TEST_F(Ladder, KeepsNoTunedMoveIfNothingCanBeTimed) {
+TEST_F(Selection, KeepsNoTunedMoveIfNothingCanBeTimed) {
   script.latency = [](int, std::int64_t) -> double { throw CannotRun("no provider"); };
   EXPECT_EQ(optimize(joined_products), 3);
   EXPECT_FALSE(report.speedup);
   EXPECT_THAT(report.warnings, Contains(HasSubstr("nothing was timed as a whole")));
 }
 
-TEST_F(Ladder, KeepsNoTunedMoveIfTheLastTimingFails) {
+TEST_F(Selection, KeepsNoTunedMoveIfTheLastTimingFails) {
   script.latency = [&](int nodes, std::int64_t) { return is_last ? throw CannotRun("no memory") : nodes; };
   EXPECT_GE(optimize(joined_products), 3);
 }
 
-TEST_F(Ladder, WhereLoadsAreSlowTriesWholeRulesAndSaysWhatTheBudgetBought) {
+TEST_F(Selection, WhereLoadsAreSlowTriesWholeRulesAndSaysWhatTheBudgetBought) {
   script.loads_slowly = true;
   options.time_budget = 6;
   options.skip_rules = {"gen-*"};
@@ -225,7 +225,7 @@ TEST_F(Ladder, WhereLoadsAreSlowTriesWholeRulesAndSaysWhatTheBudgetBought) {
   EXPECT_THAT(report.notes, Contains(HasSubstr("trials of a tuned rule at all its sites")));
 }
 
-TEST_F(Ladder, WhereLoadsAreSlowStartsNoNewRoundOfThemAfterTheDeadline) {
+TEST_F(Selection, WhereLoadsAreSlowStartsNoNewRoundOfThemAfterTheDeadline) {
   options.time_budget = 0;
   options.require_check = true;
   script.loads_slowly = true;
@@ -237,7 +237,7 @@ TEST_F(Ladder, WhereLoadsAreSlowStartsNoNewRoundOfThemAfterTheDeadline) {
   EXPECT_THAT(report.warnings, Contains(HasSubstr("copied as it came; raise --time-budget")));
 }
 
-TEST_F(Ladder, WhereLoadsAreSlowStepsDownWhileThereIsTime) {
+TEST_F(Selection, WhereLoadsAreSlowStepsDownWhileThereIsTime) {
   options.time_budget = 6;
   options.skip_rules = {"gen-*"};
   script.loads_slowly = true;

@@ -1,7 +1,6 @@
 #include <gmock/gmock.h>
 
 #include "search/agenda.h"
-#include "search/forecast.h"
 #include "support/testing.h"
 
 namespace equigraph::testing {
@@ -32,39 +31,25 @@ TEST(Agenda, LetsUphillMovesCompeteWithTunedOnesWhenAsked) {
   EXPECT_EQ(order_of(agenda(), true), "dcba");
 }
 
-TEST(Agenda, HoldsAClearLossAgainstItsOwnGrade) {
+TEST(Agenda, HoldsALossAgainstItsOwnGrade) {
   Agenda agenda;
   Candidate other = candidate_at("b", 1);
   other.grade = 1;
-  agenda.add(candidate_at("a", 3));
+  agenda.add(candidate_at("a", 1.5));
   agenda.add(other);
-  agenda.record(candidate_at("z", 3), false, 4);
+  agenda.record(candidate_at("z", 3), false);
   EXPECT_EQ(order_of(std::move(agenda), false), "ba");
 }
 
-TEST(Agenda, KeepsRivalsThatCouldNotBeatTheWinner) {
+TEST(Agenda, GivesAWinnerTheBestOfTheMovesThatOverlapIt) {
   Agenda agenda;
-  Candidate winner = candidate_at("w", 1), small = candidate_at("s", 1);
-  winner.move.gain = Micros(10);
-  small.ceiling = Micros(9);
-  agenda.add(small);
-  agenda.add(candidate_at("r", 1));
-  const std::vector<Candidate> rivals = agenda.take_rivals(winner, 5);
+  Candidate elsewhere = candidate_at("e", 9);
+  elsewhere.nodes = {NodeId{1}};
+  for (const Candidate& each : {elsewhere, candidate_at("s", 1), candidate_at("r", 2)}) agenda.add(each);
+  const std::vector<Candidate> rivals = agenda.take_rivals(candidate_at("w", 1), 1);
   ASSERT_EQ(rivals.size(), 1);
   EXPECT_EQ(rivals[0].move.steps[0].at, "r");
-  EXPECT_EQ(order_of(std::move(agenda), false), "s");
-}
-
-TEST(Forecast, ExpectsMoreOfANodeThatTheProfileShowsToBeSlow) {
-  const Graph graph = parse("(float[8] x) => (float[8] y) { a = Relu(x)  y = Relu(a) }").graph;
-  const std::map<std::string, Micros> profiled{{"a", Micros(900)}};
-  const Forecast forecast(graph, {}, Micros(10), profiled);
-  const Prospect slow = forecast(graph, {.removed = {graph.sorted()[0]}});
-  const Prospect unseen = forecast(graph, {.removed = {graph.sorted()[1]}});
-  EXPECT_GT(slow.likely_gain(), unseen.likely_gain() + Micros(100));
-  EXPECT_GT(forecast.effort(slow), forecast.effort(unseen));
-  EXPECT_EQ(forecast.ceiling(slow), Micros(900));
-  EXPECT_EQ(forecast.ceiling(unseen), Micros::max());
+  EXPECT_EQ(order_of(std::move(agenda), false), "es");
 }
 
 }  // namespace

@@ -7,7 +7,6 @@
 
 #include "check/move_check.h"
 #include "rewrite/text/load.h"
-#include "search/knapsack.h"
 #include "search/region.h"
 #include "search/window.h"
 #include "support/testing.h"
@@ -182,15 +181,46 @@ TEST(Search, AsksTheDeviceNothingWithAWarmCache) {
   EXPECT_EQ(to_text(first.graph), to_text(second.graph));
 }
 
-TEST(Knapsack, PrefersSeveralSmallGainsToOneThatTakesAllTheRoom) {
-  const auto at = [](std::uint32_t node, double gain, std::int64_t growth) {
-    return Candidate{{{}, Micros(gain)}, {NodeId{node}}, 0, growth};
+TEST(Search, StartsWhereTheProfileShowsASlowNode) {
+  const Rules rules = parse_rules("version 2 rule away: Neg(Neg(x)) => x", "own.rules");
+  for (const std::string slow : {"y", "z"}) {
+    Model model = parse(R"((float[2] p, float[2] q) => (float[2] a, float[2] b) {
+      m = Neg(p)  y = Neg(m)  a = Tanh(y)  n = Neg(q)  z = Neg(n)  b = Tanh(z) })");
+    TableTarget target({{"Neg", 1}, {"Tanh", 1}});
+    KernelCache cache({}, target.identity(), ignore);
+    CostModel costs(target, cache);
+    Rewriter rewriter(model.graph);
+    EXPECT_EQ(search(rewriter, rules, costs, {.profiled = {{slow, Micros(900)}}}).moves.at(0).steps[0].at, slow);
+  }
+}
+
+/// A device on which a Split takes one time on one row, and another on more.
+class SizedTarget : public TableTarget {
+ public:
+  SizedTarget(double on_one, double on_more)
+      : TableTarget({{"MatMul", 10}, {"Split", on_one}, {"LongSplit", on_more}, {"Tanh", 1}, {"Concat", 1}}) {}
+
+  std::vector<Kernel> lower(const Model& model) override {
+    std::vector<Kernel> kernels = TableTarget::lower(model);
+    const bool is_long = model.graph[model.graph.inputs().at(0).value].type.dim(0).sample() > 1;
+    for (Kernel& kernel : kernels) {
+      if (is_long && kernel.op_type == "Split") kernel.signature = "LongSplit";
+    }
+    return kernels;
+  }
+};
+
+TEST(Search, KeepsAMoveThatGainsAtOneSizeAndLosesAtNone) {
+  const auto is_kept = [](double on_one, double on_more) {
+    Model model = parse(R"((float[n,4] x, float[4,4] w, float[4,4] w2) => (float[n,4] a, float[n,4] b) {
+      a = MatMul(x, w)  b = MatMul(x, w2) })");
+    SizedTarget target(on_one, on_more);
+    return !search_on(model, target, {.workloads = {{{{"n", 1}}, Micros(20)}, {{{"n", 8}}, Micros(20)}}}).moves.empty();
   };
-  std::vector<double> gains;
-  for (const Candidate& each :
-       best_that_fit({at(0, 10, 100), at(0, 7, 30), at(1, 6, 30), at(2, 5, 30), at(3, 1, 30)}, 100))
-    gains.push_back(each.move.gain.count());
-  EXPECT_THAT(gains, ElementsAre(7, 6, 5));
+  EXPECT_TRUE(is_kept(1, 10));
+  EXPECT_TRUE(is_kept(10.1, 1));
+  EXPECT_FALSE(is_kept(1, 11));
+  EXPECT_FALSE(is_kept(11, 1));
 }
 
 TEST(Window, EqualLayersHaveOneFingerprintWhateverTheirWeights) {
@@ -231,6 +261,15 @@ TEST(KernelCache, KeepsTargetsApart) {
   EXPECT_EQ(open("1 thread").time("it's \"quoted\"; --")->time, Micros(2.5));
   EXPECT_FALSE(open("2 threads").time("it's \"quoted\"; --"));
   EXPECT_FALSE(open("1 thread", true).time("it's \"quoted\"; --"));
+}
+
+TEST(Statistics, FasterIsASureGainWithNoLoss) {
+  const Interval sure{1.2, 1.1, 1.3}, tie{1, 0.9, 1.1};
+  EXPECT_EQ(speed_of({sure, tie}, tie), Speed::faster);
+  EXPECT_EQ(speed_of({{1.2, 0.9, 1.5}}, {1.2, 0.9, 1.5}), Speed::seems_faster);
+  EXPECT_EQ(speed_of({{1.01, 1.005, 1.02}}, {1.01, 1.005, 1.02}), Speed::same);
+  EXPECT_EQ(speed_of({sure, {0.9, 0.7, 1.1}}, tie), Speed::seems_slower);
+  EXPECT_EQ(speed_of({sure, {0.98, 0.97, 0.99}}, sure), Speed::slower);
 }
 
 TEST(Statistics, TheIntervalIsStudentsOnLogarithms) {

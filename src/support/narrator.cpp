@@ -1,4 +1,4 @@
-#include "driver/narrator.h"
+#include "support/narrator.h"
 
 #include <fmt/format.h>
 
@@ -7,8 +7,8 @@
 
 namespace equigraph {
 
-Narrator::Narrator(RunOptions& options)
-    : listener_(std::exchange(options.progress, [this](const std::string& line) { say(line); })) {}
+Narrator::Narrator(std::function<void(const std::string&)>& progress)
+    : listener_(std::exchange(progress, [this](const std::string& line) { say(line); })) {}
 
 void Narrator::say(const std::string& line) {
   last_line_ = now();

@@ -1,4 +1,4 @@
-#include "driver/baseline.h"
+#include "select/baseline.h"
 
 #include <fmt/format.h>
 

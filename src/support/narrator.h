@@ -1,9 +1,9 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <vector>
 
-#include "equigraph/options.h"
 #include "support/interrupt.h"
 #include "support/time.h"
 
@@ -13,8 +13,8 @@ namespace equigraph {
 /// silent for long.
 class Narrator {
  public:
-  /// From now on, the lines that go to `options.progress` pass through this.
-  explicit Narrator(RunOptions& options);
+  /// From now on, the lines that go to `progress` pass through this.
+  explicit Narrator(std::function<void(const std::string&)>& progress);
 
   void say(const std::string& line);
   /// `activity` is like `loading the model`. It is said only if it takes long.

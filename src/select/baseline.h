@@ -1,7 +1,7 @@
 #pragma once
 
 #include "check/checker.h"
-#include "driver/narrator.h"
+#include "support/narrator.h"
 #include "target/target.h"
 
 namespace equigraph {
