@@ -3,6 +3,7 @@
 import json
 import lzma
 import re
+import shutil
 from collections import Counter
 
 import classics
@@ -15,8 +16,11 @@ import tricky_operators
 import tricky_scopes
 from conftest import ROOT
 from onnx import numpy_helper
+from test_accuracy import STATIC, normal, save
+from test_faults import EXAMPLE, TIMED, query
 
 RELEASED = ROOT / "tests" / "released" / "0.1"
+LATER = RELEASED.parent / "96f5f90"
 CORPORA = (reported_models, tricky_models, tricky_operators, tricky_scopes)
 CASES = {case.build.__name__: case for corpus in CORPORA for case in corpus.case.cases}
 # The masks of its shifted windows are folded.
@@ -96,3 +100,45 @@ def test_the_plan_of_a_classic_replays(equigraph, tmp_path, plan):
 def test_the_plan_of_a_zoo_model_replays(equigraph, tmp_path, plan):
     onnx.save(with_drawn_weights(plan.with_suffix(".onnx.xz")), tmp_path / "model.onnx")
     assert_replays(equigraph, tmp_path / "model.onnx", plan)
+
+
+def regions_model(path):
+    weights = {name: normal(32, 32, seed=seed, scale=0.2) for seed, name in enumerate(["w1", "w2"])}
+    return save(path, (LATER / "regions.txt").read_text(), **weights)
+
+
+def test_a_plan_with_regions_and_a_body_gives_what_it_gave(equigraph, tmp_path):
+    assert_replays(equigraph, regions_model(tmp_path / "model.onnx"), LATER / "regions.json")
+    released = json.loads((LATER / "regions-report.json").read_text())
+    report = json.loads((tmp_path / "report.json").read_text())
+    assert report["optimized"]["operators"] == released["optimized"]["operators"]
+    assert report.keys() >= released.keys()
+
+
+def test_a_replayed_plan_is_saved_in_the_present_format(equigraph, tmp_path):
+    model = regions_model(tmp_path / "model.onnx")
+    equigraph("optimize", model, "a.onnx", *STATIC, "--plan", LATER / "regions.json", "--save-plan", "plan.json")
+    plan = json.loads((tmp_path / "plan.json").read_text())
+    assert plan["format_version"] == 2
+    assert {step["anchor"] for step in plan["steps"]} <= set(re.findall(r"(\w+) =", (LATER / "regions.txt").read_text()))
+    equigraph("optimize", model, "b.onnx", *STATIC, "--plan", "plan.json")
+    assert (tmp_path / "a.onnx").read_bytes() == (tmp_path / "b.onnx").read_bytes()
+
+
+def test_a_later_cache_keeps_its_times(equigraph, tmp_path):
+    cache = shutil.copy(LATER / "kernels.sqlite", tmp_path)
+    times = set(query(cache, "SELECT target, signature FROM kernel_times"))
+    assert times
+    assert "cache" not in equigraph("optimize", EXAMPLE, "out", *TIMED, "--cache", cache).stderr
+    assert set(query(cache, "SELECT target, signature FROM kernel_times")) >= times
+
+
+@pytest.mark.parametrize(
+    ("file", "rule", "tag"),
+    [(RELEASED / "layout.rules", "relu-after-concat", "tuned"), (LATER / "cleanups.rules", "merge-casts", "cleanup")],
+    ids=["version 1", "late"],
+)
+def test_a_released_rule_file_opens_and_holds(equigraph, file, rule, tag):
+    name, verdict, found = equigraph("rules", "list", file, "--only", rule).stdout.split()[:3]
+    assert (name, found) == (rule, tag)
+    assert verdict in ("proved", "checked")
