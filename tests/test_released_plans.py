@@ -120,7 +120,9 @@ def test_a_replayed_plan_is_saved_in_the_present_format(equigraph, tmp_path):
     equigraph("optimize", model, "a.onnx", *STATIC, "--plan", LATER / "regions.json", "--save-plan", "plan.json")
     plan = json.loads((tmp_path / "plan.json").read_text())
     assert plan["format_version"] == 2
-    assert {step["anchor"] for step in plan["steps"]} <= set(re.findall(r"(\w+) =", (LATER / "regions.txt").read_text()))
+    assert {step["anchor"] for step in plan["steps"]} <= set(
+        re.findall(r"(\w+) =", (LATER / "regions.txt").read_text())
+    )
     equigraph("optimize", model, "b.onnx", *STATIC, "--plan", "plan.json")
     assert (tmp_path / "a.onnx").read_bytes() == (tmp_path / "b.onnx").read_bytes()
 

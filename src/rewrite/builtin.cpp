@@ -37,7 +37,6 @@ constexpr std::array families{fold_scales_rules,
                               rotary_positions_rules,
                               work_before_resize_rules,
                               widen_narrow_conv_rules,
-                              stft_as_conv_rules,
                               drop_zero_channels_rules,
                               shipped_text_rules};
 

@@ -22,7 +22,9 @@ void add_landmarks(const Expression& expression, std::vector<double>& found) {
   for (const Expression& operand : expression.operands) add_landmarks(operand, found);
 }
 
-bool has_window(const Term& term) { return term.is("Conv") || term.is("MaxPool") || term.is("AveragePool"); }
+bool has_window(const Term& term) {
+  return term.is("Conv") || term.is("ConvTranspose") || term.is("MaxPool") || term.is("AveragePool");
+}
 
 /// The rank that a list written out in the term calls for, if any.
 std::optional<std::int64_t> stated_rank(const Term& term) {
@@ -192,6 +194,8 @@ class ScopeDrawer {
     if (term.is("Split")) return split(term, wish, dtype);
     if (term.is("MatMul")) return matmul(term, wish);
     if (term.is("Gemm")) return gemm(term);
+    if (term.is("ConvTranspose")) return transposed_conv(term, wish);
+    if (term.is("STFT")) return stft(term);
     if (has_window(term)) return window(term, wish);
     other(term, operand(term.operands[0], wish, dtype));
   }
@@ -357,6 +361,30 @@ class ScopeDrawer {
     // Siblings that share a `**` may have different kernels.
     if (!term.rest.empty()) std::get<Attributes>(scope_[term.rest]).erase("kernel_shape");
     if (term.operands.size() > 2) operand(term.operands[2], {weight.empty() ? 1 : weight[0]}, dtype_);
+  }
+
+  void transposed_conv(const Term& term, Ints image) {
+    require(image.size() > 2, "a window needs a spatial axis");
+    const std::size_t count = image.size() - 2;
+    for (const char* name : {"strides", "dilations"}) offer(term, name, random_.between(1, 2, count));
+    offer(term, "pads", random_.between(0, random_.between(0, 1), 2 * count));
+    offer(term, "output_padding", random_.between(0, random_.between(0, 1), count));
+    const auto groups = offer<std::int64_t>(term, "group", group_count(), 1);
+    require(0 < groups && groups <= most_elements, "a window's attribute is out of range");
+    image[1] = groups * extent();
+    const Ints weight = joined({image[1], extent()}, random_.between(1, 3, count));
+    operand(term.operands[0], image, dtype_);
+    operand(term.operands[1], weight, dtype_);
+    if (term.operands.size() > 2) operand(term.operands[2], {groups * weight[1]}, dtype_);
+  }
+
+  void stft(const Term& term) {
+    std::int64_t length = random_.between(2, 8);
+    if (term.operands.size() == 1 || random_.one_in(2)) length = offer(term, "frame_length", length, length);
+    require(0 < length && length <= most_elements, "a frame's length is out of range");
+    offer(term, "frame_step", random_.between(1, 4));
+    operand(term.operands[0], {extent(), length + random_.between(0, 7), 1}, dtype_);
+    if (term.operands.size() > 1) operand(term.operands[1], {length}, dtype_);
   }
 
   /// The operators that take a first operand of any shape, here `dims`.

@@ -25,7 +25,6 @@ Rules conv_as_rows_rules();
 Rules crop_before_conv_rules();
 Rules fold_shuffle_rules();
 Rules rearrange_channels_rules();
-Rules stft_as_conv_rules();
 Rules transposed_conv_rules();
 Rules widen_narrow_conv_rules();
 Rules winograd_as_convs_rules();

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "ir/precision.h"
+#include "ops/families/fourier.h"
 #include "ops/numeric.h"
 #include "rewrite/empty_tensors.h"
 #include "rewrite/regions/layers.h"
@@ -104,6 +105,12 @@ ValueId in_fewer_groups(Builder& b, Given x, ValueId) {
   return regrouped(b, {x.tensors[0], {{"group", from}}}, to).weight;
 }
 
+ValueId waves(Builder& b, Given x, ValueId) {
+  const std::int64_t frequencies = integer_of(x.values[0]), length = integer_of(x.values[1]);
+  require(0 < frequencies && frequencies <= length && length <= 1 << 11, "these filters are not modelled");
+  return b.constant(fourier_filters(frequencies, length));
+}
+
 constexpr auto constructors = std::to_array<Constructor>({
     {"number", 0, 1, [](Builder& b, Given x, ValueId like) { return b.filled(real_of(x.values[0]), like); }},
     {"indices", 0, 1, [](Builder& b, Given x, ValueId) { return b.constant(Tensor::ints(ints_of(x.values[0]))); }},
@@ -111,6 +118,7 @@ constexpr auto constructors = std::to_array<Constructor>({
     {"vector", 1, 1, as_vector},
     {"column", 1, 1, as_column},
     {"regrouped", 1, 2, in_fewer_groups},
+    {"fourier_filters", 0, 2, waves},
 });
 
 template <class Table>

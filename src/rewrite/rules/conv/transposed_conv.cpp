@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "ops/op.h"
-#include "rewrite/regions/affine.h"
 #include "rewrite/regions/layers.h"
 #include "rewrite/rules/conv/conv_by_phase.h"
 #include "rewrite/rules/families.h"
@@ -21,28 +20,6 @@ bool is_plain(const Node& node) {
   return node.attributes.integer("group") == 1 && product(node.attributes.ints("dilations")) == 1;
 }
 
-void match_fold_into_transposed(const Graph& graph, NodeId root, Sites& sites) {
-  const auto x = graph[root].op ? affine_input(graph, graph[root], 1) : std::nullopt;
-  const Node* node = x ? graph.producer(*x, "ConvTranspose") : nullptr;
-  if (!node || graph.sole_reader(*x) != root || !has_fixed_weights(graph, *node) ||
-      !is_cheap_to_change(graph, node->input(1)))
-    return;
-  const NodeId source = graph[*x].producer;
-  sites.push_back(
-      {{root, source}, [=](Builder& b) {
-         const Node& conv = b.graph()[source];
-         const Affine affine = affine_of(b, b.graph()[root], 1);
-         ValueId weight = conv.input(1);
-         if (const Shape shape = b.shape(weight); affine.scale != no_value) {
-           const std::int64_t groups = conv.attributes.integer("group");
-           const Shape blocks{groups, shape[0].floor_divide(groups), shape[1], product(std::span(shape).subspan(2))};
-           weight =
-               b.reshape(b.mul(b.reshape(weight, blocks), b.reshape(affine.scale, {groups, 1, shape[1], 1})), shape);
-         }
-         b.replace(b.graph()[root].output(), b.like(conv, {conv.input(), weight, affine.of(b, conv.input(2))}));
-       }});
-}
-
 ValueId sample_transposed(Sketch& s) {
   const std::int64_t groups = s.one_in(6) ? 2 : 1, filters = s.between(1, 2);
   const auto count = s.pick<std::size_t>({1, 2});
@@ -56,11 +33,6 @@ ValueId sample_transposed(Sketch& s) {
                {"dilations", Ints(count, s.one_in(8) ? 2 : 1)},
                {"pads", s.between(0, s.between(0, 2), 2 * count)},
                {"output_padding", s.between(0, s.between(0, 1), count)}});
-}
-
-void sample_fold_into_transposed(Sketch& s) {
-  const ValueId y = sample_transposed(s);
-  s.output(s.one_in(3) ? sample_batch_norm(s, y) : sample_arithmetic(s, s.pick({"Mul", "Div", "Add", "Sub"}), y, 1));
 }
 
 Phases phases_of(Builder& b, const Node& node) {
@@ -189,11 +161,6 @@ void sample_depth_to_space(Sketch& s) {
 
 Rules transposed_conv_rules() {
   return {
-      make_rule("fold-into-transposed-conv", Phase::portable, Domain::reals,
-                {"BatchNormalization", "Mul", "Div", "Add", "Sub"}, match_fold_into_transposed,
-                sample_fold_into_transposed,
-                "Folds a constant scale or shift into the weight and bias of the ConvTranspose before it, which saves "
-                "a pass over the image."),
       make_rule("transposed-conv-by-phase", Phase::tuned, Domain::reals, {"ConvTranspose"}, match_transposed,
                 sample_transposed_as_conv,
                 "Writes a ConvTranspose as a plain convolution or a product, and then a shuffle, because runtimes have "

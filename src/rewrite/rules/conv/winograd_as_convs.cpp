@@ -8,6 +8,7 @@
 #include "ir/precision.h"
 #include "ops/op.h"
 #include "rewrite/regions/layers.h"
+#include "rewrite/rules/conv/conv_by_phase.h"
 #include "rewrite/rules/families.h"
 #include "rewrite/samples.h"
 
@@ -39,7 +40,7 @@ class Winograd {
   /// `activation`, if any, is applied while the results are still apart.
   ValueId build(const Node* activation) {
     std::vector<ValueId> parts = phases(conv_.x, conv_.weight, conv_.bias, height);
-    for (ValueId& part : parts) part = activation ? b_.like(*activation, {part}) : part;
+    for (ValueId& part : parts) part = activated(b_, activation, part);
     // Rows of tiles side by side are, in memory, already interleaved.
     std::vector<ValueId> columns;
     for (auto first = parts.begin(); first != parts.end(); first += tile_)
@@ -156,13 +157,9 @@ Rule winograd(const char* name, std::int64_t tile, int last_axis, const char* su
           attributes.ints("strides")[axis - height] == 1 && attributes.ints("dilations")[axis - height] == 1;
       if (!is_plain || graph[conv->weight].type.dim(axis) != 3 || !graph[conv->x].type.dim(axis).is_static()) return;
     }
-    const NodeId next = graph.sole_reader(conv->output);
-    const bool is_activated = next != no_node && is_activation(graph, graph[next]);
-    sites.push_back({is_activated ? std::vector{root, next} : std::vector{root}, [=, layer = *conv](Builder& b) {
-                       const Node* activation = is_activated ? &b.graph()[next] : nullptr;
-                       b.replace(activation ? activation->output() : layer.output,
-                                 Winograd(b, layer, tables, last_axis).build(activation));
-                     }});
+    sites.push_back(with_activation(graph, {root}, [=, layer = *conv](Builder& b, const Node* activation) {
+      return Winograd(b, layer, tables, last_axis).build(activation);
+    }));
   };
   const auto sample = [=](Sketch& s) {
     const std::int64_t groups = s.pick({1, 1, 2}), other = last_axis == width ? 1 : 2;
