@@ -108,10 +108,18 @@ class SiteFinder {
     return heirs;
   }
 
-  /// The named node or its heirs, and what rewrites have made of the anchor.
+  /// The named node. If that was never made, since the step that would have was needless, the root of that step.
+  NodeId origin() const {
+    std::string name = hint_.anchor.name();
+    while (!graph_.find(name) && name.size() > hint_.anchor.tensor.size()) name.resize(name.rfind('/'));
+    const auto value = graph_.find(name);
+    return value ? graph_[*value].producer : no_node;
+  }
+
+  /// The origin or its heirs, and what rewrites have made of the anchor.
   std::set<NodeId> nodes_at_anchor() const {
     std::set<NodeId> nodes;
-    for (std::vector pending{named_}; !pending.empty();) {
+    for (std::vector pending{origin()}; !pending.empty();) {
       const NodeId id = pending.back();
       pending.pop_back();
       if (const Applied* edit = nodes.insert(id).second ? remover_of(id) : nullptr)

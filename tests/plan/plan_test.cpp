@@ -89,6 +89,14 @@ TEST(Plans, ReportAStepThatTheCleanUpsMadeNeedless) {
   EXPECT_EQ(result.operators, "Relu Mul");
 }
 
+TEST(Plans, FindWhatACleanUpMadeInPlaceOfANeedlessStep) {
+  const Model model = parse(R"((float[2,3] x) => (float[] y) {
+    two = Constant<value_float=2.0>()  a = Transpose(x)  b = Pow(a, two)  c = Neg(b)  y = Transpose(c) })");
+  const std::string steps = R"({"rule": "carry-layout", "anchor": "a"},
+                               {"rule": "square-as-product", "anchor": "a", "made": "Pow1"})";
+  EXPECT_EQ(replayed_plan(model, plan_of(steps)).operators, "Mul Neg");
+}
+
 TEST(Plans, PassOverAStepAtATensorThatIsNowFolded) {
   const Model model = parse(R"((float[3] x, float[3] w) => (float[] y) {
     two = Constant<value_float=2.0>()  a = Pow(w, two)  y = Add(x, a) })");
