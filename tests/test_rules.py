@@ -3,7 +3,8 @@
 import subprocess
 
 import pytest
-from conftest import PROGRAM, ROOT
+from conftest import PROGRAM, ROOT, STATIC
+from test_accuracy import save
 
 TRUE = "rule swap:\n  Relu(Transpose(x, perm=p)) => Transpose(Relu(x), perm=p)\n"
 FALSE = "rule wrong:\n  Mul(Conv(x, w), y) => Conv(x, w)\n"
@@ -120,3 +121,17 @@ def test_every_false_mutant_is_refuted():
     result = subprocess.run([PROGRAM.with_name("equigraph-tests"), *flags], capture_output=True, text=True, check=False)
     assert result.returncode == 0, result.stdout
     assert "mutants are refuted" in result.stdout
+
+
+@pytest.mark.parametrize(("flags", "is_used"), [((), False), (("--rules", "generated"), True)])
+def test_generated_rules_are_searched_only_on_request(optimize, tmp_path, flags, is_used):
+    text = """(float[256,256] a, float[256,256] b, float[256,1] c) => (float[256,1] y) {
+      p = MatMul(a, b)  y = MatMul(p, c) }"""
+    report = optimize(save(tmp_path / "model.onnx", text), *STATIC, *flags)
+    assert any(each["rule"].startswith("gen-") for each in report["rewrites"]) == is_used
+
+
+def test_a_generated_file_may_repeat_the_names_that_ship(optimize, tmp_path):
+    (tmp_path / "my.rules").write_text("rule gen-matmul-2a678b: Relu(Abs(x)) => Abs(x)")
+    model = save(tmp_path / "model.onnx", "(float[4096] x) => (float[4096] y) { p = Abs(x) y = Relu(p) }")
+    assert optimize(model, *STATIC, "--rules", "my.rules")["optimized"]["operators"] == {"Abs": 1}
