@@ -182,3 +182,15 @@ def test_a_result_must_load_where_the_original_only_loads(equigraph, tmp_path):
     assert report["max_error"] is None
     assert "twice-erf" in [each["rule"] for each in report["rejected"]]
     judge.open_session(tmp_path / "out.onnx", optimize=True)
+
+
+@pytest.mark.parametrize(("bound", "verdict"), [(6.0, "They differ"), (1e30, "Not checked")])
+def test_an_empty_result_of_a_branch_on_data_proves_nothing(equigraph, tmp_path, bound, verdict):
+    graph = """(float[4,64] x) => (float[] full, float[] y) {
+        full = Relu(x)  top = ReduceMax<keepdims=0>(x)  found = Greater(top, bound)
+        y = If(found) <then_branch = a () => (float[] p) { p = MatMul(x, w) },
+                       else_branch = b () => (float[] q) { q = Identity(nothing) }> }"""
+    for seed in 0, 1:
+        weights = {"w": normal(64, 64, seed=seed), "bound": np.float32(bound), "nothing": normal(0, 64)}
+        save(tmp_path / f"{seed}.onnx", graph, **weights)
+    assert equigraph("compare", "0.onnx", "1.onnx", code=1).stdout.startswith(verdict)

@@ -116,6 +116,7 @@ void bind_options(nb::module_& module) {
       .def_rw("report", &OptimizeOptions::report)
       .def_rw("opset", &OptimizeOptions::opset)
       .def_rw("fast_math", &OptimizeOptions::fast_math)
+      .def_rw("freeze_weights", &OptimizeOptions::freeze_weights)
       .def_rw("allow_contrib", &OptimizeOptions::allow_contrib)
       .def_rw("require_check", &OptimizeOptions::require_check)
       .def_rw("min_speedup", &OptimizeOptions::min_speedup);

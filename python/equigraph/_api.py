@@ -27,8 +27,8 @@ def optimize(model: Model, output: StrPath | None = None, **options: Unpack[_opt
 
     The options are the flags of `equigraph optimize`, with the same defaults: target, provider, provider_options,
     provider_library, threads, device, ort_library, no_tf32, cuda_graph, inputs, axes, input_shapes, rtol, atol,
-    time_budget, portable, fast_math, max_size_growth, opset, allow_contrib, require_check, min_speedup, rules,
-    skip_rules, plan, save_plan, cache, json, report and no_report.
+    time_budget, portable, fast_math, freeze_weights, max_size_growth, opset, allow_contrib, require_check, min_speedup,
+    rules, skip_rules, plan, save_plan, cache, json, report and no_report.
 
     A workload is a dictionary: of arrays by input name for `inputs`, of sizes by axis name for `axes`, and of shapes by
     input name for `input_shapes`. Each of the three takes one, or a list. An axis takes a range as `(low, high)`.

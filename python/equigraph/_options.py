@@ -35,6 +35,7 @@ class OptimizeOptions(RunOptions, total=False):
     time_budget: float
     portable: bool
     fast_math: bool
+    freeze_weights: bool
     max_size_growth: float
     rules: StrPath | Sequence[StrPath] | None
     skip_rules: str | Sequence[str] | None

@@ -175,7 +175,7 @@ bool may_hide_something(const Graph& graph, const std::vector<Observation>& obse
   };
   return std::ranges::any_of(observations, has_blind_output) ||
          has_node(graph, [](const Graph& scope, const Node& node) {
-           return selects(scope, node) || !suspects_at(scope, node).empty();
+           return !selections_at(scope, node).empty() || !suspects_at(scope, node).empty();
          });
 }
 

@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 #include <limits>
+#include <ranges>
 
 #include "check/taps.h"
 #include "ops/facts.h"
@@ -66,25 +67,49 @@ ValueId add_count(Graph& graph, ValueId value) {
                 add_untyped(graph, "ReduceSum", {joined(add_cast(graph, is_finite, real), number(0))}, real));
 }
 
+/// Whether the node is an If whose condition follows from the elements of data, and not only from flags and sizes.
+bool branches_on_data(const Graph& graph, const Node& node) {
+  if (node.op_type != "If" || !node.domain.empty()) return false;
+  std::set<ValueId> seen{no_value};
+  for (std::vector pending{node.input()}; !pending.empty();) {
+    const ValueId id = pending.back();
+    pending.pop_back();
+    if (!seen.insert(id).second || graph[id].constant || graph[id].contents) continue;
+    if (graph[id].producer == no_node) {
+      if (product(graph[id].type.shape) != 1) return true;
+    } else if (const Node& source = graph[graph[id].producer]; !has_trait(source, Trait::extents_only)) {
+      pending.insert(pending.end(), source.inputs.begin(), source.inputs.end());
+    }
+  }
+  return false;
+}
+
+// The runtime works back from the last node that nothing reads. With the earliest value's count there, it takes each
+// count as soon as it can, and need not hold all the values at once.
 Taps counts_in(Graph& graph, CensusTaker::Choice counted) {
-  std::map<std::string, ValueId> values;
+  std::vector<std::pair<std::string, ValueId>> values;
   for (const NodeId id : graph.sorted()) {
-    const Node& node = graph[id];
-    if (selects(graph, node)) values[of_selection + graph[node.output()].name] = node.output();
-    for (const ValueId value : counted(graph, node)) values[of_value + graph[value].name] = value;
+    for (const ValueId value : selections_at(graph, graph[id]))
+      values.emplace_back(of_selection + graph[value].name, value);
+    for (const ValueId value : counted(graph, graph[id])) values.emplace_back(of_value + graph[value].name, value);
   }
   Taps taps;
-  for (const auto& [name, value] : values) taps.outputs.push_back({name, add_count(graph, value), true});
+  Census::Names names;
+  for (const auto& [name, value] : values | std::views::reverse) {
+    if (names.insert(name).second) taps.outputs.push_back({name, add_count(graph, value), true});
+  }
   return taps;
 }
 
 }  // namespace
 
-bool selects(const Graph& graph, const Node& node) {
+std::vector<ValueId> selections_at(const Graph& graph, const Node& node) {
+  if (branches_on_data(graph, node)) return results_at(graph, node);
   const bool takes_some = operand_role(node, 1) == OperandRole::size && has_trait(node, Trait::picks) &&
                           node.input(1) != no_value && !graph[node.input(1)].constant;
-  return (takes_some || has_trait(node, Trait::selects)) && node.output() != no_value &&
-         is_computable(graph[node.output()].type.dtype);
+  const bool selects = (takes_some || has_trait(node, Trait::selects)) && node.output() != no_value &&
+                       is_computable(graph[node.output()].type.dtype);
+  return selects ? std::vector{node.output()} : std::vector<ValueId>{};
 }
 
 std::vector<ValueId> suspects_at(const Graph& graph, const Node& node) {

@@ -9,8 +9,8 @@
 
 namespace equigraph {
 
-/// Whether the data decides how many elements the node's result has.
-bool selects(const Graph& graph, const Node& node);
+/// The node's results of which the data decides how many elements they have.
+std::vector<ValueId> selections_at(const Graph& graph, const Node& node);
 
 /// The values at a node where NaNs and infinities are likely to arise from noise, or to pass out of sight.
 std::vector<ValueId> suspects_at(const Graph& graph, const Node& node);

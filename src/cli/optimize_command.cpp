@@ -62,6 +62,8 @@ void add_optimize(CLI::App& app) {
   command.add_flag("--portable", options.portable, "Only rewrites that remove work, and so should help anywhere");
   command.add_flag("--fast-math", options.fast_math,
                    "Let rewrites assume that inputs are finite and hold no far outliers");
+  command.add_flag("--freeze-weights", options.freeze_weights,
+                   "Make constants of the weights that are listed as inputs");
   add("--opset", options.opset, "N", "Convert the model to this newer opset, and use its operators");
   command.add_flag("--allow-contrib", options.allow_contrib,
                    "Also use com.microsoft operators, which only ONNX Runtime runs");

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <ranges>
+#include <set>
 
 #include "render/labels.h"
 
@@ -43,6 +44,33 @@ std::string workload_table(const std::vector<WorkloadReport>& workloads) {
                  each.speedup ? speedup_text(*each.speedup) : "not measured");
   }
   return text + "\n";
+}
+
+/// Like `x [1..8,3,64..640,64..640]`, for the first few inputs. Those whose sizes vary go first.
+std::string sizes_line(const std::vector<WorkloadReport>& workloads) {
+  constexpr std::size_t most_listed = 3;
+  std::map<std::string, std::vector<std::set<std::int64_t>>> sizes;
+  for (const WorkloadReport& workload : workloads) {
+    for (const auto& [name, dims] : workload.shapes) {
+      sizes[name].resize(std::max(sizes[name].size(), dims.size()));
+      for (std::size_t axis = 0; axis < dims.size(); ++axis) sizes[name][axis].insert(dims[axis]);
+    }
+  }
+  std::vector<std::string> entries;
+  for (const auto& [name, axes] : sizes) {
+    std::vector<std::string> ranges;
+    for (const auto& axis : axes)
+      ranges.push_back(axis.size() == 1 ? std::to_string(*axis.begin())
+                                        : fmt::format("{}..{}", *axis.begin(), *axis.rbegin()));
+    entries.push_back(fmt::format("{} [{}]", printable(name), fmt::join(ranges, ",")));
+  }
+  std::ranges::stable_partition(entries,
+                                [](const std::string& entry) { return entry.find("..") != std::string::npos; });
+  if (entries.size() > most_listed + 1) {
+    entries.resize(most_listed);
+    entries.push_back(fmt::format("and {} more", sizes.size() - most_listed));
+  }
+  return entries.empty() ? "" : fmt::format("Tuned for      {}\n", fmt::join(entries, ", "));
 }
 
 std::string platform_lines(const Platform& platform) {
@@ -125,6 +153,7 @@ std::string to_text(const Report& report) {
                          : fmt::format("Speed-up       not measured (target {})\n", report.platform.target);
   text += report.max_error ? fmt::format("Largest error  {:.2g}, within tolerance\n", *report.max_error)
                            : "Largest error  not checked\n";
+  if (report.stop_reason != "plan") text += sizes_line(report.workloads);
   if (report.speedup) text += platform_lines(report.platform);
   for (const std::string& note : report.notes)
     text += fmt::format("{:<15}{}\n", &note == report.notes.data() ? "Notes" : "", printable(note));

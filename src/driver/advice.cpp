@@ -76,14 +76,8 @@ std::int64_t loaded_bytes(const Graph& graph) {
 
 std::vector<std::string> why_no_gain(const Report& report, const Graph& original, const OptimizeOptions& options) {
   std::vector<std::string> causes;
-  const auto overridable =
-      std::ranges::count_if(original.inputs(), [](const Port& port) { return port.fallback != nullptr; });
-  if (overridable > 0) {
-    causes.push_back(
-        fmt::format("{} weights are listed as inputs, so they may be overridden and cannot be folded (export "
-                    "the model without them as inputs)",
-                    overridable));
-  }
+  if (std::ranges::any_of(original.inputs(), [](const Port& port) { return port.fallback != nullptr; }))
+    causes.emplace_back("weights that are listed as inputs cannot be folded (--freeze-weights allows that)");
   if (const auto hot = hot_foreign_operators(report.original.kernels, original); !hot.empty())
     causes.push_back(fmt::format("no rule looks into {}", fmt::join(hot, " or ")));
   if (const int sites = sites_rejected_for("precision", report); sites > 0)
@@ -101,6 +95,15 @@ std::vector<std::string> why_no_gain(const Report& report, const Graph& original
     lines.push_back(fmt::format("Most of the time is in {}.", hottest));
   lines.push_back(fmt::format("There is little or no gain, because {}.", fmt::join(causes, "; and ")));
   return lines;
+}
+
+std::string freezing_note(std::int64_t weights, const std::optional<Timings>& frozen) {
+  std::string gain = frozen ? "that alone showed no sure gain" : "what that gains was not measured";
+  if (frozen && frozen->speed == Speed::faster)
+    gain = fmt::format("that alone makes the original {:.2f}x as fast", frozen->speedup.median);
+  return fmt::format(
+      "Weights that are listed as inputs, here {}, stay overridable. --freeze-weights makes them constants; {}.",
+      weights, gain);
 }
 
 std::string load_memory_note(const Graph& original, const Graph& result) {

@@ -126,8 +126,8 @@ std::vector<WorkloadRequest> users_requests(const Graph& graph, const InputAxes&
   return requests;
 }
 
-/// Tells the user the shapes that were chosen for them. Returns whether there were any.
-bool tell_choice(const Workload& workload, const WorkloadRequest& request, const InputAxes& axes,
+/// Tells the user the shapes that were chosen for them.
+void tell_choice(const Workload& workload, const WorkloadRequest& request, const InputAxes& axes,
                  const RunOptions& options) {
   constexpr std::size_t most_listed = 4;
   std::vector<std::string> inputs, entries;
@@ -139,7 +139,6 @@ bool tell_choice(const Workload& workload, const WorkloadRequest& request, const
   }
   if (inputs.size() > most_listed) entries.push_back(fmt::format("and {} more", inputs.size() - most_listed));
   if (!entries.empty()) tell(options, fmt::format("Workload '{}': {}", workload.name, fmt::join(entries, ", ")));
-  return !entries.empty();
 }
 
 /// The flags that change the default workloads, with the first of them as the example.
@@ -154,11 +153,81 @@ std::string advice(const Feed& feed, const InputAxes& axes) {
   return named.empty() ? "--input-shapes" : "--axes " + spelled(named);
 }
 
+/// The places of the requests, in an order whose every start spans their sizes: the first, the largest, the smallest,
+/// and then those halfway between.
+std::vector<std::size_t> spread_order(const std::vector<WorkloadRequest>& requests, const InputAxes& axes) {
+  std::multimap<double, std::size_t> by_size;
+  for (std::size_t i = 0; i < requests.size(); ++i) by_size.emplace(element_count(axes.shapes(requests[i].sizes)), i);
+  std::vector<std::size_t> rising, order;
+  for (const auto& [size, place] : by_size) rising.push_back(place);
+  const auto add = [&](std::size_t place) {
+    if (std::ranges::count(order, place) == 0) order.push_back(place);
+  };
+  for (const std::size_t place : {std::size_t{0}, rising.back(), rising.front()}) add(place);
+  for (std::size_t step = rising.size() / 2; step > 0; step /= 2) {
+    for (std::size_t i = step; i < rising.size(); i += step) add(rising[i]);
+  }
+  return order;
+}
+
+/// What the user asked for stays even if it does not run, so that they are told why.
+Workloads users_workloads(const std::vector<WorkloadRequest>& requests, const InputAxes& axes, WorkloadFinder& finder,
+                          const RunOptions& options, const std::optional<Tuning>& tuning) {
+  // Each workload is run some forty times in all, and each move that wins is priced on it.
+  constexpr std::size_t always_timed = 3;
+  constexpr double runs_of_each = 40, seconds_for_each = 4, fewest_by_count = 6;
+  const bool is_limited = tuning && requests.size() > always_timed;
+  Workloads workloads(requests.size());
+  std::size_t timed = 0;
+  Seconds runs{};
+  for (const std::size_t i : spread_order(requests, axes)) {
+    const bool is_timed =
+        !is_limited || timed < always_timed ||
+        (runs * runs_of_each < tuning->budget &&
+         static_cast<double>(timed) < std::max(tuning->budget.count() / seconds_for_each, fewest_by_count));
+    const std::optional<Workload> found = is_timed ? finder.find(requests[i]) : std::nullopt;
+    workloads[i] = found ? *found : finder.guess(requests[i]);
+    workloads[i].is_timed = is_timed;
+    timed += is_timed ? 1 : 0;
+    if (is_timed && is_limited) runs += finder.time_of(workloads[i].feed).value_or(Seconds{});
+  }
+  for (std::size_t i = 0; i < requests.size(); ++i) {
+    if (workloads[i].is_timed) tell_choice(workloads[i], requests[i], axes, options);
+  }
+  if (timed == requests.size()) return workloads;
+  tuning->warn(fmt::format(
+      "the time budget allows for timing {} of the {} workloads, the smallest and the largest among them; the others "
+      "are checked as far as time allows",
+      timed, requests.size()));
+  std::ranges::stable_partition(workloads, &Workload::is_timed);
+  return workloads;
+}
+
+Workloads default_workloads(const InputAxes& axes, WorkloadFinder& finder, const RunOptions& options,
+                            const std::optional<Tuning>& tuning) {
+  constexpr double longest_share = 1.0 / 200;  // Of the budget, for one run at the large end.
+  const std::vector<WorkloadRequest> requests = finder.default_requests();
+  Workloads workloads;
+  for (const WorkloadRequest& request : requests) {
+    if (std::optional<Workload> found = finder.find(request)) workloads.push_back(std::move(*found));
+  }
+  if (workloads.empty()) workloads.push_back(finder.guess(requests.front()));
+  if (tuning && tuning->covers_range)
+    std::ranges::move(finder.range(longest_share * tuning->budget), std::back_inserter(workloads));
+  for (const Workload& workload : workloads) tell_choice(workload, {}, axes, options);
+  if (!axes.all().empty()) {
+    tell(options, fmt::format("The inputs are dynamic. Choose their sizes with {}, or give real ones with --inputs.",
+                              advice(workloads.front().feed, axes)));
+  }
+  return workloads;
+}
+
 }  // namespace
 
-Model load_model(const fs::path& file, const RunOptions& options, std::optional<int> opset) {
+Model load_model(const fs::path& file, const RunOptions& options, std::optional<int> opset, bool freezes_weights) {
   const InputShapes given = options.input_shapes.empty() ? InputShapes{} : options.input_shapes.front();
   ImportOptions import{.input_shapes = given, .opset = opset};
+  import.freeze_weights = freezes_weights;
   if (!options.axes.empty()) import.axes = sizes_within(options.axes.front()).front();
   Model model = import_onnx(file, import);
   const Workloads real = read_workloads(options.inputs, model.graph);
@@ -169,28 +238,13 @@ Model load_model(const fs::path& file, const RunOptions& options, std::optional<
   return model;
 }
 
-Workloads workloads_for(const fs::path& file, const Graph& graph, const RunOptions& options, Runtime& runtime) {
+Workloads workloads_for(const fs::path& file, const Graph& graph, const RunOptions& options, Runtime& runtime,
+                        const std::optional<Tuning>& tuning) {
   const InputAxes axes(graph);
   WorkloadFinder finder(file, graph, axes, runtime, options.threads);
   const std::vector<WorkloadRequest> asked = users_requests(graph, axes, options);
-  const std::vector<WorkloadRequest> requests = asked.empty() ? finder.default_requests() : asked;
-  Workloads workloads;
-  bool has_chosen = false;
-  for (const WorkloadRequest& request : requests) {
-    // What the user asked for stays even if it does not run, so that they are told why.
-    const std::optional<Workload> found = finder.find(request);
-    if (!found && asked.empty()) continue;
-    workloads.push_back(found ? *found : finder.guess(request));
-    has_chosen |= tell_choice(workloads.back(), request, axes, options);
-  }
-  if (workloads.empty()) {
-    workloads.push_back(finder.guess(requests.front()));
-    has_chosen = tell_choice(workloads.back(), requests.front(), axes, options);
-  }
-  if (has_chosen && asked.empty()) {
-    tell(options, fmt::format("The inputs are dynamic. Choose their sizes with {}, or give real ones with --inputs.",
-                              advice(workloads.front().feed, axes)));
-  }
+  Workloads workloads = asked.empty() ? default_workloads(axes, finder, options, tuning)
+                                      : users_workloads(asked, axes, finder, options, tuning);
   if (options.inputs.empty()) std::ranges::move(finder.variants(), std::back_inserter(workloads));
   return workloads;
 }

@@ -11,11 +11,20 @@ namespace equigraph {
 
 /// Imports a model with the sample sizes that the user gave, by `input_shapes`, `axes` or real `inputs`. With an
 /// `opset`, it is converted to that.
-Model load_model(const fs::path& file, const RunOptions& options, std::optional<int> opset = {});
+Model load_model(const fs::path& file, const RunOptions& options, std::optional<int> opset = {},
+                 bool freezes_weights = false);
+
+/// What `optimize` asks of its workloads.
+struct Tuning {
+  Seconds budget;     ///< No more are timed than this allows. The others are only checked.
+  bool covers_range;  ///< Whether a user who gives no sizes gets a range of them.
+  std::function<void(const std::string&)> warn;
+};
 
 /// The workloads of the model in `file`, whose graph is `graph`: the user's, or else those that are found for it. Those
 /// to time come first, and there is at least one. Throws `InputError` if the user's do not fit the model.
-Workloads workloads_for(const fs::path& file, const Graph& graph, const RunOptions& options, Runtime& runtime);
+Workloads workloads_for(const fs::path& file, const Graph& graph, const RunOptions& options, Runtime& runtime,
+                        const std::optional<Tuning>& tuning = {});
 
 /// The model's external data, and the arrays and the runtime that the options name.
 std::vector<fs::path> files_read(const fs::path& model, const RunOptions& options);

@@ -70,7 +70,7 @@ class Job {
         original_(std::move(original)),
         report_{.original = std::move(input), .optimized = {output}},
         output_(output, report_.original.file),
-        reference_(settle_opset(original_, report_.original.file, options_, workbench_)),
+        reference_(settle_original()),
         plan_(options_.plan.empty() ? Plan{} : read_plan(options_.plan, rules_, original_.graph)),
         replay_(original_, rules_, weight_limit(original_, report_.original.bytes, options_.max_size_growth),
                 plan_.left_out),
@@ -81,7 +81,8 @@ class Job {
 
   Report run() && {
     narrator_.begin("choosing the inputs");
-    const Workloads workloads = workloads_for(*reference_.file, original_.graph, options_, workbench_.runtime);
+    const Tuning tuning{budget(), target_.measures(), [&](const std::string& warning) { narrator_.warn(warning); }};
+    const Workloads workloads = workloads_for(*reference_.file, original_.graph, options_, workbench_.runtime, tuning);
     narrator_.begin("running the original");
     const Instant start = now();
     const StagedModel original_file = repeatable_file(original_, *reference_.file, workbench_.stage);
@@ -109,7 +110,8 @@ class Job {
     narrator_.begin(baseline.is_timed() ? "checking and timing the result" : "checking the result");
     Selector::Terms terms{schedule.measurement, deadline(), [&](const Graph& graph) { return launches.admits(graph); },
                           [&](const Model& model) { return output_.write(model); }};
-    if (!reference_.is_converted && !original_.external_data) terms.copy_input = [&] { return output_.copy_input(); };
+    if (!reference_.is_converted && !original_.external_data && !options_.freeze_weights)
+      terms.copy_input = [&] { return output_.copy_input(); };
     const Outcome outcome = selector.confirm(moves, terms);
     narrator_.warn(checker.take_warnings());
     add_figures(outcome, workloads, baseline, report_);
@@ -117,6 +119,7 @@ class Job {
     require_gates(report_, options_);
     narrator_.begin("writing the result");
     describe(outcome, baseline);
+    advise_on_freezing(workloads, baseline, schedule);
     write(outcome);
     return std::move(report_);
   }
@@ -124,6 +127,17 @@ class Job {
  private:
   Seconds budget() const { return Seconds(options_.time_budget); }
   Instant deadline() const { return narrator_.start() + Schedule::end_of(budget()); }
+
+  Model frozen(const Reference& reference) const {
+    const std::optional<int> opset = reference.is_converted ? std::optional(original_.graph.opset()) : std::nullopt;
+    return load_model(report_.original.file, options_, opset, /*freezes_weights=*/true);
+  }
+
+  Reference settle_original() {
+    Reference reference = settle_opset(original_, report_.original.file, options_, workbench_);
+    if (options_.freeze_weights) original_ = frozen(reference);
+    return reference;
+  }
 
   /// Says what keeps the original from being checked, and ends the run if that, or its conversion, will not do.
   void vet_original(Checker& checker) {
@@ -274,10 +288,29 @@ class Job {
     if (explains) std::ranges::move(why_no_gain(report_, original_.graph, options_), std::back_inserter(report_.notes));
   }
 
+  void advise_on_freezing(const Workloads& workloads, const Baseline& baseline, const Schedule& schedule) {
+    const auto is_weight = [](const Port& port) { return port.fallback != nullptr; };
+    const auto is_overridden = [&](const Port& port) {
+      return is_weight(port) && workloads[0].feed.contains(port.name);
+    };
+    const std::vector<Port>& inputs = original_.graph.inputs();
+    const std::int64_t weights = std::ranges::count_if(inputs, is_weight);
+    if (weights == 0 || std::ranges::any_of(inputs, is_overridden)) return;
+    std::optional<Timings> timings;
+    if (baseline.is_timed() && is_affordable(schedule.shortest_timing)) try {
+        const StagedModel file = workbench_.stage.write(frozen(reference_));
+        timings = time_models(target_, {*baseline.file, *file}, {baseline.feeds.data(), 1}, schedule.measurement / 4);
+      } catch (const CannotRun&) {
+        timings.reset();
+      }
+    report_.notes.push_back(freezing_note(weights, timings));
+  }
+
+  /// For work that only informs. Less than a second of it always is.
+  bool is_affordable(Seconds cost) const { return cost <= Seconds(1) || now() + cost / 2 <= deadline(); }
+
   void add_kernel_times(const Outcome& outcome, const Baseline& baseline) try {
-    // Two loads with the profiler on, and a few runs. Less than a second of that is always affordable.
-    if (const Seconds cost = 4 * (baseline.load + baseline.latencies[0]);
-        cost > Seconds(1) && now() + cost / 2 > deadline()) {
+    if (!is_affordable(4 * (baseline.load + baseline.latencies[0]))) {  // Two profiled loads, and a few runs.
       report_.notes.emplace_back("No time was left to measure each kernel for the report.");
       return;
     }

@@ -96,10 +96,19 @@ void count_operators(const onnx::GraphProto& graph, FileSummary& summary) {
   }
 }
 
+void unlist_weights(onnx::GraphProto& graph) {
+  std::set<std::string_view> weights;
+  for (const auto& weight : graph.initializer()) weights.insert(weight.name());
+  auto& inputs = *graph.mutable_input();
+  const auto is_weight = [&](const auto& input) { return weights.contains(input.name()); };
+  inputs.erase(std::remove_if(inputs.begin(), inputs.end(), is_weight), inputs.end());
+}
+
 Model import_model(onnx::ModelProto& proto, const fs::path& file, const ImportOptions& options) {
   if (proto.opset_import().empty()) fail<InputError>("the model names no opset: it is truncated, or older than IR 3");
   const int own = exchange_opset(*proto.mutable_opset_import(), options.opset);
   const int opset = own == 0 ? 0 : options.opset.value_or(own);
+  if (options.freeze_weights) unlist_weights(*proto.mutable_graph());
   TensorReader tensors(file);
   for (auto& function : *proto.mutable_functions()) tensors.embed(function);
   const Functions functions = functions_of(proto);

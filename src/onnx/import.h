@@ -19,6 +19,8 @@ struct ImportOptions {
   std::optional<int> opset{};
   /// Sample sizes by the names that the file gives to axes. `input_shapes` wins over them.
   Sizes axes{};
+  /// Makes constants of the inputs that have a default, and takes them off the list of inputs.
+  bool freeze_weights = false;
 };
 
 /// Reads a model, sorts its nodes, and infers types from its inputs. Every node of the file is in the result, but for

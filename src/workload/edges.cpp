@@ -138,7 +138,7 @@ Workloads edge_workloads(const Graph& graph, const InputAxes& axes, const Worklo
   Workloads edges;
   std::vector<EdgeList> lists;
   for (const Workload& base : workloads) {
-    if (base.is_timed && lists.size() < most_bases) lists.emplace_back(graph, axes, base, edges);
+    if (base.is_timed && !base.is_resized && lists.size() < most_bases) lists.emplace_back(graph, axes, base, edges);
   }
   for (const std::int64_t size : {0, 1}) {
     for (EdgeList& list : lists) list.add_equal_axes(size);

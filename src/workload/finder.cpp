@@ -3,7 +3,8 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
+#include <cmath>
+#include <set>
 
 #include "workload/clues.h"
 #include "workload/ladders.h"
@@ -18,12 +19,6 @@ constexpr Seconds slow_run{0.1};
 /// After so long spent on runs, nothing more is tried.
 constexpr Seconds patience{6};
 constexpr std::size_t most_default_workloads = 4;
-
-double element_count(const InputShapes& shapes) {
-  double count = 1;
-  for (const auto& [name, dims] : shapes) count += static_cast<double>(product(dims));
-  return count;
-}
 
 /// In a decoder that holds both of its forms, such an input says whether there is a cache.
 bool asks_for_cache(const BranchInput& input) { return suggests(input.name, Clue::cache); }
@@ -42,6 +37,12 @@ bool takes_any_values(const Graph& graph) {
 }
 
 }  // namespace
+
+double element_count(const InputShapes& shapes) {
+  double count = 1;
+  for (const auto& [name, dims] : shapes) count += static_cast<double>(product(dims));
+  return count;
+}
 
 WorkloadFinder::WorkloadFinder(fs::path file, const Graph& graph, const InputAxes& axes, Runtime& runtime, int threads)
     : file_(std::move(file)),
@@ -94,7 +95,10 @@ Feed WorkloadFinder::draw(const WorkloadRequest& request, int variant, const Cou
 bool WorkloadFinder::is_out_of_time() const { return spent_ > patience; }
 
 std::optional<Seconds> WorkloadFinder::attempt(const Feed& feed) {
-  if (takes_any_values(graph_)) return Seconds{};
+  return takes_any_values(graph_) ? Seconds{} : time_of(feed);
+}
+
+std::optional<Seconds> WorkloadFinder::time_of(const Feed& feed) {
   try {
     if (session_) session_->bind({});
   } catch (const RuntimeFailure&) {
@@ -123,9 +127,15 @@ std::optional<WorkloadFinder::Solution> WorkloadFinder::climb(const WorkloadRequ
                                                               const Coupling& coupling) {
   std::optional<Solution> best;
   InputShapes last;
+  Seconds last_time{};
   for (const SizeChoice& rung : ladder) {
     const InputShapes shapes = axes_.shapes(rung);
     if (&rung != &ladder.front() && shapes == last) continue;
+    // A wrong guess at an axis may cost time and memory by its square before a late layer refuses it.
+    if (!best && last_time * std::pow(element_count(shapes) / element_count(last), 2) > 4 * longest_run) {
+      fails_slowly_ = true;
+      break;
+    }
     last = shapes;
     if (best) {
       // Time grows with the elements, or more slowly where reading the weights takes most of it.
@@ -134,7 +144,10 @@ std::optional<WorkloadFinder::Solution> WorkloadFinder::climb(const WorkloadRequ
     }
     const WorkloadRequest sized{request.name, {shapes}, request.given};
     if (best) best->is_cut_short = true;
-    if (const auto time = attempt(draw(sized, 0, coupling))) best = {sized, *time, false, coupling};
+    const Seconds before = spent_;
+    if (const auto time = attempt(draw(sized, 0, coupling)))
+      best = {sized, *time, false, coupling, request.sizes, rung};
+    last_time = spent_ - before;
   }
   return best;
 }
@@ -143,6 +156,17 @@ std::optional<WorkloadFinder::Solution> WorkloadFinder::find_coupled(const Workl
   for (const Coupling& coupling : couplings_for(graph_, axes_, request.given)) {
     if (!can_load_ || is_out_of_time()) break;
     if (auto found = climb(request, coupled_ladder(coupling, axes_, request.sizes), coupling)) return found;
+  }
+  return std::nullopt;
+}
+
+std::optional<WorkloadFinder::Solution> WorkloadFinder::find_from_within(const WorkloadRequest& request) {
+  std::set<InputShapes> tried;
+  for (const SizeChoice& sizes : sizes_from_within(graph_, axes_, request.sizes)) {
+    if (!can_load_ || is_out_of_time()) break;
+    const std::vector<SizeChoice> ladder = size_ladders(graph_, axes_, sizes)[0];
+    const WorkloadRequest fixed{request.name, sizes, request.given};
+    if (tried.insert(axes_.shapes(ladder[0])).second && climb(fixed, {ladder[0]})) return climb(fixed, ladder);
   }
   return std::nullopt;
 }
@@ -162,13 +186,44 @@ std::optional<Workload> WorkloadFinder::find(const WorkloadRequest& request) {
       best = found;
   }
   if (!best) best = find_coupled(request);
+  if (!best) best = find_from_within(request);
   if (!best) return std::nullopt;
   solutions_.push_back(*best);
   return {{request.name, draw(best->request, 0, best->coupling)}};
 }
 
 Workload WorkloadFinder::guess(const WorkloadRequest& request) const {
-  return {request.name, draw({request.name, size_ladders(graph_, axes_, request.sizes)[0].back(), request.given}, 0)};
+  const std::vector<SizeChoice> usual = size_ladders(graph_, axes_, request.sizes)[0];
+  return {request.name, draw({request.name, fails_slowly_ ? usual.front() : usual.back(), request.given}, 0)};
+}
+
+Workloads WorkloadFinder::range(Seconds longest) {
+  if (solutions_.empty()) return {};
+  const Solution& typical = solutions_[0];
+  Workloads workloads;
+  // Adds the first of the choices that is smaller or larger than `from`, and runs. Returns it, or else `from`.
+  const auto add = [&](const std::string& name, const std::vector<SizeChoice>& choices, bool grows, Solution from) {
+    for (const SizeChoice& choice : choices) {
+      const WorkloadRequest request{name, {axes_.shapes(choice)}, typical.request.given};
+      const double growth = element_count(request.sizes.shapes) / element_count(from.request.sizes.shapes);
+      if (grows ? growth <= 1 || from.time * growth > longest : growth >= 1) continue;
+      Feed feed = draw(request, 0, typical.coupling);
+      const std::optional<Seconds> time = attempt(feed);
+      if (!time || (grows && *time > 2 * longest)) continue;
+      workloads.push_back(
+          {typical.request.name == "default" ? name : typical.request.name + ", " + name, std::move(feed), true, true});
+      return Solution{.request = request, .time = *time, .rung = choice};
+    }
+    return from;
+  };
+  RangeEnds ends = range_ends(graph_, typical.rung, typical.settled);
+  if (!typical.coupling.relations.empty()) ends = {coupled_ladder(typical.coupling, axes_, {}), {}};
+  const Solution small = add("small", ends.small, false, typical);
+  add("large", ends.large, true, typical);
+  std::vector<SizeChoice> batches;
+  for (const std::int64_t rows : {8, 4, 2}) batches.emplace_back(small.rung).roles[AxisRole::batch] = rows;
+  add("batched", batches, true, small);
+  return workloads;
 }
 
 Workloads WorkloadFinder::variants() {
@@ -176,7 +231,7 @@ Workloads WorkloadFinder::variants() {
   const bool has_mask = std::ranges::any_of(graph_.inputs(), is_mask);
   Workloads workloads;
   for (int variant = 1; variant < feed_variants && !solutions_.empty(); ++variant) {
-    const auto& [base, time, is_cut_short, coupling] = solutions_[variant % solutions_.size()];
+    const auto& [base, time, is_cut_short, coupling, settled, rung] = solutions_[variant % solutions_.size()];
     // What is slow even at the smallest sizes gets one variant, or the checks would take much of the budget.
     if (variant > 1 && time > longest_run && !has_mask) break;
     std::vector<InputShapes> candidates = varied_shapes(axes_, base.sizes.shapes, variant, time > slow_run);

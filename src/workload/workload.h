@@ -11,7 +11,8 @@ namespace equigraph {
 struct Workload {
   std::string name;  ///< For people: `decode step`, or the file that it came from.
   Feed feed;
-  bool is_timed = true;  ///< False for one that only widens the check, such as one with an empty mask.
+  bool is_timed = true;     ///< False for one that only widens the check, such as one with an empty mask.
+  bool is_resized = false;  ///< It is another at an end of the range of sizes.
 };
 using Workloads = std::vector<Workload>;
 

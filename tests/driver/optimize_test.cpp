@@ -162,6 +162,14 @@ TEST_F(Selection, TakesOutMovesThatSlowAnotherWorkload) {
   EXPECT_EQ(report.workloads.size(), 2);
 }
 
+TEST_F(Selection, TakesOutMovesThatAreSlowerAtASizeThatTheUserDidNotName) {
+  options.time_budget = 4;
+  script.latency = [&](int nodes, std::int64_t rows) { return nodes > 1 ? 100 : rows == 1 ? 50 : 200; };
+  EXPECT_EQ(optimize(joined_products), 3);
+  options.axes = {{{"n", 1}}};
+  EXPECT_EQ(optimize(joined_products), 1);
+}
+
 TEST_F(Selection, TakesOutAPlansMovesWhereTheyAreSlower) {
   const StagedModel plan = stage().reserve();
   options.save_plan = *plan;

@@ -16,18 +16,19 @@ using ::testing::HasSubstr;
 using ::testing::ThrowsMessage;
 
 /// Fails unless the model runs on each.
-Workloads workloads_of(const Model& model, RunOptions options = {}) {
+Workloads workloads_of(const Model& model, RunOptions options = {}, const std::optional<Tuning>& tuning = {}) {
   const StagedModel file = stage().write(model);
   options.threads = 1;
-  Workloads workloads = workloads_for(*file, load_model(*file, options).graph, options, runtime());
+  Workloads workloads = workloads_for(*file, load_model(*file, options).graph, options, runtime(), tuning);
   for (const Workload& workload : workloads) EXPECT_NO_THROW(run(model, workload.feed)) << workload.name;
   return workloads;
 }
 
 /// Like `default: x[1,3] y[1]`, for each workload that is timed.
-std::vector<std::string> timed(const Model& model, const RunOptions& options = {}) {
+std::vector<std::string> timed(const Model& model, const RunOptions& options = {},
+                               const std::optional<Tuning>& tuning = {}) {
   std::vector<std::string> lines;
-  for (const Workload& workload : workloads_of(model, options)) {
+  for (const Workload& workload : workloads_of(model, options, tuning)) {
     std::string line = workload.name + ":";
     for (const auto& [name, tensor] : workload.feed)
       line += fmt::format(" {}[{}]", name, fmt::join(tensor.dims(), ","));
@@ -112,6 +113,42 @@ TEST(Workloads, KeepEverySizeThatTheUserGives) {
                           "batch=2,seq=3: ids[2,3] mask[2,3] past[2,0,4] position_ids[2,3]"));
   EXPECT_THAT([] { timed(decoder(), {.axes = {{{"sequence", 4}}}}); },
               ThrowsMessage<InputError>(HasSubstr("'batch', 'past_len', 'seq'")));
+}
+
+const Tuning ample{Seconds(6000), true, [](const std::string&) {}};
+
+TEST(Workloads, CoverARangeOfSizesUnlessTheUserGivesSome) {
+  const Model model = parse("(float[n,3,h,v] x, float[2,3,1,1] w) => (float[?,?,?,?] y) { y = Conv(x, w) }");
+  EXPECT_THAT(timed(model, {}, ample), ElementsAre("default: x[1,3,448,448]", "small: x[1,3,64,64]",
+                                                   "large: x[1,3,640,640]", "batched: x[8,3,64,64]"));
+  EXPECT_THAT(timed(model, {}, Tuning{{}, true, ample.warn}),
+              ElementsAre("default: x[1,3,448,448]", "small: x[1,3,64,64]"));
+  EXPECT_THAT(timed(model, {.axes = {parse_axes("h=9,v=9")}}, ample), ElementsAre("h=9,v=9: x[1,3,9,9]"));
+  EXPECT_THAT(timed(parse("(float[n,4] x) => (float[n,4] y) { y = Relu(x) }"), {}, ample),
+              ElementsAre("default: x[1,4]", "batched: x[8,4]"));
+  EXPECT_EQ(timed(decoder(), {}, ample).at(2), "decode step, small: ids[1,1] mask[1,9] past[1,8,4] position_ids[1,1]");
+}
+
+TEST(Workloads, AreTimedOnlyAsFarAsTheBudgetGoesWithBothEndsAmongThem) {
+  RunOptions options;
+  for (std::int64_t size = 0; size < 100; ++size) options.axes.push_back({{"n", (size + 9) % 100 + 1}});
+  std::string warning;
+  const Model model = parse("(float[n] x) => (float[n] y) { y = Relu(x) }");
+  const auto within = [&](double seconds) {
+    return timed(model, options, Tuning{Seconds(seconds), true, [&](const std::string& text) { warning = text; }});
+  };
+  EXPECT_THAT(within(0), ElementsAre("n=10: x[10]", "n=100: x[100]", "n=1: x[1]"));
+  EXPECT_THAT(warning, HasSubstr("timing 3 of the 100 workloads"));
+  EXPECT_EQ(within(60).size(), 15);
+}
+
+TEST(Workloads, FindASizeThatOnlyALateLayerFixes) {
+  // What Compress keeps has no formula, so nothing ties the product's 40 rows to the input.
+  EXPECT_THAT(timed(parse(R"((float[1,t] x, float[1,1,1] w, float[40,3] w2) => (float[?] y) {
+                one = Constant<value_ints=[1]>()  list = Constant<value_ints=[-1]>()
+                u = Unsqueeze(x, one)  c = Conv<strides=[2]>(u, w)  f = Reshape(c, list)
+                all = Equal(f, f)  k = Compress(f, all)  y = MatMul(k, w2) })")),
+              ElementsAre("default: x[1,80]"));
 }
 
 TEST(Workloads, GiveAShapeToAnInputWithNoRank) {

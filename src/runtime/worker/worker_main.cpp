@@ -65,12 +65,16 @@ class Server {
 
   void close(int session) {
     sessions_.erase(session);
-    // The heap would keep the room of large models for the whole run. Windows load much faster into pages that it kept.
-    constexpr rlim_t kept_bytes = 512 << 20;
-    if (sessions_.empty() && memory_use().resident > kept_bytes) malloc_trim(0);
+    if (sessions_.empty()) trim_heap();
   }
 
  private:
+  /// The heap would keep the room of large models for the whole run. Windows load much faster into pages that it kept.
+  static void trim_heap() {
+    constexpr rlim_t kept_bytes = 512 << 20;
+    if (memory_use().resident > kept_bytes) malloc_trim(0);
+  }
+
   json load(const json& request) {
     // Newer runtimes report to their makers as they load, before any call can turn that off.
     setenv("ORT_DISABLE_TELEMETRY", "1", 1);
@@ -115,6 +119,7 @@ class Server {
     if (const std::string prefix = request["profile"]; !prefix.empty()) options.EnableProfiling(prefix.c_str());
     sessions_.try_emplace(++last_id_, environment_.value(), release_, provider_ ? &*provider_ : nullptr,
                           request["model"].get<std::string>(), options);
+    if (!has_scratch_arena_) trim_heap();  // A load leaves copies of the weights behind.
     return {{"session", last_id_}};
   }
 
