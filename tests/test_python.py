@@ -338,3 +338,8 @@ def test_every_public_name_has_a_docstring():
 
 def test_the_builder_needs_no_build():
     assert python("-c", "import equigraph; equigraph.builder.Graph()", PYTHONPATH=str(ROOT / "python")).stderr == ""
+
+
+def test_a_pair_is_a_range_of_sizes():
+    report = eq.optimize(RELU, axes={"n": (2, 8)}, **QUICK).report
+    assert [each["shapes"]["x"][0] for each in report["workloads"]] == [4, 2, 8]

@@ -19,7 +19,7 @@ struct RenderArguments {
 
 void run_render(RenderArguments arguments) {
   constexpr std::array colours{"#8fd3ff", "#d9b3ff", "#7fe0d0", "#ffab70"};  // Unlike those of changes.
-  const std::vector<Selector> selectors(arguments.highlights.begin(), arguments.highlights.end());
+  const std::vector<NodeSelector> selectors(arguments.highlights.begin(), arguments.highlights.end());
   std::vector<bool> matched(selectors.size());
   arguments.options.highlight = [&](const NodeInfo& node) {
     GraphvizAttributes attributes;

@@ -37,7 +37,7 @@ bool holds(const std::string& field, const std::string& glob, const NodeInfo& no
 
 }  // namespace
 
-Selector::Selector(const std::string& text) {
+NodeSelector::NodeSelector(const std::string& text) {
   std::istringstream words(text);
   for (std::string word; words >> word;) {
     const std::size_t equals = word.find('=');
@@ -52,7 +52,7 @@ Selector::Selector(const std::string& text) {
   if (conditions_.empty()) fail<InputError>("--highlight needs a condition, like op=Conv, name=*attn* or group=1");
 }
 
-bool Selector::matches(const NodeInfo& node) const {
+bool NodeSelector::matches(const NodeInfo& node) const {
   return std::ranges::all_of(conditions_, [&](const auto& each) { return holds(each.first, each.second, node); });
 }
 

@@ -11,10 +11,10 @@ namespace equigraph {
 /// The argument of `--highlight`: conditions that must all hold, like `op=Conv kernel_shape=3,3`.
 ///
 /// A condition compares `op`, `name` or an attribute with a glob. A word without `=` is an operator.
-class Selector {
+class NodeSelector {
  public:
   /// Throws `InputError`.
-  explicit Selector(const std::string& text);
+  explicit NodeSelector(const std::string& text);
 
   bool matches(const NodeInfo& node) const;
 

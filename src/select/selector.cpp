@@ -144,8 +144,8 @@ Outcome Selector::passing(RewrittenModel rewritten, const Terms& terms) {
   for (;;) {
     const fs::path file = terms.write(rewritten.model);
     Finding finding = parts_.checker(rewritten.model, file);
-    // Even another spelling of the same nodes can steer the runtime's optimizer to a kernel of lower precision.
-    if (!finding.agrees() && is_untouched(rewritten) && terms.copy_input)
+    // Even another spelling of the same nodes can steer the runtime's optimizer to other kernels.
+    if (is_untouched(rewritten) && terms.copy_input && (!finding.agrees() || !terms.admits(rewritten.model.graph)))
       finding = parts_.checker(rewritten.model, terms.copy_input());
     if (finding.agrees()) return {std::move(rewritten), file, std::move(finding)};
     if (!parts_.checker.gives_up(rewritten.model, finding))

@@ -56,7 +56,8 @@ void read_array(std::string_view bytes) {
 }
 
 void read_selector(std::string_view bytes) {
-  Selector(std::string(bytes)).matches({"stem/conv", "Conv", "", {{"group", 1}, {"pads", Ints{1, 1}}}, {}, {{"y"}}});
+  NodeSelector(std::string(bytes))
+      .matches({"stem/conv", "Conv", "", {{"group", 1}, {"pads", Ints{1, 1}}}, {}, {{"y"}}});
 }
 
 void clean_model(std::string_view bytes) {

@@ -112,13 +112,13 @@ TEST(Labels, AreValidUtf8OnOneLine) {
   EXPECT_EQ(printable("абвгдежзик", 6), "аб…зик");
 }
 
-TEST(Selector, NeedsEveryConditionToHold) {
+TEST(NodeSelector, NeedsEveryConditionToHold) {
   const NodeInfo node{.name = "/stem/Conv", .op_type = "Conv", .attributes = {{"kernel_shape", Ints{3, 3}}}};
   for (const char* text : {"Conv", "op=Conv kernel_shape=3,3", "kernel_shape=[3,3]", "name=*stem*"})
-    EXPECT_TRUE(Selector(text).matches(node)) << text;
+    EXPECT_TRUE(NodeSelector(text).matches(node)) << text;
   for (const char* text : {"Con", "op=Conv kernel_shape=1,1", "group=1", "name=stem"})
-    EXPECT_FALSE(Selector(text).matches(node)) << text;
-  EXPECT_THROW(Selector("op="), InputError);
+    EXPECT_FALSE(NodeSelector(text).matches(node)) << text;
+  EXPECT_THROW(NodeSelector("op="), InputError);
 }
 
 TEST(HtmlReport, TakesChangesFromProvenanceAndTimesFromKernels) {
