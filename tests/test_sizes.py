@@ -2,6 +2,8 @@
 
 import os
 import subprocess
+import time
+from pathlib import Path
 
 import judge
 import numpy as np
@@ -73,3 +75,28 @@ def test_counting_every_value_does_not_hold_them_all(tmp_path):
     graph = f"(float[512,512] x) => (float[] y) {{ e = Exp(x)  n = Neg(e)  v0 = Sqrt(n)  {chain}  y = Abs(v600) }}"
     save(tmp_path / "m.onnx", graph)
     assert peak_mib(tmp_path, "compare", "m.onnx", "m.onnx") < 400  # The values take 600 MiB together.
+
+
+def resident_bytes(pid):
+    """Of a process and its children."""
+    try:
+        tasks = Path(f"/proc/{pid}/task").iterdir()
+        children = [child for task in tasks for child in (task / "children").read_text().split()]
+        pages = int(Path(f"/proc/{pid}/statm").read_text().split()[1])
+    except OSError:
+        return 0
+    return pages * os.sysconf("SC_PAGE_SIZE") + sum(map(resident_bytes, children))
+
+
+@pytest.mark.slow
+def test_a_large_model_needs_under_four_times_its_size_and_500_mib(tmp_path):
+    layers = "  ".join(f"v{i + 1} = Conv<pads=[1,1,1,1]>(v{i}, w{i})" for i in range(30))
+    weights = {f"w{i}": normal(512, 512, 3, 3, seed=i, scale=0.015) for i in range(30)}
+    model = save(tmp_path / "m.onnx", f"(float[1,512,7,7] v0) => (float[] v30) {{ {layers} }}", **weights)
+    command, peak = [PROGRAM, "optimize", model, *map(str, CPU), "--cache", "cache"], 0
+    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.DEVNULL) as child:
+        while child.poll() is None:
+            peak = max(peak, resident_bytes(child.pid))
+            time.sleep(0.05)
+    assert child.returncode == 0
+    assert model.stat().st_size < peak < 4 * model.stat().st_size + (500 << 20)

@@ -117,8 +117,13 @@ class Server {
     if (has_scratch_arena_) options.AddConfigEntry("session.use_env_allocators", "1").DisableMemPattern();
     if (const std::string file = request["save"]; !file.empty()) options.SetOptimizedModelFilePath(file.c_str());
     if (const std::string prefix = request["profile"]; !prefix.empty()) options.EnableProfiling(prefix.c_str());
+    // A large model is copied several times as it loads. Blocks that are mapped go back as soon as they are freed.
+    constexpr std::uintmax_t large_bytes = 64 << 20;
+    std::error_code unreadable;
+    mallopt(M_MMAP_MAX, fs::file_size(request["model"].get<std::string>(), unreadable) > large_bytes ? INT32_MAX : 0);
     sessions_.try_emplace(++last_id_, environment_.value(), release_, provider_ ? &*provider_ : nullptr,
                           request["model"].get<std::string>(), options);
+    mallopt(M_MMAP_MAX, 0);
     if (!has_scratch_arena_) trim_heap();  // A load leaves copies of the weights behind.
     return {{"session", last_id_}};
   }
