@@ -22,10 +22,11 @@ SUBCOMMANDS = ["", "optimize", "bench", "compare", "render", "rules list", "rule
 HELP = "".join(subprocess.check_output([PROGRAM, *words.split(), "--help"], text=True) for words in SUBCOMMANDS)
 SCRIPT = r"scripts/[\w-]+|bench/run|\.ci/run"
 ELSEWHERE = {
-    r"pip install .*|\.env/bin/cmake --install .*|cmake .*build-examples.*|build-examples/.*": "tests/test_install.py",
+    r"pip install .*|\.env/bin/cmake --install .*": "tests/project/test_install.py",
+    r"cmake .*build-examples.*|build-examples/.*": "tests/project/test_install.py",
     r"tar -xzf check.*|EQUIGRAPH_MODELS=.*": "tests/cuda/test_cuda.py",
     r"c(make|test) .*build-own.*": "scripts/build",  # Which configures and builds in the same way.
-    r"equigraph .* --provider .*": "tests/test_providers.py",
+    r"equigraph .* --provider .*": "tests/target/test_providers.py",
     r"EQUIGRAPH_PROPERTY_.*": "tests/property/property_test.cpp",  # With less effort.
 }
 
