@@ -13,12 +13,15 @@ from typing import Any
 
 import judge
 import numpy as np
-from peers import PEERS
+from launch_table import ORIGINAL, Count, Counts, launch_table
+from launches import count_apart
+from peers import ARCHITECTURES, PEERS
 from results import Result, Results, chart, tables
 
 SETS = {
     "deployed": """batched_vad detr kokoro_int8 magika minilm minilm_int8 ocr_classifier ocr_detector ocr_recognizer
         piper resnet18_qdq silero_vad smollm2 smollm2_int4 whisper_decoder whisper_encoder""",
+    "counted": "minilm whisper_encoder whisper_decoder smollm2 detr ocr_recognizer ocr_detector magika",
     "more_deployed": """aecmos arabic_vowels basic_pitch distilgpt2 dnsmos glyph_detector glyph_reader hebrew_vowels
         mel_frontend ocr3_recognizer ocr6_detector ocr6_recognizer page_layout page_orientation plcmos smart_turn
         swift_f0 table_structure wake_word wav2vec2""",
@@ -32,6 +35,16 @@ SETS = {
     "pretrained": "pretrained_distilgpt2 pretrained_minilm pretrained_resnet50 pretrained_whisper_encoder",
 }
 OPT_INS = {"--opset", "--allow-contrib"}
+TIMED_TOOLS = ["equigraph", "onnxslim", "onnxsim", "onnxscript"]
+# With the heading of each one's column.
+COUNTED_TOOLS = {
+    "static-cuda": "`static-cuda`",
+    "contrib": "With `--allow-contrib`",
+    "onnxslim": "onnxslim",
+    "onnxsim": "onnxsim",
+    "transformers": "`onnxruntime.transformers.optimizer`",
+}
+PRECISIONS = ["float32", "float16"]
 GENERATORS = Path(__file__).parent / "models"
 ROOT = Path(__file__).parent.parent
 
@@ -102,9 +115,13 @@ def generated(name: str, args: argparse.Namespace) -> Path:
     return path
 
 
+def saved_feeds(model: Path) -> list[Path]:
+    return sorted(model.parent.glob(f"{model.stem}.feed*.npz"))
+
+
 def trial(original: Path, tool: str, args: argparse.Namespace) -> Result:
     optimized, report = (original.with_suffix(f".{tool}.{suffix}") for suffix in ("onnx", "json"))
-    feeds = sorted(original.parent.glob(f"{original.stem}.feed*.npz"))
+    feeds = saved_feeds(original)
     inputs = [word for feed in feeds if not args.no_inputs for word in ("--inputs", str(feed))]
     with tempfile.TemporaryDirectory() as empty:
         flags = f"--target cpu --threads {args.threads} --time-budget {args.time_budget}".split()
@@ -129,10 +146,74 @@ def trial(original: Path, tool: str, args: argparse.Namespace) -> Result:
     return Result(ratios, *usage, size, error, printed, second_feed=second, saved=saved)
 
 
+def in_float16(original: Path) -> Path:
+    converted = original.with_stem(f"{original.stem}_float16")
+    if converted.exists():
+        return converted
+    for index, file in enumerate(saved_feeds(original)):
+        feed = {name: x.astype(np.float16) if x.dtype == np.float32 else x for name, x in np.load(file).items()}
+        np.savez(converted.with_suffix(f".feed{index}.npz"), **feed)
+    subprocess.run(peer_command("float16", original, converted), check=True)
+    return converted
+
+
+def counted(model: Path, feed: Path, estimate: int | None = None) -> Count:
+    try:
+        count = count_apart([model], feed)[0]
+    except RuntimeError as error:
+        print(error, file=sys.stderr)
+        return Count(fault="does not run")
+    return Count(count["launches"], count["transfers"], estimate)
+
+
+def launch_row(original: Path, args: argparse.Namespace) -> dict[str, Count]:
+    """The counts for a model and for what each tool makes of it, on its first feed."""
+    feeds = saved_feeds(original)
+    inputs = [word for feed in feeds for word in ("--inputs", str(feed))]
+    if not feeds:
+        feeds = [original.with_suffix(".drawn.npz")]
+        np.savez(feeds[0], **judge.draw_feed(judge.open_session(original, optimize=False), 0))
+    row = {ORIGINAL: counted(original, feeds[0])}
+    for tool in [] if row[ORIGINAL].fault else args.tools:
+        if tool == "transformers" and original.stem.split("_")[0] not in ARCHITECTURES:
+            continue
+        optimized, report = (original.with_suffix(f".{tool}.{suffix}") for suffix in ("onnx", "json"))
+        flags = ["--target", "static-cuda", "--time-budget", str(args.time_budget), "--no-report", *inputs, *args.flags]
+        flags += ["--json", str(report), *(["--allow-contrib"] if tool == "contrib" else [])]
+        own = [args.program, "optimize", original, "-o", optimized, *flags]
+        opts_in = tool in ("contrib", "transformers") or bool(OPT_INS & set(args.flags))
+        if not measured(peer_command(tool, original, optimized) if tool in PEERS else own):
+            count = Count(fault="fails")
+        elif fault := judge.fault(original, optimized, opt_in=opts_in):
+            print(original.stem, tool, fault, sep="  ", file=sys.stderr)
+            count = Count(fault=f"{counted(optimized, feeds[0]).cell()}, not the same")
+        elif tool in PEERS:
+            count = counted(optimized, feeds[0])
+        else:
+            told = json.loads(report.read_text())
+            row[ORIGINAL].estimate = told["original"]["launches"]
+            count = counted(optimized, feeds[0], told["optimized"]["launches"])
+        row[COUNTED_TOOLS.get(tool, tool)] = count
+        print(original.stem, tool, row[ORIGINAL].cell(), count.cell(), sep="  ", file=sys.stderr, flush=True)
+    return row
+
+
+def print_launches(names: list[str], args: argparse.Namespace) -> None:
+    columns = [ORIGINAL, *(COUNTED_TOOLS.get(tool, tool) for tool in args.tools)]
+    for precision in args.precisions:
+        counts: Counts = {}
+        for name in names:
+            model = generated(name, args)
+            counts[name] = launch_row(in_float16(model) if precision == "float16" else model, args)
+        print(f"Counts of launches + transfers, in {precision}:\n\n{launch_table(counts, columns)}\n", flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("models", nargs="*", default=["deployed"], help=f"names, or the sets {', '.join(SETS)}")
-    parser.add_argument("--tools", type=lambda text: text.split(","), default="equigraph,onnxslim,onnxsim,onnxscript")
+    parser.add_argument("models", nargs="*", help=f"names, or the sets {', '.join(SETS)}")
+    parser.add_argument("--tools", type=lambda text: text.split(","), help="which to run, separated by commas")
+    parser.add_argument("--launches", action="store_true", help="count launches on the CUDA provider, and time nothing")
+    parser.add_argument("--precisions", nargs="+", choices=PRECISIONS, default=PRECISIONS, help="for --launches")
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--time-budget", type=float, default=60)
     parser.add_argument("--no-inputs", action="store_true", help="do not give Equigraph the models' real inputs")
@@ -141,8 +222,14 @@ def main() -> None:
     for name in ("--program", "--folder"):
         parser.add_argument(name, type=Path, required=True, help=argparse.SUPPRESS)
     args = parser.parse_args()
+    models = args.models or ["counted" if args.launches else "deployed"]
+    names = [name for given in models for name in SETS.get(given, given).split()]
+    args.tools = args.tools or list(COUNTED_TOOLS if args.launches else TIMED_TOOLS)
+    if args.launches:
+        print_launches(names, args)
+        return
     results: Results = {tool: {} for tool in args.tools}
-    for name in (name for given in args.models for name in SETS.get(given, given).split()):
+    for name in names:
         for tool in args.tools:
             result = results[tool][name] = trial(generated(name, args), tool, args)
             print(name, tool, *result.cells().values(), sep="  ", file=sys.stderr, flush=True)

@@ -10,6 +10,7 @@ import argparse
 import ctypes
 import json
 import os
+import subprocess
 import sys
 import tempfile
 from collections import Counter
@@ -18,15 +19,15 @@ from typing import Any
 
 import numpy as np
 import onnx
-from inert_cuda import RUNTIME, inert_runtime
+from inert_cuda import HEADERS, RUNTIME, inert_runtime
 from wheels import installed
 
 
-def count(model: Path, feed: dict[str, Any]) -> dict[str, Any]:
+def count(model: Path, feed: dict[str, Any], runtime: str = RUNTIME) -> dict[str, Any]:
     """The launches, transfers and operators of a run. No other ONNX Runtime may have been imported in this process."""
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-    libraries = ctypes.CDLL(str(inert_runtime()))
-    sys.path.insert(0, str(installed(RUNTIME, "onnxruntime").parent))
+    libraries = ctypes.CDLL(str(inert_runtime(runtime)))
+    sys.path.insert(0, str(installed(runtime, "onnxruntime").parent))
     import onnxruntime as ort
 
     with tempfile.TemporaryDirectory() as scratch:
@@ -49,14 +50,24 @@ def count(model: Path, feed: dict[str, Any]) -> dict[str, Any]:
     return {**{name: counter.value for name, counter in counters.items()}, "operators": operators}
 
 
+def count_apart(models: list[Path], feed: Path, runtime: str = RUNTIME) -> list[dict[str, Any]]:
+    """The same for several models, in a process of its own."""
+    command = [sys.executable, __file__, *map(str, models), "--feed", str(feed), "--runtime", runtime]
+    result = subprocess.run(command, capture_output=True, text=True, check=False)
+    if result.returncode != 0:
+        raise RuntimeError(f"the CUDA provider does not run {models}: {result.stderr.strip()[-300:]}")
+    return [json.loads(line) for line in result.stdout.splitlines()]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", type=Path, nargs="+")
     parser.add_argument("--feed", type=Path, help="an .npz file of inputs; by default the first model's STEM.feed0.npz")
+    parser.add_argument("--runtime", choices=HEADERS, default=RUNTIME)
     args = parser.parse_args()
     feed = dict(np.load(args.feed or args.models[0].with_suffix(".feed0.npz")))
     for model in args.models:
-        print(json.dumps({"model": str(model), **count(model, feed)}), flush=True)
+        print(json.dumps({"model": str(model), **count(model, feed, args.runtime)}), flush=True)
 
 
 if __name__ == "__main__":

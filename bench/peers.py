@@ -1,6 +1,7 @@
 """Optimize a model with another tool, at its default settings: peers.py TOOL INPUT OUTPUT.
 
-The tools are in peers-environment.yml. Each is imported only when it is run, so that its memory is its own.
+The tool `float16` only converts. The tools are in peers-environment.yml. Each is imported only when it is run,
+so that its memory is its own.
 """
 
 import sys
@@ -9,6 +10,8 @@ from pathlib import Path
 
 # ONNX Runtime's optimizer for transformers must be told the architecture.
 ARCHITECTURES = {"minilm": "bert", "smollm2": "gpt2", "whisper": "bart"}
+ARCHITECTURES |= {"albert": "bert", "bert": "bert", "distilbert": "bert", "roberta": "bert", "gpt2": "gpt2"}
+ARCHITECTURES |= {"deit": "vit", "swin": "swin", "t5": "t5", "vit": "vit"}
 
 
 def with_onnxslim(original: Path, optimized: Path) -> None:
@@ -38,6 +41,16 @@ def with_transformers(original: Path, optimized: Path) -> None:
     optimize_model(str(original), architecture, opt_level=0).save_model_to_file(str(optimized))
 
 
+def in_float16(original: Path, converted: Path) -> None:
+    """As the runtime's own script converts a model for a GPU, inputs and outputs included."""
+    import onnx
+    from onnxruntime.transformers.onnx_model import OnnxModel
+
+    model = OnnxModel(onnx.load(original))
+    model.convert_float_to_float16(use_symbolic_shape_infer=False, keep_io_types=False)
+    model.save_model_to_file(str(converted))
+
+
 PEERS: dict[str, Callable[[Path, Path], None]] = {
     "onnxslim": with_onnxslim,
     "onnxsim": with_onnxsim,
@@ -46,4 +59,4 @@ PEERS: dict[str, Callable[[Path, Path], None]] = {
 }
 
 if __name__ == "__main__":
-    PEERS[sys.argv[1]](Path(sys.argv[2]), Path(sys.argv[3]))
+    {**PEERS, "float16": in_float16}[sys.argv[1]](Path(sys.argv[2]), Path(sys.argv[3]))
