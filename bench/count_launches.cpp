@@ -25,7 +25,8 @@ int main(int argc, char** argv) try {
     const Feed feed = read_workloads(options.inputs, model.graph).at(0).feed;
     const SizedWorkload workload = sizes_on(model, {feed}, workbench.runtime, workbench.stage).at(0);
     const auto computed = values_shaped_at_run_time(import_onnx(argv[i], {.keep_spelling = true}).graph);
-    const LaunchCount count = count_launches(model.graph, {workload.sizes, workload.conditions, computed});
+    const LaunchCount count = count_launches(
+        model.graph, {cuda_provider_of(workbench.runtime.version()), workload.sizes, workload.conditions, computed});
     std::vector<std::string> entries;
     entries.reserve(count.by_operator.size());
     for (const auto& [type, launches] : count.by_operator)

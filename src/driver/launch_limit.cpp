@@ -8,21 +8,14 @@
 #include "support/fail.h"
 
 namespace equigraph {
-namespace {
-
-LaunchCount count_on(const Graph& graph, const SizedWorkload& workload,
-                     const ShapeKnowledge::Names& shaped_at_run_time = {}) {
-  return count_launches(graph, {workload.sizes, workload.conditions, shaped_at_run_time});
-}
-
-}  // namespace
 
 LaunchLimit::LaunchLimit(const Target& target, const Model& original, const Reference& reference,
                          std::vector<SizedWorkload> workloads)
     : workloads_(std::move(workloads)),
-      is_for_cuda_(!target.measures() && target.estimated_providers() == std::vector{KnownProvider::cuda}),
+      is_for_cuda_(!target.measures() && target.estimated_providers().size() == 1),
       is_converted_(reference.unconverted != nullptr) {
   if (target.measures() || target.estimated_providers().empty()) return;
+  provider_ = target.estimated_providers()[0];
   if (workloads_.empty()) workloads_.emplace_back();
   const Model& as_it_came = is_for_cuda_ && reference.unconverted ? *reference.unconverted : original;
   const auto computed = values_shaped_at_run_time(import_onnx(*reference.file, {.keep_spelling = true}).graph);
@@ -35,6 +28,11 @@ LaunchLimit::LaunchLimit(const Target& target, const Model& original, const Refe
       "in opset {} ONNX Runtime's CUDA provider has no kernel for {}, and would copy the data to the CPU and back; ask "
       "for an older opset, or leave out --opset",
       original.graph.opset(), fmt::join(lost, ", "));
+}
+
+LaunchCount LaunchLimit::count_on(const Graph& graph, const SizedWorkload& workload,
+                                  const ShapeKnowledge::Names& shaped_at_run_time) const {
+  return count_launches(graph, {provider_, workload.sizes, workload.conditions, shaped_at_run_time});
 }
 
 bool LaunchLimit::admits(const Graph& graph) const {

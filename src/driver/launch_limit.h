@@ -23,6 +23,10 @@ class LaunchLimit {
   void report_on(const Graph& result, Report& report) const;
 
  private:
+  LaunchCount count_on(const Graph& graph, const SizedWorkload& workload,
+                       const ShapeKnowledge::Names& shaped_at_run_time = {}) const;
+
+  KnownProvider provider_ = KnownProvider::cuda;
   std::vector<SizedWorkload> workloads_;
   std::vector<LaunchCount> limits_;  ///< For each workload, or empty.
   bool is_for_cuda_, is_converted_;

@@ -53,7 +53,7 @@ Workbench::Workbench(const RunOptions& options, std::int64_t model_bytes) : runt
   } else if (options.target == "static") {
     target = make_static_target();
   } else if (options.target == "static-cuda") {
-    target = make_static_cuda_target();
+    target = make_static_cuda_target(runtime.version());
   } else if (options.target == "cpu") {
     target = make_cpu_target(runtime, stage, options.threads, model_bytes);
   } else if (options.target == "cuda") {

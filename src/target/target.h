@@ -10,6 +10,7 @@
 #include "check/difference.h"
 #include "ir/graph.h"
 #include "runtime/runtime.h"
+#include "target/known_provider.h"
 
 namespace equigraph {
 
@@ -56,9 +57,6 @@ class Executable {
   /// How many nodes a provider left to the CPU, if that is known.
   virtual std::optional<int> nodes_on_cpu() { return std::nullopt; }
 };
-
-/// The execution providers whose optimizer and kernels the estimate knows.
-enum class KnownProvider : std::uint8_t { cpu, cuda };
 
 /// Everything about a device. Graphs are lowered and timed at their sample sizes, with any weights.
 class Target {

@@ -1,6 +1,7 @@
 """The tables that bench/run prints."""
 
 from benchmark import savings
+from launch_table import ORIGINAL, Count, launch_table
 from results import Result, tables
 
 
@@ -20,3 +21,14 @@ def test_a_fault_of_a_peer_counts_as_no_gain():
 def test_savings_are_shares_of_the_original_time():
     rewrites = [{"rule": "priced", "saved_ms": 1.0}, {"rule": "clean-up", "saved_ms": None}]
     assert savings({"original": {"latency_ms": 4.0}, "rewrites": rewrites}) == {"priced": 0.25}
+
+
+def test_launches_are_averaged_over_the_original_and_a_fault_counts_as_no_gain():
+    counts = {
+        "a": {ORIGINAL: Count(100, 2, estimate=103), "own": Count(25), "peer": Count(50)},
+        "b": {ORIGINAL: Count(10), "own": Count(fault="fails")},
+    }
+    text = launch_table(counts, [ORIGINAL, "own", "peer"])
+    assert "| a | 100 + 2 | 25 | 50 | 3.0% |" in text
+    assert "| b | 10 | fails |  |  |" in text
+    assert "| 1.00 | 0.50 | 0.50 (of 1) |" in text

@@ -50,8 +50,9 @@ TEST(RuntimeFusion, GeluAndItsBias) {
 }
 
 TEST(RuntimeFusion, FastGelu) {
-  const std::string rest = " c = Mul(p, cubic) a = Add(x, c) m = Mul(a, slope) t = Tanh(m) s = Add(t, one) "
-                           "h = Mul(x, half) g = Mul(h, s) y = Neg(g)";
+  const std::string rest =
+      " c = Mul(p, cubic) a = Add(x, c) m = Mul(a, slope) t = Tanh(m) s = Add(t, one) "
+      "h = Mul(x, half) g = Mul(h, s) y = Neg(g)";
   EXPECT_EQ(launched(rows_and_bias, "p = Pow(x, three)" + rest), "FastGelu Neg");
   EXPECT_THAT(launched(rows_and_bias, "q = Mul(x, x) p = Mul(q, x)" + rest), HasSubstr("Tanh"));
 }
@@ -106,8 +107,9 @@ TEST(RuntimeFusion, BiasSoftmax) {
 }
 
 TEST(RuntimeFusion, GathersOfEveryPlaceBecomeOneSplit) {
-  const std::string body = "i = Constant<value_int=0>() j = Constant<value_int=1>() n = Neg(x) a = Gather(n, i) "
-                           "b = Gather(n, j) y = Add(a, b)";
+  const std::string body =
+      "i = Constant<value_int=0>() j = Constant<value_int=1>() n = Neg(x) a = Gather(n, i) "
+      "b = Gather(n, j) y = Add(a, b)";
   EXPECT_EQ(launched("float[2,8] x", body), "Neg Split Add");
   EXPECT_EQ(launched("float[3,8] x", body), "Neg Gather Gather Add");
 }
@@ -129,7 +131,8 @@ TEST(RuntimeFusion, TransposesMeetAcrossPointwiseOperators) {
 }
 
 TEST(RuntimeFusion, ConstantsTwinsAndNoOpsCostNothing) {
-  EXPECT_EQ(launched(rows_and_bias, "c = Exp(wb) a = Mul(x, c) b = Mul(x, c) m = Mul(b, one) y = Sub(a, m)"), "Mul Sub");
+  EXPECT_EQ(launched(rows_and_bias, "c = Exp(wb) a = Mul(x, c) b = Mul(x, c) m = Mul(b, one) y = Sub(a, m)"),
+            "Mul Sub");
   EXPECT_EQ(launched(rows_and_bias, "a = Mul(x, wb) b = Mul(wb, x) y = Sub(a, b)"), "Mul Mul Sub");
 }
 
@@ -143,7 +146,10 @@ TEST(CudaLaunches, UnevenPartsAndBroadcastBatchesAreUploaded) {
   EXPECT_EQ(launched("float[8,8] x", parts + "1>(x, s) y = Concat<axis=1>(b, a)"), "Split Concat");
   EXPECT_EQ(launched("float[8,8] x", parts + "0>(x, s) y = Concat<axis=0>(b, a)"), "Split+4 Concat");
   EXPECT_EQ(launched("float[2,8,8] x, float[8,8] w", "y = MatMul(w, x)"), "MatMul+3");
-  EXPECT_EQ(launched("float[1,8,8] x, float[8,8] w", "y = MatMul(w, x)"), "MatMul");
+  EXPECT_EQ(launched("float[2,8,8] x, float[8,8] w", "y = MatMul(x, w)"), "MatMul");
+  const Model joined = parse("(float[3] a, float[5] b) => (float[8] y) { y = Concat<axis=0>(a, b) }");
+  EXPECT_EQ(count_launches(joined.graph, {cuda_provider_of("1.32.0")}).transfers, 0);
+  EXPECT_EQ(count_launches(joined.graph, {cuda_provider_of("1.26.0")}).transfers, 4);
 }
 
 TEST(CudaLaunches, AnAttentionIsOneKernelOnlyWhereItSuitsIt) {
@@ -158,10 +164,12 @@ TEST(CudaLaunches, AnAttentionIsOneKernelOnlyWhereItSuitsIt) {
   EXPECT_EQ(launches("float[1,256,16]"), 1);
   EXPECT_EQ(launches("float16[1,9,16]"), 1);
   EXPECT_EQ(launches("float16[1,9,12]"), 7);
-  EXPECT_EQ(launched("float[1,8,16] x, float[1,1,8,8] m", "y = Attention<q_num_heads=2, kv_num_heads=2>(x, x, x, m)", 23),
-            "Attention*2");
-  EXPECT_EQ(launched("float[1,7,16] x, float[1,1,7,7] m", "y = Attention<q_num_heads=2, kv_num_heads=2>(x, x, x, m)", 23),
-            "Attention*7");
+  EXPECT_EQ(
+      launched("float[1,8,16] x, float[1,1,8,8] m", "y = Attention<q_num_heads=2, kv_num_heads=2>(x, x, x, m)", 23),
+      "Attention*2");
+  EXPECT_EQ(
+      launched("float[1,7,16] x, float[1,1,7,7] m", "y = Attention<q_num_heads=2, kv_num_heads=2>(x, x, x, m)", 23),
+      "Attention*7");
 }
 
 TEST(CudaLaunches, ArithmeticOnShapesIsCopiedOnlyIfAKernelReadsIt) {

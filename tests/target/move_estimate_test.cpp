@@ -44,7 +44,8 @@ TEST(MoveEstimate, DoesNotSaveALaunchByMultiplyingTheWork) {
   const Replacement merged = [](Builder& b, const auto& v) {
     return b.op("MatMul", {v("x"), b.op("MatMul", {v("wa"), v("wb")})});
   };
-  const std::string weights = " x, float[512,8] wa, float[8,512] wb) => (float[] y) { m = MatMul(x, wa) y = MatMul(m, wb) }";
+  const std::string weights =
+      " x, float[512,8] wa, float[8,512] wb) => (float[] y) { m = MatMul(x, wa) y = MatMul(m, wb) }";
   EXPECT_GT(estimated_gain("(float[1,512]" + weights, "y", on_cuda, merged), 0);
   EXPECT_LT(estimated_gain("(float[4096,512]" + weights, "y", on_cuda, merged), 0);
   EXPECT_LT(estimated_gain("(float[1,512]" + weights, "y", on_both, merged), 0);  // It suits only the GPU.

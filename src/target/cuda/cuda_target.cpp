@@ -117,7 +117,7 @@ class CudaTarget : public Target {
     return provider_ ? provider_->load_for_each(model, feeds) : Target::load_for_each(model, feeds);
   }
 
-  std::vector<KnownProvider> estimated_providers() const override { return {KnownProvider::cuda}; }
+  std::vector<KnownProvider> estimated_providers() const override { return {cuda_provider_of(runtime_.version())}; }
   bool has_own_kernels() const override { return true; }
   bool keeps_layout_between_convolutions() const override { return false; }
   bool loads_slowly() const override { return provider_ && provider_->loads_slowly(); }

@@ -106,7 +106,7 @@ class ProviderTarget : public Target {
   const TargetIdentity& identity() const override { return identity_; }
   std::vector<KnownProvider> estimated_providers() const override {
     if (short_provider_name(runtime_.provider_name()) != "cuda") return {};
-    return {KnownProvider::cuda};
+    return {cuda_provider_of(runtime_.version())};
   }
   bool has_own_kernels() const override { return true; }
   bool keeps_layout_between_convolutions() const override { return false; }

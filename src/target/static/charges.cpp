@@ -24,13 +24,13 @@ double bytes_in(const RuntimeGraph& graph, const std::vector<ValueId>& values) {
   return bytes;
 }
 
-/// A roofline. Each launch after the first is taken to pass over the result once more.
+/// A roofline. Each launch after the first is taken to read and write the result once more.
 Micros time_of(const RuntimeGraph& graph, const Operation& operation, int launches, const Speeds& speeds) {
   if (launches == 0) return dispatch;
   const double written = bytes_in(graph, operation.outputs);
   const double read = is_among(operation.type, "Gather Slice") ? written : bytes_in(graph, operation.inputs);
   return Micros(
-      launches * speeds.start_micros + (launches - 1) * written / speeds.bytes_per_micro +
+      launches * speeds.start_micros + (launches - 1) * 2 * written / speeds.bytes_per_micro +
       std::max(operation.arithmetic / speeds.operations_per_micro, (read + written) / speeds.bytes_per_micro));
 }
 
@@ -72,7 +72,7 @@ void add_transfers(RuntimeGraph& graph, std::vector<Charge>& charges) {
 
 std::vector<Charge> charges_of(RuntimeGraph graph, KnownProvider provider) {
   simplify_as_runtime(graph);
-  if (provider == KnownProvider::cuda) place_as_cuda_provider(graph);
+  if (provider != KnownProvider::cpu) place_as_cuda_provider(graph);
   fuse_as_runtime(graph, provider);
   std::vector<Charge> charges;
   graph.for_each([&](const Operation& operation) {
@@ -81,12 +81,12 @@ std::vector<Charge> charges_of(RuntimeGraph graph, KnownProvider provider) {
       charges.push_back({operation.type, time_on_cpu(graph, operation), {}, operation.node, lacks_kernel});
       return;
     }
-    const Traffic traffic = traffic_of(graph, operation);
+    const Traffic traffic = traffic_of(graph, operation, provider);
     const Micros uploads(traffic.transfers * bus_speeds.start_micros);
     charges.push_back(
         {operation.type, time_of(graph, operation, traffic.launches, gpu_speeds) + uploads, traffic, operation.node});
   });
-  if (provider == KnownProvider::cuda) add_transfers(graph, charges);
+  if (provider != KnownProvider::cpu) add_transfers(graph, charges);
   return charges;
 }
 

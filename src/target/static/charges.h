@@ -2,8 +2,8 @@
 
 // What a provider does to run a graph, and how long that would take on a notional device.
 
+#include "support/time.h"
 #include "target/static/cuda_provider.h"
-#include "target/target.h"
 
 namespace equigraph {
 

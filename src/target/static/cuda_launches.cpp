@@ -18,12 +18,13 @@ bool are_alike(const RuntimeGraph& graph, const std::vector<ValueId>& values) {
   return std::ranges::all_of(values, [&](ValueId x) { return graph.elements(x) == graph.elements(values[0]); });
 }
 
-Traffic split_traffic(const RuntimeGraph& graph, const Operation& split) {
+Traffic split_traffic(const RuntimeGraph& graph, const Operation& split, bool is_older) {
   constexpr std::size_t most_inner_parts = 4;
   const int rank = graph.type(split.input()).rank();
   const std::int64_t axis = split.split_axis.value_or(split.integer("axis", 0));
   if (are_alike(graph, split.outputs)) return {1, split.outputs.size() > most_pointers_by_value ? 1 : 0};
-  const bool is_inner = (axis == -1 || axis == rank - 1) && split.outputs.size() <= most_inner_parts;
+  const bool is_inner = (axis == -1 || axis == rank - 1) &&
+                        (is_older ? split.outputs.size() == 3 : split.outputs.size() <= most_inner_parts);
   return {1, is_inner ? 0 : uploads_of_uneven_parts};
 }
 
@@ -34,8 +35,13 @@ Traffic product_traffic(const RuntimeGraph& graph, const Operation& operation) {
     return extents.size() > 2 ? product(std::span(extents).first(extents.size() - 2)) : 1;
   };
   // A transpose that went into the product may have moved the batch's axes, so the node's own operands are counted.
-  const std::int64_t left = matrices(operation.node->input()), right = matrices(operation.node->input(1));
-  return {1, right == 1 || (left == right && left == matrices(operation.output())) ? 0 : 3};
+  const ValueId a = operation.node->input(), b = operation.node->input(1);
+  const int left_rank = graph.type(a).rank(), right_rank = graph.type(b).rank();
+  const bool is_flat = right_rank == 2 || std::max(left_rank, right_rank) <= 2;
+  const bool is_even =
+      left_rank > 2 && right_rank > 2 &&
+      (matrices(b) == 1 || (matrices(a) == matrices(b) && matrices(a) == matrices(operation.output())));
+  return {1, is_flat || is_even || !graph.type(a).has_shape ? 0 : 3};
 }
 
 /// A sum over the rows or over the columns of a matrix has a kernel of its own. Other reductions go to cuDNN.
@@ -76,7 +82,6 @@ int launches_of(const RuntimeGraph& graph, const Operation& operation) {
                                                      {"ArgMin", 3},
                                                      {"Celu", 3},
                                                      {"Einsum", 4},
-                                                     {"GatherND", 2},
                                                      {"GroupNormalization", 14},
                                                      {"Mish", 3},
                                                      {"OneHot", 2},
@@ -89,7 +94,6 @@ int launches_of(const RuntimeGraph& graph, const Operation& operation) {
   const std::string& type = operation.type;
   const ValueId x = operation.input(), y = operation.output();
   if (const auto found = fixed.find(type); found != fixed.end()) return found->second;
-  if (const std::optional<int> launches = attention_launches(graph, operation)) return *launches;
   // A view shares its operand's memory, which an output cannot.
   if (is_among(type, "Reshape Flatten Squeeze Unsqueeze Identity")) return graph.is_output(y) ? 1 : 0;
   if (is_among(type, "Conv ConvTranspose Gemm")) return operation.input(2) == no_value ? 1 : 2;
@@ -116,21 +120,27 @@ int launches_of(const RuntimeGraph& graph, const Operation& operation) {
 
 }  // namespace
 
-Traffic traffic_of(const RuntimeGraph& graph, const Operation& operation) {
+Traffic traffic_of(const RuntimeGraph& graph, const Operation& operation, KnownProvider provider) {
+  const bool is_older = provider == KnownProvider::older_cuda;
   const std::string& type = operation.type;
   const auto is_empty = [&](ValueId output) { return graph.elements(output) == 0; };
   if (writes_on_host(operation) || is_among(type, "If Loop Scan") || type.starts_with("Sequence") ||
       std::ranges::all_of(operation.outputs, is_empty))
     return {};
-  if (type == "Split") return split_traffic(graph, operation);
-  if (type == "Concat" && operation.inputs.size() > most_pointers_by_value)
-    return {1, are_alike(graph, operation.inputs) ? 1 : uploads_of_uneven_parts};
+  if (type == "Split") return split_traffic(graph, operation, is_older);
+  if (type == "Concat") {
+    const bool is_long = operation.inputs.size() > most_pointers_by_value;
+    if (are_alike(graph, operation.inputs)) return {1, is_long ? 1 : 0};
+    return {1, is_long || is_older ? uploads_of_uneven_parts : 0};
+  }
+  if (type == "GatherND") return {2, is_older ? 1 : 0};
   if (is_among(type, "MatMul com.microsoft.FusedMatMul")) return product_traffic(graph, operation);
   if (is_among(type, "NonZero Compress NonMaxSuppression")) return {4, 1};  // The host must learn the result's size.
   if (is_among(type, "GRU LSTM RNN")) {
     const auto* direction = operation.node->attributes.get_if<std::string>("direction");
     return {direction && *direction != "forward" ? 3 : 1, 1};
   }
+  if (const std::optional<int> launches = attention_launches(graph, operation, provider)) return {*launches};
   return {launches_of(graph, operation)};
 }
 

@@ -1,8 +1,8 @@
 #pragma once
 
-// Facts about ONNX Runtime's CUDA provider, as of its version 1.32. tests/python/test_launches.py holds them against
-// the real one.
+// Facts about ONNX Runtime's CUDA provider. tests/cuda/test_launches.py holds them against the real one.
 
+#include "target/known_provider.h"
 #include "target/static/runtime_graph.h"
 
 namespace equigraph {
@@ -22,8 +22,8 @@ struct Traffic {
   int transfers = 0;  ///< Copies between the host and the device.
 };
 /// What one run of the operation's kernel takes, without the transfers of its operands.
-Traffic traffic_of(const RuntimeGraph& graph, const Operation& operation);
+Traffic traffic_of(const RuntimeGraph& graph, const Operation& operation, KnownProvider provider);
 /// The same for an attention, if it is one.
-std::optional<int> attention_launches(const RuntimeGraph& graph, const Operation& operation);
+std::optional<int> attention_launches(const RuntimeGraph& graph, const Operation& operation, KnownProvider provider);
 
 }  // namespace equigraph

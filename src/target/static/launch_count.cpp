@@ -30,7 +30,7 @@ LaunchCount count_launches(const Graph& graph, const Circumstances& circumstance
   LaunchCount count;
   std::set<std::string> uploaders;
   for (const Charge& charge :
-       charges_of(graph, KnownProvider::cuda, circumstances.sizes, circumstances.shaped_at_run_time)) {
+       charges_of(graph, circumstances.provider, circumstances.sizes, circumstances.shaped_at_run_time)) {
     count.launches += charge.traffic.launches;
     count.transfers += charge.traffic.transfers;
     if (charge.traffic.launches > 0) count.by_operator[charge.type] += charge.traffic.launches;
@@ -47,8 +47,7 @@ LaunchCount count_launches(const Graph& graph, const Circumstances& circumstance
   // An output that no node computes is copied: a constant from the host, and an input within the device.
   for (const Port& port : graph.outputs()) {
     const Value& value = graph[port.value];
-    if (value.producer == no_node && value.type.sampled_at(circumstances.sizes).bytes() > 0)
-      ++(value.constant ? count.transfers : count.launches);
+    if (value.producer == no_node) ++(value.constant ? count.transfers : count.launches);
   }
   if (!count.without_kernel.empty())
     count.capture_obstacle = fmt::format("the provider has no kernel for {}", fmt::join(count.without_kernel, ", "));

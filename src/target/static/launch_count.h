@@ -4,6 +4,7 @@
 #include <set>
 #include <string>
 
+#include "target/known_provider.h"
 #include "target/static/shape_knowledge.h"
 
 namespace equigraph {
@@ -20,6 +21,7 @@ struct LaunchCount {
 
 /// What a count depends on beside the graph.
 struct Circumstances {
+  KnownProvider provider = KnownProvider::cuda;
   Sizes sizes{};
   /// Which way an If goes, by the name of its first output. Of any other, the branch with more launches is counted. The
   /// body of a loop is counted once.

@@ -3,8 +3,9 @@
 #include <vector>
 
 #include "rewrite/rewriter.h"
+#include "support/time.h"
+#include "target/known_provider.h"
 #include "target/static/shape_knowledge.h"
-#include "target/target.h"
 
 namespace equigraph {
 

@@ -183,34 +183,50 @@ bool lets_transposes_pass(const Operation& operation) {
       operation.type,
       "Abs Add And Cast Ceil Clip Concat Cos Div Elu Equal Erf Exp Floor Gelu Greater HardSigmoid HardSwish "
       "IsInf IsNaN LeakyRelu Less Log LogSoftmax Max Min Mul Neg Not Or Pad Pow PRelu Reciprocal Relu "
-      "Round Selu Sigmoid Sign Sin Slice Softmax Softplus Softsign Sqrt Sub Sum Tanh Where");
+      "Round Selu Sigmoid Sign Sin Slice Softmax Softplus Softsign Sqrt Squeeze Sub Sum Tanh Where");
 }
 
-/// Adds the transposes that all of `value` comes from, through operations that let them pass. False if there is
-/// another source.
-bool trace_transposes(const RuntimeGraph& graph, ValueId value, std::vector<std::pair<Operation*, ValueId>>& found,
-                      Operation& reader) {
+/// Each use of a transposed value, by an operation that could read it as it was.
+using TransposedUses = std::vector<std::pair<Operation*, ValueId>>;
+
+/// The transpose that would give `value` if those that all of it comes from were moved down to it. Adds their uses.
+std::optional<Ints> movable_transpose(const RuntimeGraph& graph, ValueId value, Operation& reader,
+                                      TransposedUses& uses) {
   Operation* source = graph.producer(value);
-  if (source && source->type == "Transpose") return found.emplace_back(&reader, value), true;
+  if (source && source->type == "Transpose") {
+    uses.emplace_back(&reader, value);
+    return source->perm;
+  }
   const auto is_mine = [&](const Operation* each) { return each == &reader; };
   if (!source || !lets_transposes_pass(*source) || graph.escapes(value) ||
       !std::ranges::all_of(graph.readers(value), is_mine))
-    return false;
-  return std::ranges::all_of(source->inputs, [&](ValueId input) {
-    return input == no_value || graph.is_constant(input) || graph.type(input).rank() == 0 ||
-           trace_transposes(graph, input, found, *source);
-  });
+    return std::nullopt;
+  std::optional<Ints> perm;
+  for (const ValueId input : source->inputs) {
+    if (input == no_value || graph.is_constant(input) || graph.type(input).rank() == 0) continue;
+    if (graph.type(input).rank() < graph.type(value).rank()) return std::nullopt;
+    if (perm && input == source->input()) continue;
+    const std::optional<Ints> each = movable_transpose(graph, input, *source, uses);
+    if (!each || (perm && perm != each)) return std::nullopt;
+    perm = each;
+  }
+  const auto* squeezed = source->node->is("Squeeze") ? source->node->attributes.get_if<Ints>("axes") : nullptr;
+  if (!perm || !squeezed) return perm;
+  for (auto axis = squeezed->rbegin(); axis != squeezed->rend(); ++axis) {
+    const std::int64_t gone = perm->at(*axis);
+    std::erase(*perm, gone);
+    for (std::int64_t& each : *perm) each -= each > gone ? 1 : 0;
+  }
+  return perm;
 }
 
-/// The operations between two transposes keep their extents here, which only their order would change.
+/// The operations between two transposes keep their extents here, of which only the order would change.
 void merge_transposes(RuntimeGraph& graph, Operation& operation) {
-  std::vector<std::pair<Operation*, ValueId>> found;
-  if (operation.type != "Transpose" || !trace_transposes(graph, operation.input(), found, operation) || found.empty())
-    return;
-  const Ints first = graph.producer(found[0].second)->perm;
-  const auto is_alike = [&](const auto& use) { return graph.producer(use.second)->perm == first; };
-  if (first.size() != operation.perm.size() || !std::ranges::all_of(found, is_alike)) return;
-  operation.perm = permuted(first, operation.perm);
+  if (operation.type != "Transpose") return;
+  TransposedUses found;
+  const std::optional<Ints> first = movable_transpose(graph, operation.input(), operation, found);
+  if (!first || first->size() != operation.perm.size()) return;
+  operation.perm = permuted(*first, operation.perm);
   for (const auto& [reader, transposed] : found) {
     std::vector<ValueId> inputs = reader->inputs;
     if (std::ranges::count(inputs, transposed) == 0) continue;

@@ -159,7 +159,7 @@ class Fusions {
 
   /// Gathers of one place and Slices that together take each place along an axis once.
   void parts_as_split(Operation& first) {
-    constexpr int first_opset = 12;
+    constexpr int first_opset = 13;
     if (graph_.source().opset() < first_opset) return;
     const ValueId x = first.input();
     const std::optional<Part> own = part_taken_by(first);
@@ -319,7 +319,7 @@ void fuse_as_runtime(RuntimeGraph& graph, KnownProvider provider) {
        {&Fusions::gelu, &Fusions::layer_norm, &Fusions::simplified_layer_norm, &Fusions::parts_as_split,
         &Fusions::fast_gelu, &Fusions::bias_gelu, &Fusions::skip_layer_norm, &Fusions::quick_gelu})
     apply(fusion);
-  if (provider == KnownProvider::cuda) apply(&Fusions::bias_softmax);
+  if (provider != KnownProvider::cpu) apply(&Fusions::bias_softmax);
   // The optimizer goes round again, and so takes both a scale and the transpose before it.
   for (const auto fusion : {&Fusions::around_product, &Fusions::scale_after_product, &Fusions::around_product})
     apply(fusion);

@@ -2,8 +2,8 @@
 
 // What ONNX Runtime's optimizer does to a graph by itself, as far as that changes which kernels run.
 
+#include "target/known_provider.h"
 #include "target/static/runtime_graph.h"
-#include "target/target.h"
 
 namespace equigraph {
 

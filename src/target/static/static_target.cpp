@@ -46,8 +46,8 @@ std::unique_ptr<Target> make_static_target() {
   return std::make_unique<StaticTarget>("static", std::vector{KnownProvider::cuda, KnownProvider::cpu});
 }
 
-std::unique_ptr<Target> make_static_cuda_target() {
-  return std::make_unique<StaticTarget>("static-cuda", std::vector{KnownProvider::cuda});
+std::unique_ptr<Target> make_static_cuda_target(const std::string& release) {
+  return std::make_unique<StaticTarget>("static-cuda", std::vector{cuda_provider_of(release)});
 }
 
 }  // namespace equigraph

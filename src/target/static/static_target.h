@@ -9,7 +9,7 @@ namespace equigraph {
 /// Estimates for no device in particular: a move must pay on both the CPU provider and the CUDA provider.
 std::unique_ptr<Target> make_static_target();
 
-/// Estimates for the CUDA provider. It needs no GPU, and no GPU build of the runtime.
-std::unique_ptr<Target> make_static_cuda_target();
+/// Estimates for the CUDA provider of a release of the runtime. It needs no GPU, and no GPU build of that.
+std::unique_ptr<Target> make_static_cuda_target(const std::string& release);
 
 }  // namespace equigraph
