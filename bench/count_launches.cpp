@@ -24,9 +24,9 @@ int main(int argc, char** argv) try {
     Workbench workbench(options, summarize_onnx(argv[i]).bytes);
     const Feed feed = read_workloads(options.inputs, model.graph).at(0).feed;
     const SizedWorkload workload = sizes_on(model, {feed}, workbench.runtime, workbench.stage).at(0);
-    const auto computed = values_shaped_at_run_time(import_onnx(argv[i], {.keep_spelling = true}).graph);
+    const auto shapes = ShapeKnowledge::of(model.graph, argv[i]);
     const LaunchCount count = count_launches(
-        model.graph, {cuda_provider_of(workbench.runtime.version()), workload.sizes, workload.conditions, computed});
+        model.graph, {cuda_provider_of(workbench.runtime.version()), workload.sizes, workload.conditions, &shapes});
     std::vector<std::string> entries;
     entries.reserve(count.by_operator.size());
     for (const auto& [type, launches] : count.by_operator)

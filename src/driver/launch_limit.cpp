@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "onnx/import.h"
 #include "support/fail.h"
 
 namespace equigraph {
@@ -13,13 +12,14 @@ LaunchLimit::LaunchLimit(const Target& target, const Model& original, const Refe
                          std::vector<SizedWorkload> workloads)
     : workloads_(std::move(workloads)),
       is_for_cuda_(!target.measures() && target.estimated_providers().size() == 1),
-      is_converted_(reference.unconverted != nullptr) {
+      is_converted_(reference.unconverted != nullptr),
+      original_has_data_files_(original.external_data) {
   if (target.measures() || target.estimated_providers().empty()) return;
   provider_ = target.estimated_providers()[0];
   if (workloads_.empty()) workloads_.emplace_back();
   const Model& as_it_came = is_for_cuda_ && reference.unconverted ? *reference.unconverted : original;
-  const auto computed = values_shaped_at_run_time(import_onnx(*reference.file, {.keep_spelling = true}).graph);
-  for (const SizedWorkload& workload : workloads_) limits_.push_back(count_on(as_it_came.graph, workload, computed));
+  const auto shapes = ShapeKnowledge::of(as_it_came.graph, *reference.file);
+  for (const SizedWorkload& workload : workloads_) limits_.push_back(count_on(as_it_came.graph, workload, &shapes));
   if (&as_it_came == &original) return;
   std::set<std::string> lost = count_on(original.graph, workloads_[0]).without_kernel;
   for (const std::string& type : limits_[0].without_kernel) lost.erase(type);
@@ -31,8 +31,8 @@ LaunchLimit::LaunchLimit(const Target& target, const Model& original, const Refe
 }
 
 LaunchCount LaunchLimit::count_on(const Graph& graph, const SizedWorkload& workload,
-                                  const ShapeKnowledge::Names& shaped_at_run_time) const {
-  return count_launches(graph, {provider_, workload.sizes, workload.conditions, shaped_at_run_time});
+                                  const ShapeKnowledge* shapes) const {
+  return count_launches(graph, {provider_, workload.sizes, workload.conditions, shapes});
 }
 
 bool LaunchLimit::admits(const Graph& graph) const {
@@ -44,13 +44,14 @@ bool LaunchLimit::admits(const Graph& graph) const {
 
 void LaunchLimit::report_on(const Graph& result, Report& report) const {
   if (!is_for_cuda_) return;
-  if (is_converted_ && !admits(result)) {
+  const bool is_within = admits(result);
+  if (is_converted_ && !is_within) {
     fail<InputError>(
         "in opset {} the model takes more launches or transfers on the CUDA provider than it came with, and no rewrite "
         "makes up for that; leave out --opset",
         result.opset());
   }
-  const LaunchCount count = count_on(result, workloads_[0]);
+  const LaunchCount count = is_within || original_has_data_files_ ? count_on(result, workloads_[0]) : limits_[0];
   report.original.launches = limits_[0].launches;
   report.original.transfers = limits_[0].transfers;
   report.optimized.launches = count.launches;

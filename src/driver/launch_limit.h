@@ -19,17 +19,17 @@ class LaunchLimit {
   /// Whether the graph is within the limit on every workload.
   bool admits(const Graph& graph) const;
   /// On `static-cuda`, adds the counts on the first workload, and whether the result can be captured as a CUDA graph.
-  /// Throws `InputError` if the result is over the limit, which only a conversion can cause.
+  /// A result over the limit is the original in our spelling, for which a copy of the input is written where one will
+  /// do. Throws `InputError` if the cause is a conversion.
   void report_on(const Graph& result, Report& report) const;
 
  private:
-  LaunchCount count_on(const Graph& graph, const SizedWorkload& workload,
-                       const ShapeKnowledge::Names& shaped_at_run_time = {}) const;
+  LaunchCount count_on(const Graph& graph, const SizedWorkload& workload, const ShapeKnowledge* shapes = nullptr) const;
 
   KnownProvider provider_ = KnownProvider::cuda;
   std::vector<SizedWorkload> workloads_;
   std::vector<LaunchCount> limits_;  ///< For each workload, or empty.
-  bool is_for_cuda_, is_converted_;
+  bool is_for_cuda_, is_converted_, original_has_data_files_;
 };
 
 }  // namespace equigraph

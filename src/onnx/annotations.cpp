@@ -1,35 +1,29 @@
 #include "onnx/annotations.h"
 
-#include <algorithm>
-
-#include "onnx/graph_export.h"
+#include "onnx/reader.h"
 
 namespace equigraph {
+namespace {
 
-std::unordered_set<std::string> values_with_stated_shapes(const Graph& graph) {
-  onnx::GraphProto proto;
-  restore(proto, graph.envelope);
-  std::unordered_set<std::string> names;
-  for (const auto* ports : {&graph.inputs(), &graph.outputs()}) {
-    for (const Port& port : *ports) {
-      if (!port.declaration.empty()) {
-        onnx::ValueInfoProto& declared = *proto.add_value_info();
-        restore(declared, port.declaration);
-        declared.set_name(graph[port.value].name);
-      } else if (ports == &graph.inputs()) {
-        names.insert(port.name);
-      }
-    }
+void add_annotations(const onnx::GraphProto& graph, Annotations& annotations) {
+  for (const onnx::ValueInfoProto& value : graph.value_info()) {
+    if (!value.type().tensor_type().has_shape()) continue;
+    std::vector<std::string> axes;
+    for (const auto& axis : value.type().tensor_type().shape().dim())
+      axes.push_back(axis.has_dim_value() ? std::to_string(axis.dim_value()) : axis.dim_param());
+    annotations.emplace(value.name(), std::move(axes));
   }
-  // Shape inference makes up names like `unk__7` for the axes that it knows nothing of.
-  const auto is_stated = [](const onnx::TensorShapeProto::Dimension& axis) {
-    return axis.has_dim_value() || (!axis.dim_param().empty() && !axis.dim_param().starts_with("unk__"));
-  };
-  for (const onnx::ValueInfoProto& annotation : proto.value_info()) {
-    const auto& tensor = annotation.type().tensor_type();
-    if (tensor.has_shape() && std::ranges::all_of(tensor.shape().dim(), is_stated)) names.insert(annotation.name());
+  for (const onnx::NodeProto& node : graph.node()) {
+    for (const onnx::AttributeProto& attribute : node.attribute()) add_annotations(attribute.g(), annotations);
   }
-  return names;
+}
+
+}  // namespace
+
+Annotations read_annotations(const fs::path& file) {
+  Annotations annotations;
+  add_annotations(read_model(file).graph(), annotations);
+  return annotations;
 }
 
 }  // namespace equigraph

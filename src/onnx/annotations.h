@@ -1,14 +1,17 @@
 #pragma once
 
 #include <string>
-#include <unordered_set>
+#include <unordered_map>
+#include <vector>
 
-#include "ir/graph.h"
+#include "support/files.h"
 
 namespace equigraph {
 
-/// The names of the values whose every axis the file gives a size or a meaningful name: in the graph's inputs, its
-/// outputs or its annotations. A runtime knows those shapes, however they are computed.
-std::unordered_set<std::string> values_with_stated_shapes(const Graph& graph);
+/// For the name of a value, the size or the name of each of its axes. An axis that has neither has an empty one.
+using Annotations = std::unordered_map<std::string, std::vector<std::string>>;
+
+/// What a file says of the shapes of its inner values, in its bodies too. We do not trust it, but a runtime does.
+Annotations read_annotations(const fs::path& file);
 
 }  // namespace equigraph

@@ -55,7 +55,7 @@ def test_a_scale_stays_in_the_normalization_that_the_runtime_fuses(optimize, tmp
     graph = """(float[n,7,32] x) => (float[n,7,32] y) <float two = {2}, float small = {0.001}> {
         p = Pow(x, two)  v = ReduceMean<axes=[-1]>(p)  a = Add(v, small)  r = Sqrt(a)  q = Div(x, r)
         s = Mul(q, scale)  y = MatMul(s, w) }"""
-    optimize(save(tmp_path / "m.onnx", graph, scale=normal(32), w=normal(32, 32)), *FLAGS, "--target", target)
+    optimize(save(tmp_path / "m.onnx", graph, scale=normal(32), w=normal(32, 32)), "--target", target, *FLAGS[2:])
     assert "Mul" in operators(tmp_path / "out.onnx")
 
 

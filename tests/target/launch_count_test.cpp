@@ -16,13 +16,15 @@ namespace {
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 
-/// `x` is the data, `wb` a row of it, and the numbers have their names.
+/// The body may read some numbers by name.
 Model with_numbers(const std::string& inputs, const std::string& body, int opset) {
-  return parse(fmt::format("({}) => (float[] y) <float half = {{0.5}}, float one = {{1}}, float two = {{2}}, "
-                           "float three = {{3}}, float root = {{1.4142135}}, float cubic = {{0.044715}}, "
-                           "float slope = {{0.7978846}}, float small = {{0.00001}}> {{ {} }}",
-                           inputs, body),
-               opset);
+  const std::map<std::string, double> numbers{{"half", 0.5},        {"one", 1},          {"two", 2},
+                                              {"three", 3},         {"root", 1.4142135}, {"cubic", 0.044715},
+                                              {"slope", 0.7978846}, {"small", 0.001}};
+  std::string constants;
+  for (const auto& [name, value] : numbers)
+    constants += fmt::format("{} = Constant<value_float={:.7f}>() ", name, value);
+  return parse(fmt::format("({}) => (float[] y) {{ {}{} }}", inputs, constants, body), opset);
 }
 
 /// The kernels that launch something, without their domain, with the launches of those that take several.
@@ -61,6 +63,12 @@ TEST(RuntimeFusion, QuickGelu) {
   EXPECT_EQ(launched(rows_and_bias, "s = Sigmoid(x) y = Mul(x, s)"), "QuickGelu");
   EXPECT_EQ(launched(rows_and_bias, "m = Mul(x, two) s = Sigmoid(m) y = Mul(s, x)"), "QuickGelu");
   EXPECT_EQ(launched(rows_and_bias, "s = Sigmoid(x) y = Mul(wb, s)"), "Sigmoid Mul");
+}
+
+TEST(RuntimeFusion, SwiGluNeedsOperandsOfOneShape) {
+  const std::string silu = "s = Sigmoid(x) g = Mul(x, s) ";
+  EXPECT_EQ(launched(rows_and_bias, silu + "n = Neg(x) y = Mul(g, n)"), "Neg SwiGLU");
+  EXPECT_EQ(launched(rows_and_bias, silu + "y = Mul(g, wb)"), "QuickGelu Mul");
 }
 
 TEST(RuntimeFusion, Normalizations) {
@@ -130,10 +138,19 @@ TEST(RuntimeFusion, TransposesMeetAcrossPointwiseOperators) {
             "Transpose Relu MatMul Transpose");
 }
 
+TEST(RuntimeFusion, ATransposeThatMovesThroughASplitIsRepeatedForEachPart) {
+  const std::string parts = "t = Transpose<perm=[1,0,2]>(x) a, b = Split(t) ";
+  EXPECT_EQ(launched("float[4,8,4] x", parts + "u = Transpose<perm=[2,1,0]>(b) y = MatMul(a, u)"),
+            "Split*2 Transpose MatMul");
+  EXPECT_EQ(launched("float[4,8,4] x", parts + "y = MatMul(a, b)"), "Transpose Split MatMul");
+}
+
 TEST(RuntimeFusion, ConstantsTwinsAndNoOpsCostNothing) {
   EXPECT_EQ(launched(rows_and_bias, "c = Exp(wb) a = Mul(x, c) b = Mul(x, c) m = Mul(b, one) y = Sub(a, m)"),
             "Mul Sub");
   EXPECT_EQ(launched(rows_and_bias, "a = Mul(x, wb) b = Mul(wb, x) y = Sub(a, b)"), "Mul Mul Sub");
+  EXPECT_EQ(launched("float16[4] x", "h = Cast<to=10>(two) r = Sqrt(h) m = Mul(x, r) y = Cast<to=1>(m)"),
+            "Sqrt Mul Cast");
 }
 
 TEST(CudaLaunches, AViewIsFreeUnlessItIsAnOutput) {
@@ -177,7 +194,7 @@ TEST(CudaLaunches, ArithmeticOnShapesIsCopiedOnlyIfAKernelReadsIt) {
   const Model expanded = with_numbers("float[n,1] x", twice + "e = Sub(d, s) y = Expand(x, e)", 17);
   EXPECT_EQ(count_launches(expanded.graph).transfers, 0);
   EXPECT_EQ(count_launches(expanded.graph).capture_obstacle, "");
-  EXPECT_EQ(launched("float[n,2] x", twice + "c = Cast<to=1>(d) y = Mul(x, c)"), "Mul Memcpy");
+  EXPECT_EQ(launched("float[n,2] x", twice + "c = Cast<to=1>(d) n = Neg(x) y = Mul(n, c)"), "Neg Mul Memcpy");
   EXPECT_EQ(launched("float[3,2] x", twice + "c = Cast<to=1>(d) y = Mul(x, c)"), "Mul");
 }
 

@@ -26,7 +26,8 @@ double estimated_gain(const std::string& text, const char* name, std::vector<Kno
 const std::vector on_cuda{KnownProvider::cuda}, on_both{KnownProvider::cuda, KnownProvider::cpu};
 
 TEST(MoveEstimate, SeesAFusionThatIsBrokenFarFromTheEdit) {
-  const std::string norm = R"((float[n,5,8] x, float[8] w) => (float[] y) <float two = {2}, float small = {0.001}> {
+  const std::string norm = R"((float[n,5,8] x, float[8] w) => (float[] y) {
+    two = Constant<value_float=2.0>() small = Constant<value_float=0.001>()
     p = Pow(x, two) v = ReduceMean<axes=[-1]>(p) a = Add(v, small) r = Sqrt(a) q = Div(x, r) y = Mul(q, w) })";
   const Replacement without_scale = [](Builder&, const auto& value) { return value("q"); };
   EXPECT_GT(estimated_gain(norm, "y", {}, without_scale), 0);
@@ -52,8 +53,8 @@ TEST(MoveEstimate, DoesNotSaveALaunchByMultiplyingTheWork) {
 }
 
 TEST(MoveEstimate, NeverTradesWorkForALaunch) {
-  const std::string cropped = R"((float[4096,512] x, float[512,512] w) => (float[] y) <int64[1] i = {0}> {
-    m = MatMul(x, w) y = Gather(m, i) })";
+  const std::string cropped = R"((float[4096,512] x, float[512,512] w) => (float[] y) {
+    i = Constant<value_ints=[0]>() m = MatMul(x, w) y = Gather(m, i) })";
   const auto early = [](bool adds_a_launch) -> Replacement {
     return [=](Builder& b, const auto& v) {
       const ValueId y = b.op("MatMul", {b.gather(v("x"), 0, {0}), v("w")});

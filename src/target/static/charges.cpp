@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <set>
 
-#include "onnx/annotations.h"
 #include "target/static/runtime_optimizer.h"
 
 namespace equigraph {
@@ -71,7 +70,7 @@ void add_transfers(RuntimeGraph& graph, std::vector<Charge>& charges) {
 }  // namespace
 
 std::vector<Charge> charges_of(RuntimeGraph graph, KnownProvider provider) {
-  simplify_as_runtime(graph);
+  simplify_as_runtime(graph, provider);
   if (provider != KnownProvider::cpu) place_as_cuda_provider(graph);
   fuse_as_runtime(graph, provider);
   std::vector<Charge> charges;
@@ -90,10 +89,8 @@ std::vector<Charge> charges_of(RuntimeGraph graph, KnownProvider provider) {
   return charges;
 }
 
-std::vector<Charge> charges_of(const Graph& graph, KnownProvider provider, const Sizes& sizes,
-                               const ShapeKnowledge::Names& shaped_at_run_time) {
-  const ShapeKnowledge shapes{values_with_stated_shapes(graph), shaped_at_run_time};
-  return charges_of(RuntimeGraph(graph, graph.sorted(), sizes, shapes), provider);
+std::vector<Charge> charges_of(const Graph& graph, KnownProvider provider) {
+  return charges_of(RuntimeGraph(graph, graph.sorted(), {}, ShapeKnowledge::of(graph)), provider);
 }
 
 }  // namespace equigraph

@@ -18,8 +18,7 @@ struct Charge {
 
 /// Runs the runtime's optimizer over the graph, and gives what is left to do. Bodies are not looked into.
 std::vector<Charge> charges_of(RuntimeGraph graph, KnownProvider provider);
-/// For a whole graph.
-std::vector<Charge> charges_of(const Graph& graph, KnownProvider provider, const Sizes& sizes = {},
-                               const ShapeKnowledge::Names& shaped_at_run_time = {});
+/// For a whole graph as we write it, at its sample sizes.
+std::vector<Charge> charges_of(const Graph& graph, KnownProvider provider);
 
 }  // namespace equigraph

@@ -22,10 +22,11 @@ Traffic split_traffic(const RuntimeGraph& graph, const Operation& split, bool is
   constexpr std::size_t most_inner_parts = 4;
   const int rank = graph.type(split.input()).rank();
   const std::int64_t axis = split.split_axis.value_or(split.integer("axis", 0));
-  if (are_alike(graph, split.outputs)) return {1, split.outputs.size() > most_pointers_by_value ? 1 : 0};
+  const int launches = 1 + split.moved_transposes;
+  if (are_alike(graph, split.outputs)) return {launches, split.outputs.size() > most_pointers_by_value ? 1 : 0};
   const bool is_inner = (axis == -1 || axis == rank - 1) &&
                         (is_older ? split.outputs.size() == 3 : split.outputs.size() <= most_inner_parts);
-  return {1, is_inner ? 0 : uploads_of_uneven_parts};
+  return {launches, is_inner ? 0 : uploads_of_uneven_parts};
 }
 
 /// Matrices that do not lie at even distances are passed to cuBLAS as three lists of pointers.

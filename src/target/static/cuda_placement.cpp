@@ -42,7 +42,8 @@ constexpr KernelFamily kernel_families[] = {
      "com.microsoft.DecoderMaskedMultiHeadAttention com.microsoft.GatedRelativePositionBias com.microsoft.GroupNorm "
      "com.microsoft.MatMulBnb4 com.microsoft.MatMulNBits com.microsoft.MoE com.microsoft.MultiHeadAttention "
      "com.microsoft.NhwcConv com.microsoft.RelativePositionBias com.microsoft.RotaryEmbedding "
-     "com.microsoft.SkipGroupNorm com.microsoft.SkipLayerNormalization com.microsoft.SkipSimplifiedLayerNormalization",
+     "com.microsoft.SwiGLU com.microsoft.SkipGroupNorm com.microsoft.SkipLayerNormalization "
+     "com.microsoft.SkipSimplifiedLayerNormalization",
      "fh"},
     {"Add Sub Mul Div Attention RotaryEmbedding ArgMax ArgMin Erf Exp GatherND Gelu Gemm IsNaN LayerNormalization "
      "MatMul Max Min Pad Pow RMSNormalization ReduceMean ReduceSum Relu Sigmoid SimplifiedLayerNormalization Softmax "

@@ -27,10 +27,14 @@ LaunchCount count_in_bodies(const Graph& graph, const Node& node, const Circumst
 }  // namespace
 
 LaunchCount count_launches(const Graph& graph, const Circumstances& circumstances) {
+  if (!circumstances.shapes) {
+    const ShapeKnowledge shapes = ShapeKnowledge::of(graph);
+    return count_launches(graph, {circumstances.provider, circumstances.sizes, circumstances.conditions, &shapes});
+  }
   LaunchCount count;
   std::set<std::string> uploaders;
-  for (const Charge& charge :
-       charges_of(graph, circumstances.provider, circumstances.sizes, circumstances.shaped_at_run_time)) {
+  for (const Charge& charge : charges_of(
+           RuntimeGraph(graph, graph.sorted(), circumstances.sizes, *circumstances.shapes), circumstances.provider)) {
     count.launches += charge.traffic.launches;
     count.transfers += charge.traffic.transfers;
     if (charge.traffic.launches > 0) count.by_operator[charge.type] += charge.traffic.launches;
@@ -47,7 +51,7 @@ LaunchCount count_launches(const Graph& graph, const Circumstances& circumstance
   // An output that no node computes is copied: a constant from the host, and an input within the device.
   for (const Port& port : graph.outputs()) {
     const Value& value = graph[port.value];
-    if (value.producer == no_node) ++(value.constant ? count.transfers : count.launches);
+    if (value.constant || value.producer == no_node) ++(value.constant ? count.transfers : count.launches);
   }
   if (!count.without_kernel.empty())
     count.capture_obstacle = fmt::format("the provider has no kernel for {}", fmt::join(count.without_kernel, ", "));

@@ -26,7 +26,7 @@ struct Circumstances {
   /// Which way an If goes, by the name of its first output. Of any other, the branch with more launches is counted. The
   /// body of a loop is counted once.
   std::map<std::string, bool> conditions{};
-  ShapeKnowledge::Names shaped_at_run_time{};  ///< For the count of a file that we did not write.
+  const ShapeKnowledge* shapes = nullptr;  ///< For a file that we did not write.
 };
 
 LaunchCount count_launches(const Graph& graph, const Circumstances& circumstances = {});

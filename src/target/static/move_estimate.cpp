@@ -6,7 +6,6 @@
 #include <map>
 #include <set>
 
-#include "onnx/annotations.h"
 #include "ops/op.h"
 #include "target/estimate.h"
 #include "target/static/charges.h"
@@ -80,7 +79,7 @@ double share_gained(const EstimatedChange& change) {
 
 MoveEstimate::MoveEstimate(const Graph& graph, std::vector<KnownProvider> providers)
     : providers_(std::move(providers)) {
-  if (!providers_.empty()) shapes_.stated = values_with_stated_shapes(graph);
+  if (!providers_.empty()) shapes_ = ShapeKnowledge::of(graph);
 }
 
 EstimatedChange MoveEstimate::since(Rewriter& rewriter, const Rewriter::Mark& start, const Sizes& sizes) const {

@@ -47,8 +47,15 @@ void drop_no_op(RuntimeGraph& graph, Operation& operation) {
 
 void fold_constants(RuntimeGraph& graph, Operation& operation) {
   const auto is_fixed = [&](ValueId input) { return input == no_value || graph.is_constant(input); };
-  if (operation.type == "Shape" ? has_fixed_shape(graph.type(operation.input()))
-                                : std::ranges::all_of(operation.inputs, is_fixed) && is_repeatable(operation))
+  // It computes them with the CPU's kernels, which only move and convert 16-bit floats.
+  const DataType dtype = graph.type(operation.input()).dtype;
+  const Op* op = find_op(operation.type);
+  const bool only_moves =
+      operation.type == "Cast" || (op && (op->kind == OpKind::reshape || op->kind == OpKind::movement));
+  const bool has_kernel = only_moves || !is_float(dtype) || bit_width(dtype) != 16;
+  if (operation.type == "Shape"
+          ? has_fixed_shape(graph.type(operation.input()))
+          : std::ranges::all_of(operation.inputs, is_fixed) && has_kernel && is_repeatable(operation))
     graph.fold(operation);
 }
 
@@ -136,31 +143,16 @@ void fold_padding(RuntimeGraph& graph, Operation& operation) {
   graph.fuse(operation, operation.type, inputs);
 }
 
-/// The runtime leaves the layers around a normalization as they are, if those look like an attention's.
-bool feeds_an_attention(const RuntimeGraph& graph, ValueId normalized) {
-  const auto count = [&](std::string_view type) {
-    return std::ranges::count(graph.readers(normalized), type, &Operation::type);
-  };
-  return graph.producer(normalized, "LayerNormalization") && count("Add") == 1 && count("MatMul") == 3 &&
-         count("Shape") + 4 == std::ssize(graph.readers(normalized));
-}
-
 /// It saves no launch, and it takes the bias away from the fusions that would have saved one.
 void join_gemm(RuntimeGraph& graph, Operation& operation) {
   if (operation.type != "Add" || !is_float(graph.type(operation.output()).dtype)) return;
   for (const std::size_t side : {0, 1}) {
     const Operation* product = graph.inner(operation.input(side), "MatMul");
     if (!product || graph.type(product->input(1)).rank() != 2) continue;
-    const ValueId bias = operation.input(1 - side), other = operation.output();
+    const ValueId bias = operation.input(1 - side);
     const Type &x = graph.type(product->input()), &added = graph.type(bias);
     const bool is_row = added.rank() == 1 && added.dim(0) == graph.type(product->input(1)).dim(1);
-    const auto ends_an_attention = [&](const Operation* sum) {
-      return sum->type == "Add" && feeds_an_attention(graph, sum->input(sum->input() == other ? 1 : 0));
-    };
-    if (x.rank() == 2 ? !is_row && added.rank() != 2
-                      : !is_row || !has_fixed_shape(x) || feeds_an_attention(graph, product->input()) ||
-                            std::ranges::any_of(graph.readers(other), ends_an_attention))
-      continue;
+    if (x.rank() == 2 ? !is_row && added.rank() != 2 : !is_row || !has_fixed_shape(x)) continue;
     operation.node = product->node;
     graph.fuse(operation, "Gemm", {product->input(), product->input(1), bias});
     return;
@@ -177,13 +169,29 @@ void transpose_within_gemm(RuntimeGraph& graph, Operation& operation) {
   if (inputs != operation.inputs) graph.fuse(operation, "Gemm", inputs);
 }
 
+/// A transpose of the last two axes needs no Reshapes around it that only join and part the others.
+void unwrap_transpose(RuntimeGraph& graph, Operation& operation) {
+  const Operation* transpose = operation.type == "Reshape" ? graph.inner(operation.input(), "Transpose") : nullptr;
+  const Operation* first = transpose ? graph.inner(transpose->input(), "Reshape") : nullptr;
+  if (!first || transpose->perm != Ints{0, 2, 1}) return;
+  const Type& x = graph.type(first->input());
+  if (x.rank() < 2 || !has_fixed_shape(x) || !graph.type(transpose->input()).has_shape) return;
+  Ints perm = iota(x.rank());
+  std::swap(perm[x.rank() - 2], perm.back());
+  if (graph.type(operation.output()).shape != permuted(x.shape, perm) ||
+      graph.type(transpose->input()).dim(2) != x.dim(-1) || graph.type(transpose->input()).dim(1) != x.dim(-2))
+    return;
+  operation.perm = perm;
+  graph.fuse(operation, "Transpose", {first->input()});
+}
+
 /// Whether the runtime moves a transpose from the operation's operands to its result.
 bool lets_transposes_pass(const Operation& operation) {
   return is_among(
       operation.type,
       "Abs Add And Cast Ceil Clip Concat Cos Div Elu Equal Erf Exp Floor Gelu Greater HardSigmoid HardSwish "
       "IsInf IsNaN LeakyRelu Less Log LogSoftmax Max Min Mul Neg Not Or Pad Pow PRelu Reciprocal Relu "
-      "Round Selu Sigmoid Sign Sin Slice Softmax Softplus Softsign Sqrt Squeeze Sub Sum Tanh Where");
+      "Round Selu Sigmoid Sign Sin Slice Softmax Softplus Softsign Sqrt Split Squeeze Sub Sum Tanh Where");
 }
 
 /// Each use of a transposed value, by an operation that could read it as it was.
@@ -210,9 +218,12 @@ std::optional<Ints> movable_transpose(const RuntimeGraph& graph, ValueId value, 
     if (!each || (perm && perm != each)) return std::nullopt;
     perm = each;
   }
-  const auto* squeezed = source->node->is("Squeeze") ? source->node->attributes.get_if<Ints>("axes") : nullptr;
-  if (!perm || !squeezed) return perm;
-  for (auto axis = squeezed->rbegin(); axis != squeezed->rend(); ++axis) {
+  Ints squeezed;
+  if (source->node->is("Squeeze")) squeezed = source->node->attributes.ints("axes");
+  if (source->split_axis && graph.type(value).rank() < graph.type(source->input()).rank())
+    squeezed = {*source->split_axis};
+  if (!perm || std::ssize(*perm) != graph.type(source->input()).rank()) return perm;
+  for (auto axis = squeezed.rbegin(); axis != squeezed.rend(); ++axis) {
     const std::int64_t gone = perm->at(*axis);
     std::erase(*perm, gone);
     for (std::int64_t& each : *perm) each -= each > gone ? 1 : 0;
@@ -231,9 +242,27 @@ void merge_transposes(RuntimeGraph& graph, Operation& operation) {
     std::vector<ValueId> inputs = reader->inputs;
     if (std::ranges::count(inputs, transposed) == 0) continue;
     std::ranges::replace(inputs, transposed, graph.producer(transposed)->input());
+    if (reader->type == "Split") reader->moved_transposes = static_cast<int>(reader->outputs.size()) - 1;
     graph.fuse(*reader, reader->type, inputs);
   }
   drop_no_op(graph, operation);
+}
+
+bool leads_to_transpose(const RuntimeGraph& graph, const Operation& operation, int steps) {
+  const auto leads_on = [&](const Operation* reader) {
+    return reader->type == "Transpose" || (steps > 1 && (lets_transposes_pass(*reader) || reader->type == "Reshape") &&
+                                           leads_to_transpose(graph, *reader, steps - 1));
+  };
+  return std::ranges::any_of(operation.outputs,
+                             [&](ValueId y) { return std::ranges::any_of(graph.readers(y), leads_on); });
+}
+
+/// The runtime hopes to meet another transpose behind a Reshape too, and then stops there, with one for each part.
+void move_through_split(RuntimeGraph& graph, Operation& operation) {
+  constexpr int farthest = 4;
+  if (operation.type == "Split" && graph.inner(operation.input(), "Transpose") &&
+      leads_to_transpose(graph, operation, farthest))
+    operation.moved_transposes = static_cast<int>(operation.outputs.size()) - 1;
 }
 
 }  // namespace
@@ -246,7 +275,12 @@ bool is_among(std::string_view type, std::string_view types) {
   return false;
 }
 
-void simplify_as_runtime(RuntimeGraph& graph) {
+void move_transposes(RuntimeGraph& graph) {
+  graph.for_each([&](Operation& operation) { merge_transposes(graph, operation); });
+  graph.for_each([&](Operation& operation) { move_through_split(graph, operation); });
+}
+
+void simplify_as_runtime(RuntimeGraph& graph, KnownProvider provider) {
   graph.for_each([&](Operation& operation) {
     // What we know of shapes can leave a node unread that the runtime runs, but only on the CPU.
     if (is_pure(*operation.node)) graph.remove_if_unread(operation);
@@ -254,8 +288,10 @@ void simplify_as_runtime(RuntimeGraph& graph) {
       if (operation.is_alive) step(graph, operation);
     }
   });
-  for (const auto step :
-       {merge_pairs, fold_padding, fold_into_conv, join_gemm, merge_transposes, transpose_within_gemm})
+  if (provider != KnownProvider::older_cuda)
+    graph.for_each([&](Operation& operation) { unwrap_transpose(graph, operation); });
+  for (const auto step : {merge_pairs, fold_padding, fold_into_conv, join_gemm, merge_transposes, move_through_split,
+                          transpose_within_gemm})
     graph.for_each([&](Operation& operation) { step(graph, operation); });
 }
 

@@ -67,6 +67,16 @@ class Fusions {
     });
   }
 
+  void swiglu(Operation& last) {
+    if (last.type != "Mul" || last.is_on_cpu) return;
+    either_way(&last, [&](ValueId activated, ValueId x) {
+      const Operation* silu = graph_.inner(activated, "com.microsoft.QuickGelu");
+      if (!silu || !graph_.have_same_axes(silu->input(), x)) return false;
+      graph_.fuse(last, "com.microsoft.SwiGLU", {silu->input(), x});
+      return true;
+    });
+  }
+
   void layer_norm(Operation& last) {
     if (last.type != "Add") return;
     either_way(&last, [&](ValueId scaled, ValueId bias) {
@@ -94,8 +104,7 @@ class Fusions {
   void skip_layer_norm(Operation& last) {
     const Operation* sum = last.type == "LayerNormalization" ? graph_.inner(last.input(), "Add") : nullptr;
     if (!sum || graph_.type(sum->input()).rank() != 3 || graph_.type(last.input(1)).rank() != 1 ||
-        graph_.type(sum->input()) != graph_.type(sum->input(1)) || !graph_.knows_axes(sum->input()) ||
-        !graph_.knows_axes(sum->input(1)))
+        !graph_.have_same_axes(sum->input(), sum->input(1)))
       return;
     std::vector inputs{sum->input(), sum->input(1), last.input(1), last.input(2)};
     for (const std::size_t side : {0, 1}) {
@@ -112,20 +121,19 @@ class Fusions {
   void bias_softmax(Operation& last) {
     if (last.type != "Softmax" || last.is_on_cpu) return;
     either_way(graph_.inner(last.input(), "Add"), [&](ValueId x, ValueId bias) {
-      const Shape& scores = graph_.type(x).shape;
-      Shape added = graph_.type(bias).shape;
+      const std::vector<std::string> scores = graph_.axes(x);
+      std::vector<std::string> added = graph_.axes(bias);
       const auto rank = std::ssize(scores);
       if (added.empty() || std::ssize(added) > rank || (last.integer("axis", -1) + rank) % rank != rank - 1)
         return false;
-      added.insert(added.begin(), scores.size() - added.size(), 1);
-      const auto is_one = [](const Dim& dim) { return dim == 1; };
+      added.insert(added.begin(), scores.size() - added.size(), "1");
+      const auto is_one = [](const std::string& axis) { return axis == "1"; };
       const auto first_other = std::ranges::mismatch(added, scores).in1;
       const auto first_full = std::find_if_not(added.begin(), added.end() - 1, is_one);
       const bool is_outer = std::equal(first_full, added.end(), scores.begin() + (first_full - added.begin()));
       const bool is_inner = added.back() == scores.back() &&
                             (first_other == added.end() || std::all_of(first_other, added.end() - 1, is_one));
-      if (!(is_outer || is_inner) || !(is_static(added) || (graph_.knows_axes(x) && graph_.knows_axes(bias))))
-        return false;
+      if (!(is_outer || is_inner) || std::ranges::count(added, "") > 0) return false;
       graph_.fuse(last, "com.microsoft.BiasSoftmax", {x, bias});
       return true;
     });
@@ -288,20 +296,14 @@ class Fusions {
       return std::nullopt;
     const std::int64_t axis = is_gather ? attributes.integer("axis") : attributes.ints("axes")[0];
     const Dim& extent = graph_.type(operation.input()).dim(axis);
-    if (!extent.is_static() || loses_sizes(operation.input()) || graph_.is_shaped_at_run_time(operation.output()))
+    const std::vector<std::string> axes = graph_.axes(operation.input());
+    if (!extent.is_static() || std::ssize(axes) <= axis || axes[axis].empty() ||
+        graph_.is_shaped_at_run_time(operation.output()))
       return std::nullopt;
     std::int64_t start = is_gather ? std::llround(graph_.number(operation.input(1)).value_or(0))  //
                                    : attributes.ints("starts")[0];
     if (start < 0) start += extent.size();
     return Part{axis, start, start + (is_gather ? 1 : graph_.extents(operation.output())[axis])};
-  }
-
-  /// Whether a value is, but for its layout, the result of a Reshape to a computed shape, of which the runtime knows
-  /// not even the static extents.
-  bool loses_sizes(ValueId value) const {
-    const Graph& source = graph_.source();
-    while (const Node* transpose = source.producer(value, "Transpose")) value = transpose->input();
-    return graph_.is_shaped_at_run_time(value) && !graph_.knows_axes(value);
   }
 
   RuntimeGraph& graph_;
@@ -320,6 +322,8 @@ void fuse_as_runtime(RuntimeGraph& graph, KnownProvider provider) {
         &Fusions::fast_gelu, &Fusions::bias_gelu, &Fusions::skip_layer_norm, &Fusions::quick_gelu})
     apply(fusion);
   if (provider != KnownProvider::cpu) apply(&Fusions::bias_softmax);
+  if (provider == KnownProvider::cuda) apply(&Fusions::swiglu);
+  if (provider != KnownProvider::older_cuda) move_transposes(graph);
   // The optimizer goes round again, and so takes both a scale and the transpose before it.
   for (const auto fusion : {&Fusions::around_product, &Fusions::scale_after_product, &Fusions::around_product})
     apply(fusion);

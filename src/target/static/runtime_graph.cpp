@@ -20,7 +20,6 @@ Ints perm_of(const Graph& graph, const Node& transpose) {
 
 /// Whether ONNX's inference gives the axes of a result the names that the operands' axes have.
 bool passes_names_on(const Graph& graph, const Node& node, const Type& result) {
-  if (!std::ranges::all_of(result.shape, [](const Dim& dim) { return dim.is_static() || dim.name(); })) return false;
   if (const auto* target = node.attributes.get_if<Ints>("shape"); target && node.is("Reshape")) {
     const auto inferred = std::ranges::find(*target, -1);
     return inferred == target->end() || result.dim(inferred - target->begin()).is_static();
@@ -97,13 +96,34 @@ bool RuntimeGraph::knows_axes(ValueId value) {
     if (next == no_value || with_known_axes_.contains(next) || !seen.insert(next).second) continue;
     const Value& each = source_[next];
     if (!each.type.has_shape) return false;
-    if (is_static(each.type.shape) || shapes_.stated.contains(each.name)) continue;
+    if (is_static(each.type.shape) || shapes_.annotations.contains(each.name)) continue;
+    if (std::ranges::any_of(each.type.shape, [&](const Dim& dim) { return shapes_.name_of(dim).empty(); }))
+      return false;
+    if (each.producer == no_node) continue;
     if (is_shaped_at_run_time(next)) return false;
-    if (each.producer == no_node || !passes_names_on(source_, source_[each.producer], each.type)) return false;
+    if (!passes_names_on(source_, source_[each.producer], each.type)) return false;
     std::ranges::copy(source_[each.producer].inputs, std::back_inserter(pending));
   }
   with_known_axes_.merge(seen);
   return true;
+}
+
+std::vector<std::string> RuntimeGraph::axes(ValueId value) {
+  if (const auto found = shapes_.annotations.find(source_[value].name); found != shapes_.annotations.end())
+    return found->second;
+  const bool has_names = knows_axes(value);
+  ValueId source = value;
+  while (const Node* transpose = source_.producer(source, "Transpose")) source = transpose->input();
+  const bool has_sizes = has_names || !is_shaped_at_run_time(source);
+  std::vector<std::string> axes;
+  for (const Dim& dim : type(value).shape)
+    axes.push_back((dim.is_static() ? has_sizes : has_names) ? shapes_.name_of(dim) : "");
+  return axes;
+}
+
+bool RuntimeGraph::have_same_axes(ValueId a, ValueId b) {
+  const std::vector<std::string> first = axes(a);
+  return type(a).has_shape && std::ranges::count(first, "") == 0 && first == axes(b);
 }
 
 bool RuntimeGraph::is_shaped_at_run_time(ValueId value) const {

@@ -23,6 +23,7 @@ struct Operation {
   std::size_t position = 0;                  ///< In the order of the nodes.
   Ints perm{};                               ///< Of a Transpose.
   std::optional<std::int64_t> split_axis{};  ///< Of a Split that stands for other nodes.
+  int moved_transposes = 0;  ///< How many of a Split's results are transposed after it, and no longer before.
   bool is_alive = true, is_on_cpu = false;
 
   ValueId input(std::size_t slot = 0) const { return slot < inputs.size() ? inputs[slot] : no_value; }
@@ -52,8 +53,10 @@ class RuntimeGraph {
   /// The extents on the workload. One that only a run would tell counts as 1.
   Ints extents(ValueId value) const;
   std::int64_t elements(ValueId value) const { return value == no_value ? 0 : product(extents(value)); }
-  /// Whether the runtime can tell, before it runs, what all the value's axes are called.
-  bool knows_axes(ValueId value);
+  /// The size or the name of each axis, as far as the runtime can tell them before it runs. The others are empty.
+  std::vector<std::string> axes(ValueId value);
+  /// Whether it can tell that both have the same shape.
+  bool have_same_axes(ValueId a, ValueId b);
   /// Whether the value comes of a Reshape or a Slice whose other operands the runtime must compute.
   bool is_shaped_at_run_time(ValueId value) const;
 
@@ -90,6 +93,8 @@ class RuntimeGraph {
   };
 
   const State& state(ValueId value) const;
+  /// Whether the inputs' names for their axes come through to the value.
+  bool knows_axes(ValueId value);
   double set_inputs(Operation& operation, std::vector<ValueId> inputs);
 
   const Graph& source_;

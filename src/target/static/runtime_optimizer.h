@@ -7,8 +7,10 @@
 
 namespace equigraph {
 
-/// What it folds, shares and removes for every provider, before it places the nodes.
-void simplify_as_runtime(RuntimeGraph& graph);
+/// What it folds, shares and removes before it places the nodes.
+void simplify_as_runtime(RuntimeGraph& graph, KnownProvider provider);
+/// The part of that which moves transposes down to others, and merges them.
+void move_transposes(RuntimeGraph& graph);
 
 /// The patterns that it then replaces with one kernel of the provider.
 void fuse_as_runtime(RuntimeGraph& graph, KnownProvider provider);

@@ -2,10 +2,13 @@
 
 #include <algorithm>
 
-namespace equigraph {
+#include "onnx/import.h"
 
-ShapeKnowledge::Names values_shaped_at_run_time(const Graph& spelled) {
-  ShapeKnowledge::Names names;
+namespace equigraph {
+namespace {
+
+std::unordered_set<std::string> values_shaped_at_run_time(const Graph& spelled) {
+  std::unordered_set<std::string> names;
   std::unordered_set<ValueId> from_extents;
   const auto is_from_extents = [&](ValueId value) { return from_extents.contains(value); };
   for (const NodeId id : spelled.sorted()) {
@@ -24,6 +27,34 @@ ShapeKnowledge::Names values_shaped_at_run_time(const Graph& spelled) {
       names.insert(spelled[node.output()].name);
   }
   return names;
+}
+
+}  // namespace
+
+ShapeKnowledge ShapeKnowledge::of(const Graph& graph) {
+  ShapeKnowledge knowledge;
+  for (const Port& input : graph.inputs()) {
+    const std::vector<std::string> declared = declared_axis_names(graph, input);
+    for (std::size_t axis = 0; axis < declared.size(); ++axis) {
+      if (const auto own = graph[input.value].type.shape[axis].name()) knowledge.axis_names[*own] = declared[axis];
+    }
+  }
+  return knowledge;
+}
+
+ShapeKnowledge ShapeKnowledge::of(const Graph& graph, const fs::path& file) {
+  ShapeKnowledge knowledge = of(graph);
+  knowledge.annotations = read_annotations(file);
+  knowledge.shaped_at_run_time = values_shaped_at_run_time(import_onnx(file, {.keep_spelling = true}).graph);
+  return knowledge;
+}
+
+std::string ShapeKnowledge::name_of(const Dim& extent) const {
+  if (extent.is_static()) return std::to_string(extent.size());
+  if (const auto own = extent.name()) return axis_names.contains(*own) ? axis_names.at(*own) : "";
+  const std::vector<Dim> members = extent.arguments_of("broadcast");
+  const std::string first = members.empty() ? "" : name_of(members[0]);
+  return std::ranges::all_of(members, [&](const Dim& each) { return name_of(each) == first; }) ? first : "";
 }
 
 }  // namespace equigraph
