@@ -9,12 +9,12 @@
 namespace equigraph {
 
 LaunchLimit::LaunchLimit(const Target& target, const Model& original, const Reference& reference,
-                         std::vector<SizedWorkload> workloads)
+                         std::vector<SizedWorkload> workloads, bool replays_a_plan)
     : workloads_(std::move(workloads)),
       is_for_cuda_(!target.measures() && target.estimated_providers().size() == 1),
       is_converted_(reference.unconverted != nullptr),
       original_has_data_files_(original.external_data) {
-  if (target.measures() || target.estimated_providers().empty()) return;
+  if (target.measures() || target.estimated_providers().empty() || (replays_a_plan && !is_for_cuda_)) return;
   provider_ = target.estimated_providers()[0];
   if (workloads_.empty()) workloads_.emplace_back();
   const Model& as_it_came = is_for_cuda_ && reference.unconverted ? *reference.unconverted : original;

@@ -8,13 +8,14 @@
 namespace equigraph {
 
 /// Where nothing is timed, no result may take more launches or transfers on the CUDA provider than the model came with.
-/// On a target that measures, this admits everything and reports nothing.
+/// On a target that measures, this admits everything and reports nothing. So it does for a plan on `static`, which may
+/// have been tuned for any device.
 class LaunchLimit {
  public:
   /// On `static-cuda` the model in its own opset sets the limit, and this throws `InputError` if the opset that the
   /// user asked for leaves an operator without a kernel.
   LaunchLimit(const Target& target, const Model& original, const Reference& reference,
-              std::vector<SizedWorkload> workloads);
+              std::vector<SizedWorkload> workloads, bool replays_a_plan);
 
   /// Whether the graph is within the limit on every workload.
   bool admits(const Graph& graph) const;

@@ -64,12 +64,19 @@ def test_a_plan_replays_to_the_same_file(equigraph, model, tmp_path):
 
 
 def test_moves_that_fail_the_final_check_are_taken_out(equigraph, model, tmp_path):
-    result = equigraph("optimize", model, "out", *QUICK, "--rtol", 0, "--atol", 0, "--json", "r.json")
+    proto = onnx.load(model)
+    last = proto.graph.node[-1]
+    negations = [onnx.helper.make_node("Neg", [x], [y]) for x, y in [("plain", "negated"), ("negated", last.output[0])]]
+    last.output[0] = "plain"
+    proto.graph.node.extend(negations)
+    onnx.save(proto, model := tmp_path / "m.onnx")
+    exact = ("--rtol", 0, "--atol", 0, "--skip-rules", "sum-to-add")
+    result = equigraph("optimize", model, "out", *QUICK, *exact, "--json", "r.json")
     assert "failed its check" in result.stderr
     assert json.loads((tmp_path / "r.json").read_text())["max_error"] == 0
-    # Sums become Adds without a change of any bit, so that clean-up stays.
-    assert operators(tmp_path / "out") - operators(model) == {"Add": 12}
-    assert operators(model) - operators(tmp_path / "out") == {"Sum": 4}
+    # Two negations cancel without a change of any bit, so that clean-up stays.
+    assert operators(tmp_path / "out") - operators(model) == {}
+    assert operators(model) - operators(tmp_path / "out") == {"Neg": 2}
 
 
 def test_skipped_rules_are_not_used(equigraph, model, tmp_path):

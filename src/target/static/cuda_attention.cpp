@@ -42,9 +42,10 @@ int multi_head_launches(const RuntimeGraph& graph, const Operation& attention, b
   const int appends = attention.input(6) != no_value ? 2 : 0;
   const std::int64_t head = extent_of(graph, q, 1) / (is_packed ? 1 : attention.integer("num_heads", 1));
   const std::int64_t queries = extent_of(graph, q, is_packed ? 4 : 2);
-  const bool is_fused =
-      attention.input(4) == no_value && gets_fused_kernel(is_half(graph, q), head, queries, extent_of(graph, k, 2),
-                                                          attention.input(5) != no_value, is_older);
+  const bool has_lengths = graph.type(attention.input(4)).rank() == 1 && is_half(graph, q) && !is_older;
+  const bool is_fused = (attention.input(4) == no_value || has_lengths) &&
+                        gets_fused_kernel(is_half(graph, q), head, queries, extent_of(graph, k, 2),
+                                          attention.input(5) != no_value, is_older);
   const bool has_keys_by_head = graph.type(k).rank() == 4;
   if (!is_fused) return (is_packed || has_keys_by_head ? 1 : 3) + appends + unfused + 1;
   if (is_packed) return 2;
@@ -52,7 +53,7 @@ int multi_head_launches(const RuntimeGraph& graph, const Operation& attention, b
   const bool is_split =
       is_older && is_half(graph, q) && attention.input(5) == no_value &&
       splits_keys(extent_of(graph, q, 3) * attention.integer("num_heads", 1), queries, extent_of(graph, k, 2));
-  return (has_bias ? 1 : 0) + for_keys + appends + (is_split ? 2 : 1);
+  return (has_bias ? 1 : 0) + for_keys + appends + (is_split || has_lengths ? 2 : 1);
 }
 
 /// It projects its input first.
