@@ -228,6 +228,7 @@ Model load_model(const fs::path& file, const RunOptions& options, std::optional<
   const InputShapes given = options.input_shapes.empty() ? InputShapes{} : options.input_shapes.front();
   ImportOptions import{.input_shapes = given, .opset = opset};
   import.freeze_weights = freezes_weights;
+  import.inline_functions = true;
   if (!options.axes.empty()) import.axes = sizes_within(options.axes.front()).front();
   Model model = import_onnx(file, import);
   const Workloads real = read_workloads(options.inputs, model.graph);

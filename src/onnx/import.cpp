@@ -8,6 +8,7 @@
 
 #include "onnx/functions.h"
 #include "onnx/graph_import.h"
+#include "onnx/inlining.h"
 #include "onnx/walk.h"
 #include "support/fail.h"
 
@@ -106,6 +107,7 @@ void unlist_weights(onnx::GraphProto& graph) {
 
 Model import_model(onnx::ModelProto& proto, const fs::path& file, const ImportOptions& options) {
   if (proto.opset_import().empty()) fail<InputError>("the model names no opset: it is truncated, or older than IR 3");
+  if (options.inline_functions) inline_around_layers(proto);
   const int own = exchange_opset(*proto.mutable_opset_import(), options.opset);
   const int opset = own == 0 ? 0 : options.opset.value_or(own);
   if (options.freeze_weights) unlist_weights(*proto.mutable_graph());

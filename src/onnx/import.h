@@ -21,6 +21,8 @@ struct ImportOptions {
   Sizes axes{};
   /// Makes constants of the inputs that have a default, and takes them off the list of inputs.
   bool freeze_weights = false;
+  /// Inlines the local functions, if a layer lies in one or next to a call.
+  bool inline_functions = false;
 };
 
 /// Reads a model, sorts its nodes, and infers types from its inputs. Every node of the file is in the result, but for

@@ -217,10 +217,60 @@ std::optional<Ints> known_ints(const Value& value) {
   return evaluate(*value.constant).values<std::int64_t>();
 }
 
+namespace {
+
+/// The results of a Scan with its outputs along the first axis, or of a Loop that makes a constant count of passes.
+std::vector<Array> run_loop(Algebra& a, const Graph& graph, const Node& node, const std::vector<Array>& operands) {
+  const Body* given = node.attributes.get_if<Body>("body");
+  const bool is_scan = qualified_name(node) == "Scan";
+  require(given && (is_scan || qualified_name(node) == "Loop"), "a foreign node has no meaning here");
+  const Graph& body = **given;
+  const auto layout = [&](std::string_view name, std::size_t index) {
+    return node.attributes.contains(name) ? static_cast<int>(node.attributes.ints(name).at(index)) : 0;
+  };
+  const std::size_t first = is_scan ? 0 : 2, sequences = is_scan ? node.attributes.integer("num_scan_inputs") : 0;
+  const std::size_t end = body.inputs().size() - sequences, skipped = first / 2;
+  const auto count =
+      is_scan ? Ints{operands[end]->type.dim(layout("scan_input_axes", 0)).size()} : known_ints(graph[node.input()]);
+  const Node* passed_on = body.producer(body.outputs()[0].value, "Identity");
+  require(count && count->at(0) > 0 && !node.attributes.contains("scan_output_axes") &&
+              !node.attributes.contains("scan_output_directions") &&
+              (is_scan ||
+               (uniform_value(graph[node.input(1)]) == 1 && passed_on && passed_on->input() == body.inputs()[1].value)),
+          "this loop has no meaning here");
+  std::vector<Array> inputs(operands.begin(), operands.begin() + std::ssize(body.inputs()));
+  for (const Port& port : body.captures())
+    inputs.push_back(
+        operands.at(body.inputs().size() + (std::ranges::find(node.captures, port.name) - node.captures.begin())));
+  std::vector<std::vector<Array>> stacks(body.outputs().size() + skipped - end);
+  for (std::int64_t pass = 0; pass < count->at(0); ++pass) {
+    const auto index = [&](std::int64_t place) { return a.constant(Tensor::ints({place}).reshaped({})); };
+    if (!is_scan) inputs[0] = index(pass);
+    for (std::size_t i = 0; i < sequences; ++i)
+      inputs[end + i] = a.take(operands[end + i], index(layout("scan_input_directions", i) != 0 ? -1 - pass : pass),
+                               layout("scan_input_axes", i));
+    const std::vector<Array> results = evaluate(a, body, inputs);
+    for (std::size_t slot = first; slot < end; ++slot) inputs[slot] = results[slot - skipped];
+    for (std::size_t i = 0; i < stacks.size(); ++i) {
+      Shape shape = results[end - skipped + i]->type.shape;
+      shape.insert(shape.begin(), 1);
+      stacks[i].push_back(a.reshape(results[end - skipped + i], shape));
+    }
+  }
+  std::vector<Array> results;
+  for (std::size_t slot = first; slot < end; ++slot) results.push_back(inputs[slot]);
+  for (const std::vector<Array>& stack : stacks) results.push_back(a.concat(stack, 0));
+  return results;
+}
+
+}  // namespace
+
 std::vector<Array> evaluate(Algebra& algebra, const Graph& graph, std::span<const Array> inputs) {
   ConstantEvaluator constants(algebra);
   std::unordered_map<ValueId, Array> arrays;
-  for (std::size_t i = 0; i < inputs.size(); ++i) arrays[graph.inputs().at(i).value] = inputs[i];
+  const std::size_t own = graph.inputs().size();
+  for (std::size_t i = 0; i < inputs.size(); ++i)
+    arrays[(i < own ? graph.inputs()[i] : graph.captures().at(i - own)).value] = inputs[i];
   const auto read = [&](ValueId id) {
     if (const auto found = arrays.find(id); found != arrays.end()) return found->second;
     require(graph[id].constant != nullptr, "an input has no value");
@@ -228,11 +278,12 @@ std::vector<Array> evaluate(Algebra& algebra, const Graph& graph, std::span<cons
   };
   for (const NodeId id : graph.sorted()) {
     const Node& node = graph[id];
-    require(node.op != nullptr, "a foreign node has no meaning here");
+    require(std::ranges::count(node.inputs, no_value) == 0, "an input is omitted");
     std::vector<Array> operands(node.inputs.size());
     std::ranges::transform(node.inputs, operands.begin(), read);
-    const std::vector<Array> results = node.op->meaning(algebra, graph.call(id), operands);
-    for (std::size_t i = 0; i < results.size(); ++i) arrays[node.outputs[i]] = results[i];
+    const std::vector<Array> results =
+        node.op ? node.op->meaning(algebra, graph.call(id), operands) : run_loop(algebra, graph, node, operands);
+    for (std::size_t i = 0; i < results.size(); ++i) arrays[node.outputs.at(i)] = results[i];
   }
   std::vector<Array> outputs;
   for (const Port& port : graph.outputs()) outputs.push_back(read(port.value));

@@ -20,11 +20,11 @@ std::optional<double> uniform_value(const Value& value);
 /// The elements of a constant of integers, of any rank.
 std::optional<Ints> known_ints(const Value& value);
 
-/// The outputs of a graph of known nodes with static shapes. It is slow, and meant for small graphs.
+/// The outputs of a graph of known nodes and plain loops, with static shapes. It is slow, and meant for small graphs.
 std::vector<Tensor> evaluate(const Graph& graph, const Feed& feed);
 
-/// The outputs of such a graph in any algebra. `inputs` are in the graph's order. Derived constants are computed in
-/// that algebra too, from their stored leaves.
+/// The outputs of such a graph in any algebra. `inputs` are in the graph's order, and are followed by what it captures.
+/// Derived constants are computed in that algebra too, from their stored leaves.
 std::vector<Array> evaluate(Algebra& algebra, const Graph& graph, std::span<const Array> inputs);
 
 }  // namespace equigraph

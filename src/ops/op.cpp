@@ -55,8 +55,9 @@ std::vector<Type> outlined_results(const Call& call, std::size_t count) {
 const std::vector<Op>& all_ops() {
   static const std::vector<Op> ops = [] {
     std::vector<Op> all;
-    for (const auto family : {elementwise_ops, layout_ops, indexing_ops, window_ops, product_ops, reduction_ops,
-                              upsampling_ops, quantized_ops, fused_ops, attention_ops, fourier_ops}) {
+    for (const auto family :
+         {elementwise_ops, layout_ops, indexing_ops, window_ops, product_ops, reduction_ops, upsampling_ops,
+          quantized_ops, fused_ops, attention_ops, fourier_ops, einsum_ops, recurrent_ops}) {
       std::ranges::move(family(), std::back_inserter(all));
     }
     std::ranges::for_each(all, complete_facts);

@@ -21,6 +21,9 @@ struct AttributeSpec {
   int slot = -1;                          ///< The input that it became...
   int input_since = 0;                    ///< ...in this opset.
   bool is_flag = false;                   ///< It is 0 or 1, and the verifier draws both.
+  /// From this opset on, axes that are the last ones are written from the back. A runtime that does not know the rank
+  /// finds a normalization only so.
+  int from_back_since = INT32_MAX;
 };
 
 enum class OpKind : std::uint8_t {
@@ -110,6 +113,8 @@ std::vector<Op> layout_ops();
 std::vector<Op> indexing_ops();
 std::vector<Op> window_ops();
 std::vector<Op> product_ops();
+std::vector<Op> einsum_ops();
+std::vector<Op> recurrent_ops();
 std::vector<Op> reduction_ops();
 std::vector<Op> upsampling_ops();
 std::vector<Op> fourier_ops();

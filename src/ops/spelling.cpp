@@ -77,6 +77,12 @@ bool is_bare_transpose_of_quantized(const Graph& graph, const Node& node) {
   return source != no_node && has_trait(graph[source], Trait::dequantizes);
 }
 
+/// `axes` are ascending, and stay as they are unless they are the last ones.
+void count_from_back(Ints& axes, int rank) {
+  if (axes.empty() || axes.front() != rank - std::ssize(axes)) return;
+  for (std::int64_t& axis : axes) axis -= rank;
+}
+
 std::vector<ValueId> in_slots(const std::vector<ValueId>& values, const std::vector<std::size_t>& slots) {
   if (slots.empty()) return values;
   std::vector<ValueId> placed(slots.at(values.size() - 1) + 1, no_value);
@@ -121,7 +127,8 @@ Spelling spell(Call call, int opset) {
   Spelling spelling;
   for (const AttributeSpec& spec : call.op->attributes) {
     if (is_implied(spec, call.attributes)) continue;
-    const Attribute& value = call.attributes.find(spec.name)->second;
+    Attribute& value = call.attributes.find(spec.name)->second;
+    if (opset >= spec.from_back_since) count_from_back(std::get<Ints>(value), call.inputs[0].rank());
     if (!is_input(spec, opset)) {
       spelling.attributes.emplace(spec.name, value);
     } else if (const auto* list = std::get_if<Ints>(&value)) {

@@ -38,6 +38,9 @@ constexpr std::array families{fold_scales_rules,
                               work_before_resize_rules,
                               widen_narrow_conv_rules,
                               drop_zero_channels_rules,
+                              einsum_as_product_rules,
+                              loop_as_layer_rules,
+                              hoist_from_loop_rules,
                               shipped_text_rules};
 
 }  // namespace

@@ -36,7 +36,7 @@ bool is_over_reals(const Graph& graph, NodeId id) {
 void RuleIndex::add(const Rule& rule) {
   if (rule.pattern) return patterns_.add(rule);
   for (const std::string& root : rule.roots) {
-    if (root != "*" && !find_op(root)) fail<std::logic_error>("the root {} of {} is no operator", root, rule.name);
+    if (root != "*" && !find_facts(root)) fail<std::logic_error>("the root {} of {} is no operator", root, rule.name);
     by_root_[root].push_back(&rule);
   }
 }

@@ -15,7 +15,7 @@ using Limits = std::numeric_limits<float>;
 
 bool reaches_linear(const Graph& graph, ValueId value) {
   return std::ranges::any_of(graph.readers(value), [&](NodeId id) {
-    return graph[id].op->kind == OpKind::linear ||
+    return !graph[id].op || graph[id].op->kind == OpKind::linear ||
            std::ranges::any_of(graph[id].outputs, [&](ValueId output) { return reaches_linear(graph, output); });
   });
 }

@@ -3,6 +3,7 @@
 #include "ops/facts.h"
 
 #include "ops/op.h"
+#include "ops/spelling.h"
 #include "rewrite/rewriter.h"
 #include "support/testing.h"
 
@@ -20,6 +21,17 @@ TEST(Facts, HoldForForeignFormsAndOnlyInTheirDomain) {
   EXPECT_TRUE(is_deterministic({.op_type = "QGemm", .domain = "com.microsoft"}));
   EXPECT_FALSE(is_pure({.op_type = "DistributedMatMul", .domain = "com.microsoft"}));
   EXPECT_FALSE(is_deterministic({.op_type = "RandomNormalLike"}));
+}
+
+TEST(Spelled, TheLastAxesOfAReductionCountFromTheBack) {
+  const auto axes = [](const std::string& stated, int opset) {
+    const Graph graph =
+        parse("(float[2,3,4] x) => (float[] y) { y = ReduceMean<axes=" + stated + ">(x) }", opset).graph;
+    return spell(graph.call(graph.sorted().at(0)), opset).attributes.ints("axes");
+  };
+  EXPECT_EQ(axes("[2,1]", 11), (Ints{-2, -1}));
+  EXPECT_EQ(axes("[0,-1]", 11), (Ints{0, 2}));
+  EXPECT_EQ(axes("[2]", 10), Ints{2});
 }
 
 TEST(VendorNodes, AreKnownWithTheirOutputsOutOfTheirSlots) {

@@ -7,6 +7,7 @@
 #include <random>
 #include <set>
 
+#include "check/feed.h"
 #include "ops/numeric.h"
 #include "support/instances.h"
 #include "verify/exact.h"
@@ -56,9 +57,20 @@ std::vector<std::string> op_names() {
   std::vector<std::string> names;
   // The others need operands that no blind draw finds. The rules that write them meet the runtime in
   // rewrite/families_test.cpp, and their meanings in the verifier.
-  const std::set<std::string_view> picky{"InstanceNormalization", "Resize",        "ConvTranspose",
-                                         "DepthToSpace",          "Attention",     "RotaryEmbedding",
-                                         "ConvInteger",           "MatMulInteger", "STFT"};
+  const std::set<std::string_view> picky{"InstanceNormalization",
+                                         "Resize",
+                                         "ConvTranspose",
+                                         "DepthToSpace",
+                                         "Attention",
+                                         "RotaryEmbedding",
+                                         "ConvInteger",
+                                         "MatMulInteger",
+                                         "STFT",
+                                         "Einsum",
+                                         "LRN",
+                                         "RNN",
+                                         "GRU",
+                                         "LSTM"};
   for (const Op& op : all_ops()) {
     if (!picky.contains(op.name) && op.domain().empty() && !op.facts.has(Trait::quantized)) names.emplace_back(op.name);
   }
@@ -66,6 +78,32 @@ std::vector<std::string> op_names() {
 }
 
 INSTANTIATE_TEST_SUITE_P(Ops, Meaning, ::testing::ValuesIn(op_names()), [](const auto& each) { return each.param; });
+
+TEST(WrittenMeaning, IsOnnxRuntimes) {
+  const auto einsum = [](const char* left, const char* right, const char* equation) {
+    return fmt::format("(float[{}] a, float[{}] b) => (float[] y) {{ y = Einsum<equation=\"{}\">(a, b) }}", left, right,
+                       equation);
+  };
+  const auto layer = [](int gates, const char* call) {
+    return fmt::format(
+        "(float[3,2,4] x, float[1,{0},4] w, float[1,{0},2] wr, float[1,{1}] wb, float[1,2,2] h, float[1,2,2] c) "
+        "=> (float[] y, float[] last) {{ {2} }}",
+        2 * gates, 4 * gates, call);
+  };
+  for (const std::string& text : std::vector<std::string>{
+           einsum("2,3,4", "4,5,2", "abc,cde->abde"), einsum("2,3,4", "1,4,5", "...ij, ...jk"),
+           einsum("2,3", "3,4", "zb,bA"), einsum("2,3", "4", "ab,c->ca"), einsum("2,3,4", "4,2", "a...c,cd->d...a"),
+           "(float[2,6,2,3] x) => (float[] y) { y = LRN<size=3, alpha=0.5>(x) }",
+           "(float[1,4,2,1] x) => (float[] y) { y = LRN<size=5, alpha=2.0, beta=0.3, bias=2.0>(x) }",
+           layer(1, "y, last = RNN<hidden_size=2>(x, w, wr, wb, , h)"),
+           layer(3, "y, last = GRU<hidden_size=2, linear_before_reset=0>(x, w, wr, wb, , h)"),
+           layer(3, "y, last = GRU<hidden_size=2, linear_before_reset=1>(x, w, wr, wb, , h)"),
+           layer(4, "y, hidden, last = LSTM<hidden_size=2>(x, w, wr, wb, , h, c)")}) {
+    const Graph graph = parse(text).graph;
+    ASSERT_NE(graph[graph.sorted().at(0)].op, nullptr) << text;
+    expect_runtime_agrees(graph, draw_feed(graph));
+  }
+}
 
 struct WrittenCall {
   std::string signature, call;

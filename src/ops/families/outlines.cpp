@@ -144,7 +144,7 @@ std::map<std::string_view, Facts> outlines() {
       {{{may_train}}, {"Dropout"}},
       {{{Trait::random}},
        {"Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"}},
-      {{{layer, recurrent}, {{4, lengths}, {5, state}, {6, state}}}, {"GRU", "LSTM", "RNN"}},
+      {{}, {"Loop", "Scan"}},
       {{{refuses_empty}}, {"Attention", "RotaryEmbedding"}},
       {{{inexact}}, {"RMSNormalization"}},
       {{.roles = {{2, offset}}, .types_since = {.bfloat16 = 22}}, {"InstanceNormalization"}},

@@ -1,4 +1,4 @@
-// Reductions, running sums, Softmax and batch norm.
+// Reductions, running sums, Softmax, batch norm and LRN.
 
 #include <algorithm>
 #include <utility>
@@ -47,19 +47,20 @@ double elements_per_result(const Call& call) {
 
 /// `fn` is unset for the mean.
 Op reduction(std::string_view name, int axes_input_since, std::optional<Fn> fn, Facts facts = {}) {
-  return along("axes", {.name = name,
-                        .attributes = {{.name = "axes", .slot = 1, .input_since = axes_input_since},
-                                       {.name = "keepdims", .fallback = 1, .is_flag = true},
-                                       {"noop_with_empty_axes", 0}},
-                        .infer = infer_reduction,
-                        .meaning =
-                            [fn](Algebra& a, const Call& call, Arrays x) {
-                              const Ints& axes = call.attributes.ints("axes");
-                              return std::vector{a.reshape(fn ? a.reduce_axes(*fn, x[0], axes) : mean(a, x[0], axes),
-                                                           call.results[0].shape)};
-                            },
-                        .work = elements_per_result,
-                        .facts = std::move(facts)});
+  return along("axes",
+               {.name = name,
+                .attributes = {{.name = "axes", .slot = 1, .input_since = axes_input_since, .from_back_since = 11},
+                               {.name = "keepdims", .fallback = 1, .is_flag = true},
+                               {"noop_with_empty_axes", 0}},
+                .infer = infer_reduction,
+                .meaning =
+                    [fn](Algebra& a, const Call& call, Arrays x) {
+                      const Ints& axes = call.attributes.ints("axes");
+                      return std::vector{
+                          a.reshape(fn ? a.reduce_axes(*fn, x[0], axes) : mean(a, x[0], axes), call.results[0].shape)};
+                    },
+                .work = elements_per_result,
+                .facts = std::move(facts)});
 }
 
 void infer_global_pool(Call& call, const Setting&) {
@@ -115,6 +116,37 @@ std::vector<Array> batch_norm(Algebra& a, const Call& call, Arrays x) {
   const auto parameter = [&](int slot) { return along_channels(a, x[slot], x[0]); };
   const Array normal = a.apply(Fn::div, {a.apply(Fn::sub, {x[0], parameter(3)}), deviation(a, call, parameter(4))});
   return {a.apply(Fn::add, {a.apply(Fn::mul, {normal, parameter(1)}), parameter(2)})};
+}
+
+/// Each element is divided by a power of the sum of the squares in the channels around it.
+Op response_norm() {
+  Op op{.name = "LRN", .attributes = {{"size"}, {"alpha", 1e-4F}, {"beta", 0.75F}, {"bias", 1.0F}}};
+  op.infer = [](Call& call, const Setting&) {
+    constexpr std::int64_t widest = 255;
+    const std::int64_t size = call.attributes.integer("size");
+    require(call.inputs[0].dtype == DataType::f32 && call.inputs[0].rank() == 4 && size % 2 == 1 && size <= widest,
+            "only images of float32 and odd sizes are modelled");
+    require(call.attributes.real("alpha") > 0 && call.attributes.real("beta") > 0 && call.attributes.real("bias") > 0,
+            "the divisor may be zero");
+    call.results = call.inputs;
+  };
+  op.meaning = [](Algebra& a, const Call& call, Arrays x) {
+    const std::int64_t size = call.attributes.integer("size");
+    const auto number = [&](std::string_view name) { return a.number(call.attributes.real(name), x[0]); };
+    Array sum = a.number(0, x[0]);
+    const Array squares = a.pad(a.apply(Fn::mul, {x[0], x[0]}), {0, size / 2, 0, 0, 0, size / 2, 0, 0}, sum);
+    for (std::int64_t shift = 0; shift < size; ++shift)
+      sum = a.apply(Fn::add, {sum, a.slice(squares, 1, shift, x[0]->type.dim(1))});
+    const Array mean_square = a.apply(Fn::div, {sum, a.number(static_cast<double>(size), sum)});
+    const Array level = a.apply(Fn::add, {number("bias"), a.apply(Fn::mul, {number("alpha"), mean_square})});
+    // The usual power is written with roots, of which exact arithmetic knows more.
+    const Array root = a.apply(Fn::sqrt, {level});
+    const Array divisor = call.attributes.real("beta") == 0.75F ? a.apply(Fn::mul, {root, a.apply(Fn::sqrt, {root})})
+                                                                : a.apply(Fn::pow, {level, number("beta")});
+    return std::vector{a.apply(Fn::div, {x[0], divisor})};
+  };
+  op.work = [](const Call&) { return 32; };
+  return with_facts(std::move(op), {.traits = {Trait::inexact}});
 }
 
 Op cumulative_sum() {
@@ -187,6 +219,7 @@ std::vector<Op> reduction_ops() {
            },
        .makes_non_finite = true,
        .facts = {.roles = {{2, OperandRole::offset}, {3, OperandRole::offset}}, .types_since = {.bfloat16 = 14}}},
+      response_norm(),
       cumulative_sum(),
   };
 }

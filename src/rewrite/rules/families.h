@@ -33,6 +33,7 @@ Rules work_before_resize_rules();
 
 // linear/: products, and what holds for products and convolutions alike.
 Rules drop_zero_channels_rules();
+Rules einsum_as_product_rules();
 Rules fold_scales_rules();
 Rules merge_parallel_layers_rules();
 Rules merge_summed_layers_rules();
@@ -50,6 +51,10 @@ Rules tile_attention_rules();
 Rules activation_after_maximum_rules();
 Rules fusable_activations_rules();
 Rules fuse_norms_rules();
+
+// recurrent/: Loop and Scan.
+Rules hoist_from_loop_rules();
+Rules loop_as_layer_rules();
 
 // layout/: operators that move or select elements.
 Rules cancel_split_concat_rules();
