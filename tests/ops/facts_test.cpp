@@ -35,12 +35,12 @@ TEST(Spelled, TheLastAxesOfAReductionCountFromTheBack) {
 }
 
 TEST(VendorNodes, AreKnownWithTheirOutputsOutOfTheirSlots) {
-  const Model model = parse(R"((float[n,4] x, float[4] w) => (float[n,4] y, float[n,4] s) {
-    y, "", "", s = com.microsoft.SkipLayerNormalization<epsilon=0.1>(x, x, w) })");
+  const Model model = parse(R"((float[n,4] x, float[4] g) => (float[n,4] y, float[n,4] s) {
+    y, "", "", s = com.microsoft.SkipLayerNormalization<epsilon=0.1>(x, x, g) })");
   ASSERT_NE(last_node(model).op, nullptr);
   EXPECT_EQ(model.graph[last_node(model).outputs.at(1)].name, "s");
-  const Model spelled_out = parse(R"((float[n,4] x, float[4] w) => (float[n,4] y, float[n,4] s) {
-    s = Add(x, x)  y = LayerNormalization<epsilon=0.1>(s, w) })");
+  const Model spelled_out = parse(R"((float[n,4] x, float[4] g) => (float[n,4] y, float[n,4] s) {
+    s = Add(x, x)  y = LayerNormalization<epsilon=0.1>(s, g) })");
   EXPECT_TRUE(same_answers(spelled_out, model));
 }
 
@@ -58,7 +58,7 @@ TEST(VendorNodes, StayForeignAndTypedInFormsThatAreNotDefined) {
 }
 
 TEST(VendorNodes, AreFoldedUnlessTheyUnpackAWeight) {
-  const Model model = parse(R"((float[4] w) => (float[4] y, float[2] z) {
+  const Model model = parse(R"((float[4] x, float[4] w) => (float[4] y, float[2] z) {
     q = Constant<value=uint8[2]{1,2}>()  s = Constant<value_float=0.5>()
     y = com.microsoft.Gelu(w)  z = DequantizeLinear(q, s) })");
   EXPECT_TRUE(model.graph[*model.graph.find("y")].constant);
