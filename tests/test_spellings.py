@@ -15,8 +15,8 @@ def operators(nodes):
     return {node.op_type for node in nodes}.union(*map(operators, bodies))
 
 
-def optimized(equigraph, model, *flags):
-    equigraph("optimize", model, "out.onnx", "--target", "static", "--time-budget", 5, *flags)
+def optimized(equigraph, model, target):
+    equigraph("optimize", model, "out.onnx", "--target", target, "--threads", 1, "--time-budget", 5)
     return onnx.load(model.parent / "out.onnx")
 
 
@@ -26,12 +26,15 @@ def write_case(name, folder):
 
 
 @pytest.mark.parametrize(
-    ("name", "gone", "made"),
-    [("attention_written_as_einsums", "Einsum", "MatMul"), ("recurrent_cell_in_a_loop", "Loop", "GRU")],
+    ("name", "target", "gone", "made"),
+    [
+        ("attention_written_as_einsums", "static", "Einsum", "MatMul"),
+        ("recurrent_cell_in_a_loop", "cpu", "Loop", "GRU"),
+    ],
 )
-def test_a_spelling_is_replaced(equigraph, tmp_path, name, gone, made):
+def test_a_spelling_is_replaced(equigraph, tmp_path, name, target, gone, made):
     model = write_case(name, tmp_path)
-    assert operators(optimized(equigraph, model, "--no-report").graph.node) & {gone, made} == {made}
+    assert operators(optimized(equigraph, model, target).graph.node) & {gone, made} == {made}
     assert judge.fault(model, tmp_path / "out.onnx") == ""
 
 
@@ -47,7 +50,7 @@ def test_a_recurrent_layer_takes_empty_and_broadcast_inputs_as_its_loop_did(equi
         c = MatMul(row, u)  d = MatMul(part, v)  e = Add(c, d)  fresh = Tanh(e)
         rest = Sub(one, z)  kept = Mul(z, h)  taken = Mul(rest, fresh)  new = Add(kept, taken) }}> }}"""
     onnx.save(parser.parse_model(text), tmp_path / "m.onnx")
-    assert "GRU" in operators(optimized(equigraph, tmp_path / "m.onnx", "--no-report").graph.node)
+    assert "GRU" in operators(optimized(equigraph, tmp_path / "m.onnx", "cpu").graph.node)
     feed = {"x": np.full((steps, rows, 1), 0.5, np.float32), "first": np.full((rows and 2, 2), 0.25, np.float32)}
     want, got = (judge.open_session(tmp_path / name, True).run(None, feed)[0] for name in ("m.onnx", "out.onnx"))
     np.testing.assert_allclose(got, want, rtol=1e-5, strict=True)
@@ -59,7 +62,7 @@ def test_functions_are_inlined_where_they_hold_a_layer(equigraph, tmp_path, inne
       <float[2,2] w = {{1, 2, 3, 4}}, float half = {{0.5}}> {{ a = local.F(x, w)  y = Mul(a, half) }}
       <domain: "local", {HEADER} F (x, w) => (y) {{ y = {inner}(x, w) }}"""
     onnx.save(parser.parse_model(text), tmp_path / "m.onnx")
-    written = optimized(equigraph, tmp_path / "m.onnx")
+    written = optimized(equigraph, tmp_path / "m.onnx", "static")
     assert operators(written.graph.node) == ({"MatMul"} if is_inlined else {"F", "Mul"})
     assert len(written.functions) == (0 if is_inlined else 1)
 
