@@ -38,8 +38,7 @@ def test_a_spelling_is_replaced(equigraph, tmp_path, name, target, gone, made):
     assert judge.fault(model, tmp_path / "out.onnx") == ""
 
 
-@pytest.mark.parametrize(("steps", "rows"), [(0, 2), (3, 0), (3, 2), (3, 1)])
-def test_a_recurrent_layer_takes_empty_and_broadcast_inputs_as_its_loop_did(equigraph, tmp_path, steps, rows):
+def test_a_recurrent_layer_takes_empty_and_broadcast_inputs_as_its_loop_did(equigraph, tmp_path):
     text = f"""<ir_version: 8, {HEADER} g (float[t,n,1] x, float[n,2] first) => (float[n,2] last)
       <float[1,4] w = {{0.5, -1, 1, 0}}, float[2,4] r = {{2, 0.25, 0, 1, -1, 0.5, 1, 2}}, float[1,2] u = {{1.5, -1}},
        float[2,2] v = {{1, -0.5, 0.25, 2}}, float one = {{1}}> {{
@@ -51,9 +50,10 @@ def test_a_recurrent_layer_takes_empty_and_broadcast_inputs_as_its_loop_did(equi
         rest = Sub(one, z)  kept = Mul(z, h)  taken = Mul(rest, fresh)  new = Add(kept, taken) }}> }}"""
     onnx.save(parser.parse_model(text), tmp_path / "m.onnx")
     assert "GRU" in operators(optimized(equigraph, tmp_path / "m.onnx", "cpu").graph.node)
-    feed = {"x": np.full((steps, rows, 1), 0.5, np.float32), "first": np.full((rows and 2, 2), 0.25, np.float32)}
-    want, got = (judge.open_session(tmp_path / name, True).run(None, feed)[0] for name in ("m.onnx", "out.onnx"))
-    np.testing.assert_allclose(got, want, rtol=1e-5, strict=True)
+    for steps, rows in [(0, 2), (3, 0), (3, 2), (3, 1)]:
+        feed = {"x": np.full((steps, rows, 1), 0.5, np.float32), "first": np.full((rows and 2, 2), 0.25, np.float32)}
+        want, got = (judge.open_session(tmp_path / name, True).run(None, feed)[0] for name in ("m.onnx", "out.onnx"))
+        np.testing.assert_allclose(got, want, rtol=1e-5, strict=True)
 
 
 @pytest.mark.parametrize(("inner", "is_inlined"), [("MatMul", True), ("Add", False)])
