@@ -132,7 +132,7 @@ class Calibrator {
       if (now() > end + (is_quick ? 2 * options_.allowance : Seconds{})) continue;
       std::optional<Outputs> outputs = session.attempt(edge.feed, result_.patience);
       if (!outputs) continue;
-      result_.extremes.edges.push_back(extents_of(edge.feed, axes));
+      if (!edge.may_be_refused) result_.extremes.edges.push_back(extents_of(edge.feed, axes));
       cases_.push_back({std::move(edge), count_++, true, std::move(*outputs), floors});
     }
   }
@@ -254,7 +254,7 @@ Calibration calibrate(const Model& original, StagedModel file, const Workloads& 
   if (result.cases.empty()) {
     const InputAxes axes(graph);
     for (const Workload& edge : edge_workloads(graph, axes, workloads))
-      result.extremes.edges.push_back(extents_of(edge.feed, axes));
+      if (!edge.may_be_refused) result.extremes.edges.push_back(extents_of(edge.feed, axes));
   }
   return result;
 }

@@ -171,22 +171,25 @@ void Checker::check(Setup setup, const Model& whole, const StagedModel& file, co
   record(finding, setup, cases.empty() ? nullptr : cases[0], std::move(refusal));
 }
 
-void Checker::check_on_cpu(Setup setup, const Model& whole, const StagedModel& file, const Cases& cases,
+void Checker::check_on_cpu(Setup setup, const Model& whole, const StagedModel& file, const Cases& all,
                            Finding& finding) {
   const Level level = setup == Setup::reference ? Level::none : Level::all;
   if (!standard_.loads.contains(level)) return;
+  Cases cases;  // Those that the model answers.
   std::vector<Difference> found;
   {
     RepeatableSession session = open(file, level);
     session.load();
-    for (const Case* each : cases) {
+    for (const Case* each : all) {
       if (each->is_edge) session.stop_repeating();
       Outputs got;
       try {
         got = session.run(each->workload.feed, each->is_edge ? std::optional(standard_.patience) : std::nullopt);
       } catch (const RuntimeFailure& failure) {
+        if (each->workload.may_be_refused) continue;
         return record(finding, setup, each, Difference::of_failure(failure));
       }
+      cases.push_back(each);
       const auto against = [&](const Outputs& want) {
         return standard_.has_values(*each) ? difference(want, got, standard_.tolerance, each->floors) : Difference{};
       };

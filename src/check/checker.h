@@ -68,7 +68,7 @@ class Checker {
 
   /// These add to `finding`. `whole` is the candidate with its functions inlined.
   void check(Setup setup, const Model& whole, const StagedModel& file, const Cases& cases, Finding& finding);
-  void check_on_cpu(Setup setup, const Model& whole, const StagedModel& file, const Cases& cases, Finding& finding);
+  void check_on_cpu(Setup setup, const Model& whole, const StagedModel& file, const Cases& all, Finding& finding);
   void check_outliers(const StagedModel& file, const Cases& cases, Finding& finding);
   void check_against_original(Setup setup, const std::vector<Outputs>& results, const Cases& cases, Finding& finding);
   /// The original's outputs with probes. Null where it fails with them, or the case is null.

@@ -16,11 +16,14 @@ struct Atom {
   Sample sample;
   std::uint64_t serial = 0;  ///< When the name was made. A formula has the latest of its operands'.
   std::vector<Dim> operands{};
-  Dim::Compute compute{};  ///< Unset for a plain name.
+  Dim::Compute compute{};        ///< Unset for a plain name.
+  std::optional<Dim> nominal{};  ///< Unset if it is its own.
 };
 using Atoms = std::map<std::string, std::shared_ptr<const Atom>>;
 
 namespace {
+
+constexpr std::size_t most_terms = 16;
 
 // Extents come from files, so their arithmetic wraps instead of being undefined.
 std::int64_t plus(std::int64_t a, std::int64_t b) {
@@ -56,6 +59,11 @@ std::vector<Dim> broadcast_members(const Dim& extent) {
 std::optional<Dim> whole_of(const Dim& head, const Dim& rest) {
   const std::vector<Dim> cut = rest.arguments_of("excess");
   return !cut.empty() && cut == head.arguments_of("min") ? std::optional(cut[0]) : std::nullopt;
+}
+
+/// Orders products so that a common factor keeps their order.
+const Dim::Terms::value_type& leading_term(const Dim::Terms& terms) {
+  return *std::ranges::max_element(terms, {}, [](const auto& term) { return term.first.size(); });
 }
 
 std::string fresh_name() {
@@ -107,7 +115,6 @@ struct Dim::Dynamic {
 };
 
 Dim::Dim(Dynamic dynamic) {
-  constexpr std::size_t most_terms = 16;
   const Terms& terms = dynamic.terms;
   if (terms.empty()) return;
   dynamic.sample = dynamic.sum_of_samples();
@@ -122,16 +129,49 @@ Dim::Dim(Dynamic dynamic) {
 
 Dim Dim::symbol(std::string name, Sample sample) { return Dim(Dynamic::of(std::move(name), {sample, next_serial()})); }
 
+Dim Dim::namesake(const std::string& name, int count, Sample sample) {
+  if (count == 1) return symbol(name, sample);
+  return Dim(Dynamic::of(name + "'" + std::to_string(count),
+                         {.sample = sample, .serial = next_serial(), .nominal = symbol(name, sample)}));
+}
+
 Dim Dim::unknown(Sample sample) { return symbol(fresh_name(), sample); }
 
-Dim Dim::formula(const std::string& text, std::vector<Dim> operands, Compute compute) {
+Dim Dim::formula(const std::string& text, std::vector<Dim> operands, Compute compute,
+                 const std::function<Dim(std::span<const Dim>)>& nominal) {
   constexpr std::size_t longest = 400;
   Atom atom{{}, 0, std::move(operands), std::move(compute)};
   for (const Dim& operand : atom.operands) {
     if (operand.dynamic_) atom.serial = std::max(atom.serial, operand.dynamic_->serial());
   }
   atom.sample = computed(atom, std::mem_fn(&Dim::sample));
-  return text.size() > longest ? unknown(atom.sample) : Dim(Dynamic::of(text, std::move(atom)));
+  std::vector<Dim> plain(atom.operands.size());
+  std::ranges::transform(atom.operands, plain.begin(), &Dim::nominal);
+  if (plain != atom.operands || text.starts_with("nonzero(")) atom.nominal = nominal(plain);
+  if (text.size() <= longest) return Dim(Dynamic::of(text, std::move(atom)));
+  return Dim(Dynamic::of(fresh_name(), {.sample = atom.sample, .serial = next_serial(), .nominal = atom.nominal}));
+}
+
+Dim Dim::unless_zero(const Dim& extent, const Dim& otherwise) {
+  return formula(
+      "nonzero(" + extent.text() + "," + otherwise.text() + ")", {extent, otherwise},
+      [](auto sizes) { return sizes[0] != 0 ? sizes[0] : sizes[1]; }, [](auto dims) { return dims[0]; });
+}
+
+Dim Dim::nominal() const {
+  if (!dynamic_ ||
+      std::ranges::none_of(dynamic_->atoms, [](const auto& atom) { return atom.second->nominal.has_value(); }))
+    return *this;
+  Dim sum = 0;
+  for (const auto& [names, factor] : dynamic_->terms) {
+    Dim term = factor;
+    for (const std::string& name : names) {
+      const Atom& atom = *dynamic_->atoms.at(name);
+      term = term * (atom.nominal ? *atom.nominal : Dim(Dynamic::of(name, atom)));
+    }
+    sum = sum + term;
+  }
+  return sum;
 }
 
 // Whatever needs a number where the extent is dynamic is not modelled, so a rule that asks is declined.
@@ -193,23 +233,44 @@ std::optional<Dim> Dim::divide_exactly(const Dim& divisor) const {
   if (divisor == 0) return std::nullopt;
   if (*this == divisor) return 1;
   const Terms below = divisor.terms();
-  if (below.size() != 1 || below.begin()->second < 0) return std::nullopt;
-  const auto& [divisor_names, divisor_factor] = *below.begin();
-  Terms quotient;
-  for (const auto& [names, factor] : terms()) {
-    if (factor % divisor_factor != 0 || !std::ranges::includes(names, divisor_names)) return std::nullopt;
+  const auto& [divisor_names, divisor_factor] = leading_term(below);
+  if (divisor_factor < 0) return std::nullopt;
+  Dim quotient = 0, rest = *this;
+  for (std::size_t steps = 0; rest != 0; ++steps) {
+    const Terms above = rest.terms();
+    const auto& [names, factor] = leading_term(above);
+    if (steps == most_terms || factor % divisor_factor != 0 || !std::ranges::includes(names, divisor_names))
+      return std::nullopt;
     std::vector<std::string> left;
     std::ranges::set_difference(names, divisor_names, std::back_inserter(left));
-    quotient[left] = factor / divisor_factor;
+    const Dim part(Dynamic::over({{left, factor / divisor_factor}}, rest, divisor));
+    quotient = quotient + part;
+    rest = rest - part * divisor;
   }
-  return Dim(Dynamic::over(std::move(quotient), *this, divisor));
+  return quotient;
 }
 
 Dim Dim::floor_divide(std::int64_t divisor) const {
+  constexpr std::int64_t largest_merged = 1 << 20;
   if (!dynamic_) return floored(size_, divisor);
   if (const auto exact = divide_exactly(divisor)) return *exact;
-  return formula("floor((" + text() + ")/" + std::to_string(divisor) + ")", {*this},
-                 [divisor](auto sizes) { return floored(sizes[0], divisor); });
+  // Two roundings in a row are one, which keeps the extents of a deep network short, and comparable.
+  const Dim offset = dynamic_->terms.contains({}) ? dynamic_->terms.at({}) : 0;
+  if (const auto inner = (*this - offset).arguments_of("floor");
+      !inner.empty() && std::max(inner[1].size(), divisor) < largest_merged)
+    return (inner[0] + offset * inner[1]).floor_divide(inner[1].size() * divisor);
+  return formula(
+      "floor((" + text() + ")/" + std::to_string(divisor) + ")", {*this, divisor},
+      [](auto sizes) { return floored(sizes[0], sizes[1]); }, [=](auto dims) { return dims[0].floor_divide(divisor); });
+}
+
+Dim Dim::over(const Dim& divisor) const {
+  if (const auto exact = divide_exactly(divisor)) return *exact;
+  if (divisor.is_static() && divisor.size() > 0) return floor_divide(divisor.size());
+  return formula(
+      "(" + text() + ")/(" + divisor.text() + ")", {*this, divisor},
+      [](auto sizes) { return sizes[1] > 0 ? std::optional(sizes[0] / sizes[1]) : std::nullopt; },
+      [](auto dims) { return dims[0].over(dims[1]); });
 }
 
 Dim operator+(const Dim& a, const Dim& b) {
@@ -249,8 +310,9 @@ Dim at_most(const Dim& extent, const Dim& limit) {
   if (extent.is_static() && limit.is_static()) return std::min(extent.size(), limit.size());
   if (const Dim excess = extent - limit; excess.is_static()) return excess.size() > 0 ? limit : extent;
   if (extent.is_static()) return at_most(limit, extent);
-  return Dim::formula("min(" + extent.text() + "," + limit.text() + ")", {extent, limit},
-                      [](auto sizes) { return std::min(sizes[0], sizes[1]); });
+  return Dim::formula(
+      "min(" + extent.text() + "," + limit.text() + ")", {extent, limit},
+      [](auto sizes) { return std::min(sizes[0], sizes[1]); }, [](auto dims) { return at_most(dims[0], dims[1]); });
 }
 
 std::optional<Dim> broadcast(const Dim& a, const Dim& b) {
@@ -275,10 +337,17 @@ std::optional<Dim> broadcast(const Dim& a, const Dim& b) {
     operands.push_back(member);
   }
   if (operands.size() == 1) return operands[0];
-  return Dim::formula(text + ")", std::move(operands), [](std::span<const std::int64_t> sizes) {
-    const auto size = std::ranges::find_if(sizes, [](std::int64_t each) { return each != 1; });
-    return size == sizes.end() ? 1 : *size;
-  });
+  return Dim::formula(
+      text + ")", std::move(operands),
+      [](std::span<const std::int64_t> sizes) {
+        const auto size = std::ranges::find_if(sizes, [](std::int64_t each) { return each != 1; });
+        return size == sizes.end() ? 1 : *size;
+      },
+      [](std::span<const Dim> dims) {
+        Dim all = 1;
+        for (const Dim& each : dims) all = broadcast(all, each).value_or(all);
+        return all;
+      });
 }
 
 }  // namespace equigraph

@@ -25,12 +25,19 @@ class Dim {
 
   Dim(std::int64_t size = 0) : size_(size) {}
   static Dim symbol(std::string name, std::optional<std::int64_t> sample);
+  /// The axis number `count`, from 1, of those that a file calls by one name. They may differ in size, so each
+  /// is an extent of its own: `batch`, `batch'2`.
+  static Dim namesake(const std::string& name, int count, std::optional<std::int64_t> sample);
   /// An extent that equals no other.
   static Dim unknown(std::optional<std::int64_t> sample = std::nullopt);
   /// Gives a size from those of a formula's operands, or nothing if the formula has no value there.
   using Compute = std::function<std::optional<std::int64_t>(std::span<const std::int64_t>)>;
-  /// An extent that no polynomial gives. It is named by `text`, so that equal formulas stay equal.
-  static Dim formula(const std::string& text, std::vector<Dim> operands, Compute compute);
+  /// An extent that no polynomial gives. It is named by `text`, so that equal formulas stay equal. `nominal`
+  /// gives the same for other operands, and is asked for the nominal extent.
+  static Dim formula(const std::string& text, std::vector<Dim> operands, Compute compute,
+                     const std::function<Dim(std::span<const Dim>)>& nominal);
+  /// `extent`, or `otherwise` where that is zero, as in the target of a Reshape.
+  static Dim unless_zero(const Dim& extent, const Dim& otherwise);
 
   bool is_static() const { return !dynamic_; }
   /// Only for a static extent.
@@ -44,6 +51,9 @@ class Dim {
   std::optional<std::string> name() const;
   /// The operands of an extent that is one formula written like `function(...)`. For any other extent, none.
   std::vector<Dim> arguments_of(const std::string& function) const;
+  /// The extent on inputs that are as the file declares them, and not empty: axes of one name are then equal. A rule
+  /// may rely on that only if its result refuses the other inputs, or is right on them too.
+  Dim nominal() const;
   Terms terms() const;
   std::string text() const;
 
@@ -51,6 +61,8 @@ class Dim {
   std::optional<Dim> divide_exactly(const Dim& divisor) const;
   /// The quotient, rounded down. `divisor` is positive.
   Dim floor_divide(std::int64_t divisor) const;
+  /// The quotient, where the caller knows that nothing remains.
+  Dim over(const Dim& divisor) const;
 
   friend Dim operator+(const Dim& a, const Dim& b);
   friend Dim operator*(const Dim& a, const Dim& b);

@@ -76,6 +76,11 @@ std::optional<Ints> sample_sizes(std::span<const Dim> shape) {
   return result;
 }
 
+Shape nominal(Shape shape) {
+  for (Dim& dim : shape) dim = dim.nominal();
+  return shape;
+}
+
 Dim product(std::span<const Dim> shape) {
   Dim result = 1;
   for (const Dim& dim : shape) result = result * dim;

@@ -46,6 +46,8 @@ bool is_static(std::span<const Dim> shape);
 Ints sizes(std::span<const Dim> shape);
 /// The shape at the sample input sizes, if those determine it.
 std::optional<Ints> sample_sizes(std::span<const Dim> shape);
+/// See `Dim::nominal`.
+Shape nominal(Shape shape);
 Dim product(std::span<const Dim> shape);
 std::int64_t product(std::span<const std::int64_t> sizes);
 /// NumPy's broadcasting, or nothing if the shapes do not fit.

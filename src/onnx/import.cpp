@@ -54,19 +54,17 @@ class InputTyper {
       std::int64_t size = axis == 0 ? default_batch : default_length;
       if (!name.empty()) size = samples_.emplace(name, size).first->second;
       if (given != shapes_.end() && axis < std::ssize(given->second)) size = given->second[axis];
-      type.shape[axis] = name.empty() ? Dim::unknown(size) : Dim::symbol(symbol_for(name), size);
+      type.shape[axis] = name.empty() ? Dim::unknown(size) : Dim::namesake(symbol_for(name), ++uses_[name], size);
     }
     return type;
   }
 
  private:
-  /// Axes that share a name may differ in size, so each gets its own: `batch`, `batch'2`. A name like `past + 1` is
-  /// put in braces, or it could be taken for one of our formulas.
-  std::string symbol_for(const std::string& name) {
+  /// A name like `past + 1` is put in braces, or it could be taken for one of our formulas.
+  static std::string symbol_for(const std::string& name) {
     const auto is_plain = [](unsigned char letter) { return std::isalnum(letter) || letter == '_' || letter == '.'; };
     const bool is_word = std::ranges::all_of(name, is_plain) && !std::isdigit(static_cast<unsigned char>(name[0]));
-    const int count = ++uses_[name];
-    return fmt::format("{}{}", is_word ? name : "{" + name + "}", count > 1 ? fmt::format("'{}", count) : "");
+    return is_word ? name : "{" + name + "}";
   }
 
   const std::map<std::string, Ints>& shapes_;

@@ -88,9 +88,14 @@ std::optional<Shape> sliced_shape(const Graph& graph, const Node& node) {
   Shape shape = graph[node.input()].type.shape;
   for (std::size_t i = 0; i < axes->size(); ++i) {
     const Dim &start = (*starts)[i], &end = (*ends)[i];
-    if (!is_never_negative(start) || !is_never_negative(end)) return std::nullopt;
+    const bool is_open = end.is_static() && end.size() >= INT32_MAX;
     Dim& extent = shape[normal_axis((*axes)[i].size(), static_cast<int>(shape.size()))];
-    if (!end.is_static() || end.size() < INT32_MAX) extent = at_most(end, extent);
+    if (is_open && !start.is_static() && is_never_negative(start * -1)) {
+      extent = at_most(Dim::unless_zero(start * -1, extent), extent);  // The last places, or all of them for `-0`.
+      continue;
+    }
+    if (!is_never_negative(start) || !is_never_negative(end)) return std::nullopt;
+    if (!is_open) extent = at_most(end, extent);
     if (start != 0) extent = excess_over(extent, start);
   }
   return shape;
@@ -146,8 +151,7 @@ Shape reshaped_by_contents(const Shape& from, Shape target, bool allow_zero) {
   for (std::size_t axis = 0; axis < std::min(from.size(), target.size()) && !allow_zero; ++axis) {
     Dim& extent = target[axis];
     if (extent.is_static() || vanishes_with(from[axis], extent)) continue;
-    extent = Dim::formula("nonzero(" + extent.text() + "," + from[axis].text() + ")", {extent, from[axis]},
-                          [](auto sizes) { return sizes[0] != 0 ? sizes[0] : sizes[1]; });
+    extent = Dim::unless_zero(extent, from[axis]);
   }
   return reshaped(from, std::move(target), allow_zero);
 }
@@ -176,16 +180,9 @@ Shape reshaped(const Shape& from, Shape target, bool allow_zero) {
   }
   const Dim total = product(rest);
   require(given != 0, "-1 is ambiguous in an empty shape");
-  if (const auto exact = total.divide_exactly(given)) {
-    target[*inferred] = *exact;
-  } else if (given.is_static()) {
-    require(!total.is_static(), "the elements do not fill the target shape");
-    target[*inferred] = total.floor_divide(given.size());
-  } else {
-    target[*inferred] = Dim::formula("(" + total.text() + ")/(" + given.text() + ")", {total, given}, [](auto sizes) {
-      return sizes[1] > 0 ? std::optional(sizes[0] / sizes[1]) : std::nullopt;
-    });
-  }
+  target[*inferred] = total.over(given);
+  require(!target[*inferred].is_static() || target[*inferred] * given == total,
+          "the elements do not fill the target shape");
   return target;
 }
 
@@ -260,10 +257,10 @@ std::optional<Shape> infer_computed_shape(const Graph& graph, const Node& node) 
     return given && given->size() == from.size() ? given : std::nullopt;
   }
   if (second && (node.op_type == "Pad" || node.op_type == "Tile")) return grown_shape(node, from, *second);
+  if (node.op_type == "Slice") return sliced_shape(graph, node);
   if (!second || (!holds_plain_sizes(*second) && node.op_type != "Range")) return std::nullopt;
   if (node.op_type == "Reshape") return reshaped_by_contents(from, *second, flag(node, "allowzero"));
   if (node.op_type == "Expand") return broadcast_shapes(from, *second);
-  if (node.op_type == "Slice") return sliced_shape(graph, node);
   if (node.op_type == "Range" && first && first->size() == 1 && second->size() == 1 &&
       list_of(graph, node.input(2)) == Shape{1}) {
     const Dim count = second->front() - first->front();

@@ -85,7 +85,7 @@ void count_from_back(Ints& axes, int rank) {
 
 std::vector<ValueId> in_slots(const std::vector<ValueId>& values, const std::vector<std::size_t>& slots) {
   if (slots.empty()) return values;
-  std::vector<ValueId> placed(slots.at(values.size() - 1) + 1, no_value);
+  std::vector<ValueId> placed(std::ranges::max(std::span(slots).first(values.size())) + 1, no_value);
   for (std::size_t i = 0; i < values.size(); ++i) placed[slots[i]] = values[i];
   return placed;
 }

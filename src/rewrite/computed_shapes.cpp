@@ -9,14 +9,15 @@
 namespace equigraph {
 namespace {
 
-/// Adds a node, known or foreign, whose one result has this type.
+ValueId number_of(Builder& b, std::int64_t number) { return b.constant(Tensor::ints({number}).reshaped({})); }
+
+}  // namespace
+
 ValueId add_typed(Builder& b, Node node, const Type& type) {
   const std::string name = b.graph()[node.input()].name + "/" + node.op_type;
   node.outputs = add_outputs(b.editable(), node, {name}, {type});
   return b.graph()[b.editable().add_node(std::move(node))].output();
 }
-
-ValueId number_of(Builder& b, std::int64_t number) { return b.constant(Tensor::ints({number}).reshaped({})); }
 
 Shape dims_of(const std::vector<Extent>& extents) {
   Shape shape(extents.size());
@@ -29,8 +30,6 @@ ValueId list_of(Builder& b, const std::vector<Extent>& extents) {
   std::ranges::transform(extents, entries.begin(), [&](const Extent& extent) { return b.reshape(extent.value, {1}); });
   return b.concat(entries, 0);
 }
-
-}  // namespace
 
 Extent extent_of(Builder& b, ValueId x, int axis) {
   const Dim dim = b.type(x).dim(axis);
@@ -68,6 +67,15 @@ ValueId range_to(Builder& b, const Extent& count) {
   require(b.graph().opset() >= 11, "Range needs opset 11");
   return add_typed(b, {.op_type = "Range", .inputs = {number_of(b, 0), count.value, number_of(b, 1)}},
                    {DataType::i64, {count.dim}});
+}
+
+ValueId reshape_to(Builder& b, ValueId x, const std::vector<Extent>& extents) {
+  constexpr int first_opset_with_plain_zeros = 14;
+  const Shape shape = dims_of(extents);
+  if (reshape_target(b.shape(x), shape)) return b.reshape(x, shape);
+  Node node{.op_type = "Reshape", .inputs = {x, list_of(b, extents)}};
+  if (b.graph().opset() >= first_opset_with_plain_zeros) node.attributes["allowzero"] = std::int64_t{1};
+  return add_typed(b, std::move(node), {b.type(x).dtype, shape});
 }
 
 ValueId reshape_batch(Builder& b, ValueId x, const std::vector<Extent>& rest) {

@@ -16,6 +16,13 @@ Extent extent_of(Builder& b, ValueId x, int axis);
 Extent times(Builder& b, const Extent& extent, std::int64_t number);
 Extent fixed_extent(Builder& b, std::int64_t size);
 
+Shape dims_of(const std::vector<Extent>& extents);
+/// A vector of int64 that holds them.
+ValueId list_of(Builder& b, const std::vector<Extent>& extents);
+
+/// Adds a node, known or foreign. The caller vouches that its one result has this type.
+ValueId add_typed(Builder& b, Node node, const Type& type);
+
 /// The list of all the extents of `x`, and a list that holds one of them.
 ValueId shape_of(Builder& b, ValueId x);
 ValueId extent_as_list(Builder& b, ValueId x, int axis);
@@ -27,6 +34,9 @@ ValueId over(Builder& b, ValueId x, std::int64_t number);
 
 /// The vector 0, 1, ..., count - 1.
 ValueId range_to(Builder& b, const Extent& count);
+
+/// `x` in this shape.
+ValueId reshape_to(Builder& b, ValueId x, const std::vector<Extent>& extents);
 
 /// `x` in the shape of its own first extent and then these.
 ValueId reshape_batch(Builder& b, ValueId x, const std::vector<Extent>& rest);

@@ -60,6 +60,9 @@ struct Rule {
   std::shared_ptr<const Pattern> pattern{};
   /// Whether it brings in an operator from outside ONNX's own domain, which `--allow-contrib` must allow.
   bool writes_contrib = false;
+  /// Whether it makes one operator of a long pattern. It is then tried together with the portable rules, which would
+  /// otherwise take the pattern apart first.
+  bool fuses = false;
   /// One plain sentence: what it does, and why that can be faster. A user's rule may have none.
   std::string summary{};
   /// The tables that it builds from, for the verifier to prove.

@@ -13,7 +13,7 @@ constexpr int uphill_tier = 2;
 
 Agenda::Key Agenda::key_of(const Candidate& candidate) {
   const Step& last = candidate.move.steps.back();
-  const bool goes_first = last.rule->phase == Phase::portable && !candidate.is_minor;
+  const bool goes_first = (last.rule->phase == Phase::portable || last.rule->fuses) && !candidate.is_minor;
   return {candidate.move.steps.size() > 1 ? uphill_tier
           : goes_first                    ? 0
                                           : 1,
@@ -54,7 +54,7 @@ std::vector<Candidate> Agenda::take_rivals(const Candidate& candidate, std::size
   };
   const auto is_shared = [&](NodeId id) { return std::ranges::binary_search(candidate.nodes, id); };
   // A rule that removes work is not held up by tuned ones, which can still be applied to what it leaves.
-  const int last_tier = std::min(key_of(candidate).first, uphill_tier - 1);
+  const int last_tier = candidate.move.rule()->fuses ? 1 : std::min(key_of(candidate).first, uphill_tier - 1);
   std::vector<Rival> found;
   for (auto& [key, kind] : kinds_) {
     for (auto place = kind.waiting.begin(); key.first <= last_tier && place != kind.waiting.end(); ++place) {

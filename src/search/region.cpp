@@ -35,15 +35,21 @@ struct Side {
   }
 };
 
-/// The known nodes a few steps before these values.
+/// The known nodes a few steps before these values, and all that make their masks and positions.
 std::set<NodeId> near_ancestors(const Graph& graph, std::set<ValueId> values) {
-  constexpr int depth = 6;
+  constexpr int depth = 6, depth_of_masks = 24;
   std::set<NodeId> found;
-  for (int step = 0; step < depth; ++step) {
-    for (const ValueId value : std::exchange(values, {})) {
-      const NodeId source = graph[value].producer;
-      if (source != no_node && graph[source].op && found.insert(source).second)
-        values.insert(graph[source].inputs.begin(), graph[source].inputs.end());
+  for (int step = 0; step < depth_of_masks; ++step) {
+    for (const ValueId id : std::exchange(values, {})) {
+      if (id == no_value || graph[id].producer == no_node) continue;
+      const Node& source = graph[graph[id].producer];
+      const auto is_mask = [&](ValueId value) {
+        return value != no_value && graph[value].type.is_known() && !is_float(graph[value].type.dtype);
+      };
+      const bool makes_mask = is_mask(id) && !graph[id].contents && source.domain.empty() && source.captures.empty() &&
+                              std::ranges::all_of(source.inputs, is_mask);
+      if ((makes_mask || (source.op && step < depth)) && found.insert(graph[id].producer).second)
+        values.insert(source.inputs.begin(), source.inputs.end());
     }
   }
   return found;

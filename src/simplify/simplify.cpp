@@ -5,6 +5,7 @@
 #include <map>
 #include <unordered_set>
 
+#include "simplify/computed_constants.h"
 #include "simplify/extents.h"
 #include "simplify/foreign.h"
 #include "simplify/steps.h"
@@ -143,6 +144,9 @@ bool Simplifier::simplify_node(Rewriter& rewriter, NodeId id, Duplicates& duplic
          take(rewriter, "scalar-range-operands", scalar_range_operands(graph, id)) ||
          take(rewriter, "unpack-sequence", unpack_sequence(graph, id)) ||
          take(rewriter, "remove-whole-scatter", remove_whole_scatter(graph, id)) ||
+         take(rewriter, "remove-blank-mask", remove_blank_mask(graph, id)) ||
+         take(rewriter, "look-up-ahead", look_up_ahead(graph, id)) ||
+         take(rewriter, "cut-mask-once", cut_mask_once(graph, id)) ||
          std::ranges::any_of(foreign_halves_,
                              [&](const auto& half) { return take(rewriter, half.first, half.second(graph, id)); }) ||
          apply_first(rewriter, cleanup_, id) || take(rewriter, "merge-duplicates", duplicates.merge(graph, id));

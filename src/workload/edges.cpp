@@ -112,7 +112,29 @@ class EdgeList {
     if (!is_sure_to_fit && !keeps_concats_fitting(graph_, extents_of(base_.feed, axes_), extents_of(feed, axes_)))
       return;
     if (std::ranges::count(edges_, feed, &Workload::feed) == 0)
-      edges_.push_back({fmt::format("axis {} of '{}' at {}", first.index, first.input, size), std::move(feed), false});
+      edges_.push_back({.name = fmt::format("axis {} of '{}' at {}", first.index, first.input, size),
+                        .feed = feed,
+                        .is_timed = false,
+                        .may_be_refused = breaks_declaration(feed)});
+  }
+
+  /// Whether axes of one name differ in a way that only an accident makes a model take: its layers' caches differ in
+  /// length, or the data is broadcast against a mask, and not the mask against the data.
+  bool breaks_declaration(const Feed& feed) const {
+    const auto size_in_feed = [&](const InputAxis* axis) { return feed.at(axis->input).dims().at(axis->index); };
+    for (const auto& [name, group] : by_name()) {
+      for (const InputAxis* axis : group) {
+        const auto outweighs = [&](const InputAxis* other) {
+          if (size_in_feed(axis) == size_in_feed(other)) return false;
+          if (axis->role == AxisRole::past && other->role == AxisRole::past) return true;
+          return suggests(axis->input, Clue::mask) && std::ranges::all_of(group, [&](const InputAxis* each) {
+                   return each == axis || size_in_feed(each) == 1;
+                 });
+        };
+        if (std::ranges::any_of(group, outweighs)) return true;
+      }
+    }
+    return false;
   }
 
   const Graph& graph_;

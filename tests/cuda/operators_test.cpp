@@ -193,8 +193,26 @@ TEST_P(OnEachDevice, Attention) {
     EXPECT_TRUE(agrees(model("float", rows, fmt::format("y = com.microsoft.MultiHeadAttention<num_heads=3{}", rest))));
 }
 
+TEST_P(OnEachDevice, AttentionWithLengthsOrProjections) {
+  EXPECT_TRUE(agrees(model("float", {{2, 4, 6}, {2, 4, 6}, {2, 4, 6}, {1, 3, 4, 4}},
+                           R"(n = Constant<value=int32[2] {4, 2}>()
+                              y = com.microsoft.MultiHeadAttention<num_heads=3, scale=0.5>(a, b, c, "", n, d))")));
+  for (const char* rest : {">(a, b, c)", ", unidirectional=1>(a, b, c)", R"(>(a, b, c, "", "", d))"}) {
+    EXPECT_TRUE(agrees(model("float", {{2, 4, 5}, {5, 18}, {18}, {2, 1, 4, 4}},
+                             fmt::format("y = com.microsoft.Attention<num_heads=3, scale=0.5{}", rest))));
+  }
+}
+
+TEST_P(OnEachDevice, FusedConv) {
+  for (const char* operands : {"a, b", "a, b, c", "a, b, c, d"}) {
+    EXPECT_TRUE(agrees(model("float", {{2, 3, 5, 4}, {2, 3, 3, 1}, {2}, {2, 2, 3, 4}},
+                             fmt::format(R"(y = com.microsoft.FusedConv<activation="Relu">({}))", operands))));
+  }
+}
+
 TEST_P(OnEachDevice, FunctionsOfOneOperand) {
   for (const char* op : {"Neg",
+                         "ThresholdedRelu",
                          "Abs",
                          "Relu",
                          "Floor",

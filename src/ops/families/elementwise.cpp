@@ -122,6 +122,12 @@ Array elu(Algebra& a, const Attributes& attributes, Arrays x) {
   return a.apply(Fn::add, {with(a, Fn::max, x[0], 0), with(a, Fn::mul, below, attributes.real("alpha"))});
 }
 
+/// A NaN is not above the threshold, and so gives zero.
+Array thresholded_relu(Algebra& a, const Attributes& attributes, Arrays x) {
+  const Array is_above = a.apply(Fn::less, {a.number(attributes.real("alpha"), x[0]), x[0]});
+  return a.apply(Fn::select, {is_above, x[0], a.number(0, x[0])});
+}
+
 Array mish(Algebra& a, const Attributes&, Arrays x) {
   return a.apply(Fn::mul, {x[0], a.apply(Fn::tanh, {a.map(Fn::softplus, x)})});
 }
@@ -242,6 +248,8 @@ std::vector<Op> elementwise_ops() {
       define("GreaterOrEqual", weak_comparison, ordering(true, true), weak),
       partial(modulo()),
       prelu(),
+      define("ThresholdedRelu", {.since = 10}, thresholded_relu,
+             {.traits = {Trait::step}, .types_since = {.bfloat16 = 22}}, {{"alpha", 1.0F}}),
       define("Elu", transcendental, elu, late, {{"alpha", 1.0F}}),
       define("Softplus", transcendental, directly(Fn::softplus), late),
       define("Mish", {.since = 18, .work = 24}, mish, late),

@@ -84,10 +84,17 @@ Dim dynamic_count(const Dim& extent, std::int64_t start, std::int64_t end, std::
   if (start == 0 && step == 1 && end > INT32_MIN) return excess_over(extent, -end);
   if (start > 0 && step == 1 && end >= INT32_MAX) return excess_over(extent, start);
   const std::string name = "len(" + extent.text() + to_text(Attribute(Ints{start, end, step})) + ")";
-  return Dim::formula(name, {extent}, [=](auto sizes) {
-    std::int64_t first = start, last = end;
-    return clamp_bounds(sizes[0], first, last, step);
-  });
+  return Dim::formula(
+      name, {extent},
+      [=](auto sizes) {
+        std::int64_t first = start, last = end;
+        return clamp_bounds(sizes[0], first, last, step);
+      },
+      [=](auto dims) {
+        std::int64_t first = start, last = end;
+        return dims[0].is_static() ? clamp_bounds(dims[0].size(), first, last, step)
+                                   : dynamic_count(dims[0], start, end, step);
+      });
 }
 
 void infer_slice(Call& call, const Setting&) {

@@ -131,7 +131,7 @@ std::map<std::string_view, Facts> outlines() {
   const std::vector<std::pair<Facts, std::vector<std::string_view>>> table{
       {{{extents_only, steady}}, {"Shape", "Size"}},
       {{{step}}, {"Hardmax", "OneHot", "Range", "Shrink"}},
-      {{{step, pointwise}}, {"Round", "Sign", "ThresholdedRelu"}},
+      {{{step, pointwise}}, {"Round", "Sign"}},
       {{{pointwise}}, {"Celu", "Selu", "Softsign", "Swish"}},
       {{{narrow_domain}}, {"Acos", "Acosh", "Asin", "Atanh"}},
       {{{passes_on}}, {"Tile"}},

@@ -42,7 +42,9 @@ Rules product_layouts_rules();
 Rules split_merged_product_rules();
 
 // attention/: attention and rotary positions.
+Rules attention_biases_rules();
 Rules fuse_attention_rules();
+Rules split_heads_once_rules();
 Rules repeated_heads_rules();
 Rules rotary_positions_rules();
 Rules tile_attention_rules();
@@ -63,6 +65,7 @@ Rules change_region_layout_rules();
 Rules collapse_layout_chain_rules();
 Rules merge_adjacent_nodes_rules();
 Rules movement_as_gather_rules();
+Rules parts_as_gather_rules();
 Rules push_selection_up_rules();
 
 }  // namespace equigraph

@@ -194,7 +194,9 @@ class Planner {
   /// Brings a node into normal form at its inputs' fixed sizes, if it has one there, and returns its results' types.
   std::vector<Type> settle(Node& node) const {
     if (!node.op) {
-      const auto call = node.domain.empty() ? adopt(fixed_, node) : std::nullopt;
+      // The lowerings read operands and results in the places where a file has them.
+      const Op* op = find_op(qualified_name(node));
+      const auto call = op && op->slots.empty() && op->result_slots.empty() ? adopt(fixed_, node) : std::nullopt;
       return call ? call->results : std::vector<Type>{};
     }
     std::vector<Type> inputs;

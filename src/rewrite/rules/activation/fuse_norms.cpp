@@ -4,6 +4,7 @@
 
 #include "ops/numeric.h"
 #include "ops/op.h"
+#include "rewrite/nominal_shapes.h"
 #include "rewrite/regions/next_layers.h"
 #include "rewrite/rules/families.h"
 #include "rewrite/samples.h"
@@ -152,27 +153,70 @@ void match_fusion(const Graph& graph, NodeId root, Sites& sites) {
                    }});
 }
 
+/// The operands of a skip normalization.
+struct Residual {
+  ValueId x, skip, bias = no_value;
+};
+
+/// Takes the bias off the operand that has one, and puts first the one that has the whole batch.
+Residual residual_of(Builder& b, const Node& sum) {
+  Residual residual{sum.input(0), sum.input(1)};
+  for (ValueId* operand : {&residual.x, &residual.skip}) {
+    const Node* inner = b.graph().producer(*operand, "Add");
+    const auto biased = inner ? with_constant(b.graph(), *inner) : std::nullopt;
+    if (!biased || b.graph()[*operand].uses.size() > 1 ||
+        !is_per_channel(b.type(biased->constant), b.type(biased->data), b.type(biased->data).rank() - 1))
+      continue;
+    *operand = biased->data;
+    residual.bias = b.add(residual.bias, per_channel_vector(b, biased->constant, b.type(*operand).dim(-1)));
+  }
+  const Type& all = b.type(sum.output());
+  if (b.type(residual.x).rank() != all.rank() || b.type(residual.x).dim(0) != all.dim(0) ||
+      b.graph()[residual.x].constant)
+    std::swap(residual.x, residual.skip);
+  return residual;
+}
+
+/// `sum` is what the norm reads, or that in another shape with the same last axis.
+void fuse_skip_norm(Builder& b, const Norm& norm, ValueId sum) {
+  const Graph& graph = b.graph();
+  const auto is_read_outside = [&](ValueId value) {
+    return std::ranges::any_of(graph[value].uses, [&](Use use) {
+      return std::ranges::count(norm.nodes, use.node) == 0 && (value == norm.x || use.node != graph[norm.x].producer);
+    });
+  };
+  const bool is_shared = is_read_outside(norm.x) || is_read_outside(sum);
+  auto [x, skip, bias] = residual_of(b, graph[graph[sum].producer]);
+  if (const Shape& shape = b.shape(sum); shape.size() > 3) {  // The operators take at most three axes.
+    require(b.shape(x) == shape && b.shape(skip) == shape, "an operand is broadcast");
+    const Shape rows{shape[0], product(std::span(shape).subspan(1, shape.size() - 2)), shape.back()};
+    x = reshape_nominally(b, x, rows);
+    skip = reshape_nominally(b, skip, rows);
+  }
+  const auto [scale, shift] = parameters_of(b, norm);
+  std::vector<ValueId> inputs{x, skip, scale};
+  if (norm.is_centred)
+    inputs.push_back(shift == no_value && bias != no_value ? b.filled(0, x, sizes(b.shape(scale))) : shift);
+  inputs.push_back(bias);
+  const std::vector<ValueId> results = b.multi(
+      norm.is_centred ? "com.microsoft.SkipLayerNormalization" : "com.microsoft.SkipSimplifiedLayerNormalization",
+      inputs, {{"epsilon", norm.epsilon}}, is_shared ? 2 : 1);
+  replace_nominally(b, norm.output, results[0]);
+  if (is_shared) replace_nominally(b, sum, results[1]);
+}
+
 /// The sum before a normalization goes into it. Others that read the sum get it as a second result.
 void match_skip_norm(const Graph& graph, NodeId root, Sites& sites) {
   const auto norm = norm_at(graph, root);
-  const Node* sum = norm ? graph.producer(norm->x, "Add") : nullptr;
-  if (!sum || with_constant(graph, *sum)) return;
+  if (!norm) return;
   std::vector<NodeId> nodes = norm->nodes;
-  const NodeId sum_id = nodes.emplace_back(graph[norm->x].producer);
-  sites.push_back({rooted(root, nodes), [=](Builder& b) {
-                     const Graph& now = b.graph();
-                     const bool is_shared = std::ranges::any_of(now[norm->x].uses, [&](const auto& use) {
-                       return std::ranges::count(norm->nodes, use.node) == 0;
-                     });
-                     const auto [scale, shift] = parameters_of(b, *norm);
-                     const std::vector<ValueId> results =
-                         b.multi(norm->is_centred ? "com.microsoft.SkipLayerNormalization"
-                                                  : "com.microsoft.SkipSimplifiedLayerNormalization",
-                                 {now[sum_id].input(0), now[sum_id].input(1), scale, shift},
-                                 {{"epsilon", norm->epsilon}}, is_shared ? 2 : 1);
-                     b.replace(norm->output, results[0]);
-                     if (is_shared) b.replace(norm->x, results[1]);
-                   }});
+  ValueId sum = norm->x;
+  if (is_reshape(graph, graph[sum].producer)) sum = graph[nodes.emplace_back(graph[sum].producer)].input();
+  if (!graph.producer(sum, "Add") || graph[sum].type.rank() == 0 ||
+      graph[sum].type.dim(-1) != graph[norm->x].type.dim(-1))
+    return;
+  nodes.push_back(graph[sum].producer);
+  sites.push_back({rooted(root, nodes), [=](Builder& b) { fuse_skip_norm(b, *norm, sum); }});
 }
 
 ValueId sample_spelled_out(Sketch& s, ValueId x) {
@@ -200,7 +244,17 @@ void sample_norm(Sketch& s) {
 
 void sample_skip_norm(Sketch& s) {
   const Ints dims = s.between(1, 3, s.pick({2, 3, 3, 4}));
-  const ValueId sum = s.add(s.data(dims), s.data(s.one_in(6) ? Ints{dims.back()} : dims));
+  const auto operand = [&] {
+    Ints own = dims;
+    if (s.one_in(4)) own[s.between(0, 1)] = 1;
+    if (s.one_in(6)) own.erase(own.begin());
+    const ValueId x = s.one_in(8) ? s.weight(own) : s.data(own);
+    return s.one_in(2) ? x : sample_arithmetic(s, "Add", x, s.type(x).rank() - 1);
+  };
+  const ValueId first = operand();
+  ValueId sum = s.add(first, operand());
+  if (s.one_in(4)) s.output(sum);
+  if (s.one_in(4)) sum = s.reshape(sum, {product(s.shape(sum)).floor_divide(dims.back()), dims.back()});
   s.output(s.one_in(2) ? sample_spelled_out(s, sum)
                        : s.op(s.pick({"LayerNormalization", "RMSNormalization"}), {sum, s.weight({dims.back()})},
                               {{"epsilon", 0.5F}}));
@@ -222,8 +276,8 @@ Rules fuse_norms_rules() {
        .match = match_skip_norm,
        .sample = sample_skip_norm,
        .writes_contrib = true,
-       .summary = "Joins a residual sum and the normalization after it into one operator of com.microsoft, which saves "
-                  "a pass over the data."},
+       .summary = "Joins a residual sum, its bias and the normalization after it into one operator of com.microsoft, "
+                  "which saves up to two passes over the data."},
   };
 }
 

@@ -3,20 +3,16 @@
 #include <algorithm>
 
 #include "ops/op.h"
-#include "rewrite/computed_shapes.h"
-#include "rewrite/regions/affine.h"
+#include "rewrite/nominal_shapes.h"
 #include "rewrite/regions/layers.h"
+#include "rewrite/rules/attention/attention.h"
 #include "rewrite/rules/families.h"
 #include "rewrite/sketch.h"
 
 namespace equigraph {
 namespace {
 
-bool is_scaling(const Graph& graph, NodeId id) {
-  if (id == no_node || (!graph[id].is("Mul") && !graph[id].is("Div")) || !affine_input(graph, graph[id], 1))
-    return false;
-  return product(graph[with_constant(graph, graph[id])->constant].type.shape) == 1;
-}
+bool is_scaling(const Graph& graph, NodeId id) { return scaled_operand(graph, id).has_value(); }
 
 bool swaps_rows_and_columns(const Graph& graph, NodeId id) {
   return id != no_node && graph[id].is("Transpose") && graph[id].attributes.ints("perm") == Ints{0, 1, 3, 2};
@@ -32,15 +28,6 @@ ValueId again_on(Builder& b, NodeId id, ValueId x) {
   std::vector<ValueId> inputs = node.inputs;
   std::ranges::replace(inputs, data_of(b.graph(), id), x);
   return b.like(node, inputs);
-}
-
-/// What only asks for the shape of the copies must not keep them alive.
-void answer_shape_readers(Builder& b, ValueId repeated, ValueId x, std::int64_t copies) {
-  for (const NodeId id : b.graph().readers(repeated)) {
-    const Node& reader = b.graph()[id];
-    if (reader.op_type != "Shape" || !reader.domain.empty() || !reader.attributes.empty()) continue;
-    b.replace(reader.output(), b.mul(shape_of(b, x), b.constant(Tensor::ints({1, copies, 1, 1}))));
-  }
 }
 
 /// The heads of a group become further rows of one product, so nothing is copied.
@@ -118,7 +105,7 @@ ValueId without_copies(Builder& b, const RepeatedHeads& heads) {
   const ValueId x = unsqueeze && unsqueeze->attributes.ints("axes") == Ints{2}
                         ? unsqueeze->input()
                         : b.op("Squeeze", {heads.groups}, {{"axes", Ints{2}}});
-  answer_shape_readers(b, heads.repeated, x, b.type(heads.repeated).dim(1).size() / b.type(x).dim(1).size());
+  answer_shape_readers(b, heads.repeated, {x});
   return x;
 }
 

@@ -164,10 +164,11 @@ Angles angles_for(Builder& b, const Embedding& embedding, const Shape& places) {
   const ValueId cosines = half_of(embedding.cosines), sines = half_of(embedding.sines);
   const Extent length = extent_of(b, cosines, last - 1),
                batch = last == 3 ? extent_of(b, cosines, 0) : fixed_extent(b, 1);
-  ValueId starts = b.mul(range_to(b, batch), length.value);
-  if (batch.dim != places[0]) starts = b.add(starts, expanded(b, b.filled(0, starts), {extent_of(b, embedding.x, 0)}));
-  return {b.op("Flatten", {cosines}, {{"axis", last}}), b.op("Flatten", {sines}, {{"axis", last}}),
-          b.add(b.op("Unsqueeze", {starts}, {{"axes", Ints{1}}}), range_to(b, length))};
+  // No arithmetic joins an extent with a tensor here, since a device would have to be sent the extent.
+  ValueId rows = range_to(b, {batch.dim * length.dim, b.mul(batch.value, length.value)});
+  rows = reshape_to(b, rows, {batch, length});
+  if (batch.dim != places[0]) rows = expanded(b, rows, {{places[0], extent_of(b, embedding.x, 0).value}, length});
+  return {b.op("Flatten", {cosines}, {{"axis", last}}), b.op("Flatten", {sines}, {{"axis", last}}), rows};
 }
 
 void fuse_embeddings(Builder& b, const std::vector<Embedding>& embeddings, bool is_contrib) {
@@ -193,7 +194,7 @@ void fuse_embeddings(Builder& b, const std::vector<Embedding>& embeddings, bool 
 /// All the layers that share the tables are rewritten together, so that those are prepared once.
 void match_embeddings(const Graph& graph, NodeId root, Sites& sites, bool is_contrib) {
   const auto first = embedding_at(graph, root);
-  if (!first) return;
+  if (!first || (!is_contrib && graph.opset() < find_op("RotaryEmbedding")->since)) return;
   std::vector<Embedding> embeddings;
   std::vector<NodeId> nodes;
   for (const NodeId reader : graph.readers(first->sines)) {
@@ -239,6 +240,7 @@ Rule embedding_rule(const char* name, bool is_contrib, const char* summary) {
   };
   Rule rule = make_rule(name, Phase::tuned, Domain::reals, {"Add"}, match, sample_embeddings, summary);
   rule.writes_contrib = is_contrib;
+  rule.fuses = true;
   return rule;
 }
 

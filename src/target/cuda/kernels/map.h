@@ -45,6 +45,7 @@ enum class Formula : std::uint8_t {
   softplus,
   elu,
   leaky_relu,
+  thresholded_relu,
   prelu,
   hard_sigmoid,
   hard_swish,
@@ -87,6 +88,7 @@ EQUIGRAPH_ANYWHERE float float_formula(Formula formula, float alpha, float beta,
     case Formula::softplus: return larger(a, 0.0F) + log1pf(expf(-fabsf(a)));
     case Formula::elu: return a < 0 ? alpha * expm1f(a) : a;
     case Formula::leaky_relu: return a < 0 ? alpha * a : a;
+    case Formula::thresholded_relu: return a > alpha ? a : 0;
     case Formula::prelu: return a < 0 ? b * a : a;
     case Formula::hard_sigmoid: return larger(smaller(alpha * a + beta, 1.0F), 0.0F);
     case Formula::hard_swish: return a * larger(smaller(a / 6 + 0.5F, 1.0F), 0.0F);

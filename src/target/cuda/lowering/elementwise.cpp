@@ -96,6 +96,7 @@ Lowerings elementwise_lowerings() {
       {"Softplus", plain(softplus)},
       {"Elu", plain(elu, 1)},
       {"LeakyRelu", plain(leaky_relu, 0.01F)},
+      {"ThresholdedRelu", plain(thresholded_relu, 1)},
       {"PRelu", plain(prelu)},
       {"HardSigmoid", plain(hard_sigmoid, 0.2F, 0.5F)},
       {"HardSwish", plain(hard_swish)},

@@ -65,6 +65,12 @@ Operands conv(Site& site) {
   return {y};
 }
 
+Operands fused_conv(Site& site) {
+  Operand y = conv(site)[0];  // Its normal form has a Relu, and no other activation.
+  if (site.optional(3)) y = map(site, Formula::add, {y, site.input(3)}, y.dtype);
+  return {map(site, Formula::relu, {y}, y.dtype)};
+}
+
 /// One axis of a ConvTranspose, as that of the convolution whose transpose it is, and the padding at its far end.
 std::pair<Slide, Index> transposed_slide(const Site& site, int axis) {
   const int rank = spatial_rank(site.input());
@@ -198,6 +204,7 @@ Operands response_norm(Site& site) {
 Lowerings window_lowerings() {
   return {
       {"Conv", conv},
+      {"com.microsoft.FusedConv", fused_conv},
       {"ConvTranspose", conv_transpose},
       {"MaxPool", local_pool(PoolKind::max)},
       {"AveragePool", local_pool(PoolKind::mean)},

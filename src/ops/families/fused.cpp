@@ -96,19 +96,24 @@ Op instance_norm() {
   });
 }
 
-/// A normalization of the sum of its first two operands. A second result is that sum.
+/// A normalization of the sum of its first two operands, and of a bias that may come last. A second result is that sum.
+/// The second operand may have one sequence for the whole batch. The kernels refuse other extents that differ.
 Op skip_norm(std::string_view name, bool is_centred) {
   Op op{.name = name,
         .min_inputs = 3,
-        .max_inputs = is_centred ? 4 : 3,
+        .max_inputs = is_centred ? 5 : 4,
         .attributes = {{"epsilon"}},
         .work = [](const Call&) { return 9; },
         .result_slots = {0, 3}};
   op.infer = [](Call& call, const Setting& setting) {
     const Type& x = call.inputs[0];
     same_dtype(call.inputs);
+    Shape skip = call.inputs[1].shape;
+    if (x.rank() == 3 && skip.size() == 2) skip.insert(skip.begin(), 1);
+    if (x.rank() == 3 && skip.size() == 3 && broadcast(x.dim(0), skip[0]) == x.dim(0)) skip[0] = x.dim(0);
     require((x.dtype == DataType::f32 || x.dtype == DataType::f16) && (x.rank() == 2 || x.rank() == 3) &&
-                x == call.inputs[1] && call.attributes.real("epsilon") >= 0 && setting.output_count <= 2,
+                nominal(x.shape) == nominal(skip) && (x.rank() == 2 || x.dim(0) == skip[0]) &&
+                call.attributes.real("epsilon") >= 0 && setting.output_count <= 2,
             "this sum is not modelled");
     for (const Type& parameter : std::span(call.inputs).subspan(2))
       require(parameter.shape == Shape{x.dim(-1)}, "a parameter must cover the last axis");
@@ -116,14 +121,46 @@ Op skip_norm(std::string_view name, bool is_centred) {
   };
   op.meaning = [=](Algebra& a, const Call& call, Op::Arrays operands) {
     std::vector<Array> results = decomposed(a, operands, [&](Builder& b, Values x) {
-      const ValueId sum = b.add(x[0], x[1]);
+      const bool has_bias = std::ssize(x) == call.op->max_inputs;
+      const ValueId sum = b.add(b.add(x[0], x[1]), has_bias ? x.back() : no_value);
       const ValueId normal = normalized(b, sum, b.type(sum).rank() - 1, call.attributes.real("epsilon"), is_centred);
-      return std::vector{b.add(b.mul(normal, x[2]), x.size() > 3 ? x[3] : no_value), sum};
+      return std::vector{b.add(b.mul(normal, x[2]), is_centred && x.size() > 3 ? x[3] : no_value), sum};
     });
     results.resize(call.results.size());
     return results;
   };
   return op;
+}
+
+/// A convolution, a tensor of its shape that may be added, and a Relu. The CUDA provider has no other activation for
+/// it, and no other type than float32.
+Op fused_conv() {
+  const std::vector<Op> windows = window_ops();
+  const Op conv = *std::ranges::find(windows, "Conv", &Op::name);
+  Op op{.name = "com.microsoft.FusedConv",
+        .kind = OpKind::linear,
+        .min_inputs = 2,
+        .max_inputs = 4,
+        .attributes = conv.attributes,
+        .work = conv.work,
+        .scratch = conv.scratch,
+        .spell = conv.spell};
+  op.attributes.push_back({"activation"});
+  op.infer = [=](Call& call, const Setting& setting) {
+    Call plain = call;
+    plain.inputs.resize(std::min<std::size_t>(call.inputs.size(), 3));
+    conv.infer(plain, setting);
+    require(call.attributes.text("activation") == "Relu" && call.inputs[0].dtype == DataType::f32 &&
+                (call.inputs.size() < 4 || call.inputs[3] == plain.results[0]),
+            "this fusion is not modelled");
+    call.attributes = plain.attributes;
+    call.results = plain.results;
+  };
+  return fused(std::move(op), [](Builder& b, Attributes attributes, Values x) {
+    attributes.erase("activation");
+    const ValueId y = b.op("Conv", {x[0], x[1], x.size() > 2 ? x[2] : no_value}, attributes);
+    return b.op("Relu", {b.add(y, x.size() > 3 ? x[3] : no_value)});
+  });
 }
 
 }  // namespace
@@ -136,6 +173,7 @@ std::vector<Op> fused_ops() {
       layer_norm("LayerNormalization", 17, true),
       layer_norm("RMSNormalization", 23, false),
       instance_norm(),
+      fused_conv(),
       skip_norm("com.microsoft.SkipLayerNormalization", true),
       skip_norm("com.microsoft.SkipSimplifiedLayerNormalization", false),
   };
