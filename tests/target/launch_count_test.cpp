@@ -1,4 +1,4 @@
-// What the estimate says of the CUDA provider, each fusion beside a near miss. tests/cuda/test_launches.py holds it
+// What the estimate says of the CUDA provider, each fusion beside a near miss. tests/target/test_launches.py holds it
 // against the real provider.
 
 #include "target/static/launch_count.h"
@@ -88,6 +88,8 @@ TEST(RuntimeFusion, SkipLayerNormalizationNeedsShapesThatTheRuntimeKnows) {
   const std::string norm = " s = Add(b, x) l = LayerNormalization(s, wb, wb) ";
   EXPECT_EQ(launched(rows_and_bias, "b = Add(x, wb)" + norm + "y = Neg(l)"), "SkipLayerNormalization Neg");
   EXPECT_EQ(launched(rows_and_bias, "b = Add(wb, x)" + norm + "y = Neg(l)"), "Add SkipLayerNormalization Neg");
+  EXPECT_EQ(launched(rows_and_bias + ", float[8,8] w", "m = MatMul(x, w) b = Add(wb, m)" + norm + "y = Neg(l)"),
+            "MatMul SkipLayerNormalization Neg");
   EXPECT_EQ(launched(rows_and_bias, "b = Neg(x)" + norm + "y = Mul(l, s)"), "Neg Add LayerNormalization Mul");
   const std::string unnamed = "t = Constant<value_ints=[-1,5,8]>() f = Flatten<axis=2>(x) b = Reshape(f, t)";
   EXPECT_EQ(launched(rows_and_bias, unnamed + norm + "y = Neg(l)"), "Add LayerNormalization Neg");

@@ -1,6 +1,6 @@
 #pragma once
 
-// Facts about ONNX Runtime's CUDA provider. tests/cuda/test_launches.py holds them against the real one.
+// Facts about ONNX Runtime's CUDA provider. tests/target/test_launches.py holds them against the real one.
 
 #include "target/known_provider.h"
 #include "target/static/runtime_graph.h"

@@ -117,6 +117,24 @@ class Fusions {
     graph_.fuse(last, "com.microsoft.SkipLayerNormalization", inputs);
   }
 
+  /// A product's bias goes into a skip normalization that has none, wherever that came from.
+  void bias_of_skip_norm(Operation& last) {
+    constexpr std::size_t bias_slot = 4;
+    if (last.type != "com.microsoft.SkipLayerNormalization") return;
+    for (const std::size_t side : {0, 1}) {
+      if (last.input(bias_slot) != no_value) return;
+      either_way(graph_.inner(last.input(side), "Add"), [&](ValueId x, ValueId bias) {
+        if (!graph_.producer(x, "MatMul") || !graph_.is_constant(bias) || !is_row_of(bias, x)) return false;
+        std::vector<ValueId> inputs = last.inputs;
+        inputs.resize(bias_slot + 1, no_value);
+        inputs[side] = x;
+        inputs[bias_slot] = bias;
+        graph_.fuse(last, last.type, inputs);
+        return true;
+      });
+    }
+  }
+
   /// The bias has the extents of the scores, but for ones on the first axes, or on those just before the Softmax's.
   void bias_softmax(Operation& last) {
     if (last.type != "Softmax" || last.is_on_cpu) return;
@@ -317,9 +335,9 @@ void fuse_as_runtime(RuntimeGraph& graph, KnownProvider provider) {
     graph.for_each([&](Operation& operation) { (fusions.*fusion)(operation); });
   };
   if (provider == KnownProvider::cpu) apply(&Fusions::into_cpu_layer);
-  for (const auto fusion :
-       {&Fusions::gelu, &Fusions::layer_norm, &Fusions::simplified_layer_norm, &Fusions::parts_as_split,
-        &Fusions::fast_gelu, &Fusions::bias_gelu, &Fusions::skip_layer_norm, &Fusions::quick_gelu})
+  for (const auto fusion : {&Fusions::gelu, &Fusions::layer_norm, &Fusions::simplified_layer_norm,
+                            &Fusions::parts_as_split, &Fusions::fast_gelu, &Fusions::bias_gelu,
+                            &Fusions::skip_layer_norm, &Fusions::bias_of_skip_norm, &Fusions::quick_gelu})
     apply(fusion);
   if (provider != KnownProvider::cpu) apply(&Fusions::bias_softmax);
   if (provider == KnownProvider::cuda) apply(&Fusions::swiglu);
