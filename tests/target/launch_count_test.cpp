@@ -209,6 +209,12 @@ TEST(CudaLaunches, AnOperatorWithoutAKernelInItsOpsetFallsToTheCpu) {
   EXPECT_EQ(count.capture_obstacle, "the provider has no kernel for Elu");
 }
 
+TEST(CudaLaunches, FoldingAnOutputIsWithinTheLimitAndAnotherTransferIsNot) {
+  const LaunchCount computed{.launches = 2};
+  EXPECT_FALSE((LaunchCount{.launches = 1, .transfers = 1, .constant_outputs = 1}.exceeds(computed)));
+  EXPECT_TRUE((LaunchCount{.launches = 1, .transfers = 1}.exceeds(computed)));
+}
+
 TEST(CudaLaunches, OnlyTheBranchThatIsTakenCounts) {
   const Model model = parse(R"((float[4] x, bool c) => (float[4] y) {
     y = If(c) <then_branch = a () => (float[4] p) { p = Neg(x) },

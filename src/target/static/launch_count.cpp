@@ -5,18 +5,25 @@
 
 #include <tuple>
 
+#include "ops/numeric.h"
 #include "target/static/charges.h"
 
 namespace equigraph {
 namespace {
 
+std::optional<bool> condition_of(const Graph& graph, const Node& node, const Circumstances& circumstances) {
+  if (node.op_type != "If" || node.output() == no_value) return std::nullopt;
+  if (const std::optional<double> fixed = uniform_value(graph[node.input()])) return *fixed != 0;
+  const auto found = circumstances.conditions.find(graph[node.output()].name);
+  return found == circumstances.conditions.end() ? std::nullopt : std::optional(found->second);
+}
+
 LaunchCount count_in_bodies(const Graph& graph, const Node& node, const Circumstances& circumstances) {
-  const auto& conditions = circumstances.conditions;
-  const auto known = node.op_type == "If" ? conditions.find(graph[node.output()].name) : conditions.end();
+  const std::optional<bool> known = condition_of(graph, node, circumstances);
   LaunchCount most;
   for (const auto& [name, attribute] : node.attributes) {
     const auto* body = std::get_if<Body>(&attribute);
-    if (!body || (known != conditions.end() && known->second != (name == "then_branch"))) continue;
+    if (!body || (known && *known != (name == "then_branch"))) continue;
     LaunchCount count = count_launches(**body, circumstances);
     if (std::tie(count.launches, count.transfers) >= std::tie(most.launches, most.transfers)) most = std::move(count);
     most.capture_obstacle = fmt::format("it has control flow ({})", node.op_type);
@@ -44,6 +51,7 @@ LaunchCount count_launches(const Graph& graph, const Circumstances& circumstance
     LaunchCount inner = count_in_bodies(graph, *charge.node, circumstances);
     count.launches += inner.launches;
     count.transfers += inner.transfers;
+    count.constant_outputs += inner.constant_outputs;
     for (const auto& [type, launches] : inner.by_operator) count.by_operator[type] += launches;
     count.without_kernel.merge(inner.without_kernel);
     if (count.capture_obstacle.empty()) count.capture_obstacle = inner.capture_obstacle;
@@ -52,6 +60,7 @@ LaunchCount count_launches(const Graph& graph, const Circumstances& circumstance
   for (const Port& port : graph.outputs()) {
     const Value& value = graph[port.value];
     if (value.constant || value.producer == no_node) ++(value.constant ? count.transfers : count.launches);
+    if (value.constant) ++count.constant_outputs;
   }
   if (!count.without_kernel.empty())
     count.capture_obstacle = fmt::format("the provider has no kernel for {}", fmt::join(count.without_kernel, ", "));

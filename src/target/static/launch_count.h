@@ -12,11 +12,15 @@ namespace equigraph {
 /// What ONNX Runtime's CUDA provider would do in one run of a model. These are estimated counts, and not times.
 struct LaunchCount {
   int launches = 0, transfers = 0;
+  int constant_outputs = 0;                  ///< Each is one of the transfers.
   std::map<std::string, int> by_operator{};  ///< The launches, by the type of the runtime's node.
   std::set<std::string> without_kernel{};    ///< The operators that fall to the CPU because it has no kernel for them.
   std::string capture_obstacle{};            ///< Why the run cannot be captured as a CUDA graph. Empty if it can.
 
-  bool exceeds(const LaunchCount& other) const { return launches > other.launches || transfers > other.transfers; }
+  /// An output that folds to a constant trades its launches for a transfer, which is not held against it.
+  bool exceeds(const LaunchCount& other) const {
+    return launches > other.launches || transfers - constant_outputs > other.transfers - other.constant_outputs;
+  }
 };
 
 /// What a count depends on beside the graph.
