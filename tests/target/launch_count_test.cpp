@@ -215,6 +215,12 @@ TEST(CudaLaunches, FoldingAnOutputIsWithinTheLimitAndAnotherTransferIsNot) {
   EXPECT_TRUE((LaunchCount{.launches = 1, .transfers = 1}.exceeds(computed)));
 }
 
+TEST(CudaLaunches, ABodyCountsOnceForEachPass) {
+  const Model model = parse(R"((float[5,4] x) => (float[5,4] y) {
+    y = Scan(x) <num_scan_inputs = 1, body = b (float[4] row) => (float[4] q) { e = Exp(row) q = Neg(e) }> })");
+  EXPECT_EQ(count_launches(model.graph).launches, 10);
+}
+
 TEST(CudaLaunches, OnlyTheBranchThatIsTakenCounts) {
   const Model model = parse(R"((float[4] x, bool c) => (float[4] y) {
     y = If(c) <then_branch = a () => (float[4] p) { p = Neg(x) },

@@ -18,6 +18,22 @@ std::optional<bool> condition_of(const Graph& graph, const Node& node, const Cir
   return found == circumstances.conditions.end() ? std::nullopt : std::optional(found->second);
 }
 
+/// How often a body runs: a Loop's trip count, or the length of what a Scan reads. Once, if only a run would tell.
+int passes_of(const Graph& graph, const Node& node, const Sizes& sizes) {
+  constexpr std::int64_t most_passes = 10000;  // A larger trip count stands for none, and a condition ends the loop.
+  std::optional<std::int64_t> passes;
+  if (node.op_type == "Loop" && node.input() != no_value) {
+    const Value& trips = graph[node.input()];
+    if (trips.contents && trips.contents->size() == 1) passes = trips.contents->front().size_at(sizes);
+    if (const std::optional<Ints> fixed = known_ints(trips); fixed && fixed->size() == 1) passes = fixed->front();
+  } else if (node.op_type == "Scan") {
+    const Type& scanned = graph[node.input(node.inputs.size() - node.captures.size() - 1)].type;
+    const auto* axes = node.attributes.get_if<Ints>("scan_input_axes");
+    if (scanned.rank() > 0) passes = scanned.dim(axes && !axes->empty() ? axes->back() : 0).size_at(sizes);
+  }
+  return passes && *passes >= 0 && *passes <= most_passes ? static_cast<int>(*passes) : 1;
+}
+
 LaunchCount count_in_bodies(const Graph& graph, const Node& node, const Circumstances& circumstances) {
   const std::optional<bool> known = condition_of(graph, node, circumstances);
   LaunchCount most;
@@ -49,10 +65,11 @@ LaunchCount count_launches(const Graph& graph, const Circumstances& circumstance
     if (!charge.node) continue;
     if (charge.traffic.transfers > 0) uploaders.insert(charge.type);
     LaunchCount inner = count_in_bodies(graph, *charge.node, circumstances);
-    count.launches += inner.launches;
-    count.transfers += inner.transfers;
-    count.constant_outputs += inner.constant_outputs;
-    for (const auto& [type, launches] : inner.by_operator) count.by_operator[type] += launches;
+    const int passes = passes_of(graph, *charge.node, circumstances.sizes);
+    count.launches += passes * inner.launches;
+    count.transfers += passes * inner.transfers;
+    count.constant_outputs += passes * inner.constant_outputs;
+    for (const auto& [type, launches] : inner.by_operator) count.by_operator[type] += passes * launches;
     count.without_kernel.merge(inner.without_kernel);
     if (count.capture_obstacle.empty()) count.capture_obstacle = inner.capture_obstacle;
   }

@@ -27,8 +27,7 @@ struct LaunchCount {
 struct Circumstances {
   KnownProvider provider = KnownProvider::cuda;
   Sizes sizes{};
-  /// Which way an If goes, by the name of its first output. Of any other, the branch with more launches is counted. The
-  /// body of a loop is counted once.
+  /// Which way an If goes, by the name of its first output. Of any other, the branch with more launches is counted.
   std::map<std::string, bool> conditions{};
   const ShapeKnowledge* shapes = nullptr;  ///< For a file that we did not write.
 };
