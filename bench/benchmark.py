@@ -22,6 +22,7 @@ SETS = {
     "deployed": """batched_vad detr kokoro_int8 magika minilm minilm_int8 ocr_classifier ocr_detector ocr_recognizer
         piper resnet18_qdq silero_vad smollm2 smollm2_int4 whisper_decoder whisper_encoder""",
     "counted": "minilm whisper_encoder whisper_decoder smollm2 detr ocr_recognizer ocr_detector magika",
+    "uncounted": "xlm_roberta mpnet electra bart dinov2 beit cait ssdlite",
     "more_deployed": """aecmos arabic_vowels basic_pitch distilgpt2 dnsmos glyph_detector glyph_reader hebrew_vowels
         mel_frontend ocr3_recognizer ocr6_detector ocr6_recognizer page_layout page_orientation plcmos smart_turn
         swift_f0 table_structure wake_word wav2vec2""",

@@ -103,7 +103,7 @@ bool Checker::contains_outliers(const Model& candidate) {
   return can_check() && (cases.empty() || check_part(candidate, Setup::outliers, cases).agrees());
 }
 
-bool Checker::gives_up(const Model& failed, const Finding& where) {
+bool Checker::gives_up(const Model& failed, const Finding& where, bool is_untouched) {
   // What unset memory holds is often the same for a few loads.
   constexpr int most_loads = 8;
   constexpr Seconds longest{1};
@@ -117,7 +117,7 @@ bool Checker::gives_up(const Model& failed, const Finding& where) {
   for (int load = 0; load < most_loads && now() < end && !is_chance; ++load) {
     Finding own;
     check(where.setup, standard_.original, original, {&*doubted}, own);
-    is_chance = !own.agrees() || (now() < end && again(failed, where).agrees());
+    is_chance = !own.agrees() || (is_untouched && now() < end && again(failed, where).agrees());
   }
   if (!is_chance) return false;
   where.setup == Setup::reference ? void(cases.erase(doubted)) : void(doubted->deployed.erase(where.setup));

@@ -57,7 +57,8 @@ class Checker {
   bool contains_outliers(const Model& candidate);
   /// Whether `failed` did so by chance, as when a kernel leaves part of its result unset, or as a mere copy of the
   /// original does. If so, that case is struck from the standard, which no calibration of bounded length could know.
-  bool gives_up(const Model& failed, const Finding& where);
+  /// A rewritten model that fails now and then, where the original never does, has failed.
+  bool gives_up(const Model& failed, const Finding& where, bool is_untouched);
 
  private:
   using Cases = std::vector<const Case*>;

@@ -59,13 +59,16 @@ class SiteFinder {
   bool is_needless() const {
     if (const auto value = graph_.find(hint_.anchor.name()); value && graph_[*value].constant)
       return anchors_.contains(hint_.anchor.tensor);
-    if (named_ == no_node) return !hint_.anchor.made.empty() && !edits_[1].empty();
+    if (named_ == no_node)
+      return anchors_.contains(hint_.anchor.tensor) && !hint_.anchor.made.empty() && !edits_[1].empty();
     if (!graph_[named_].alive) return true;
     std::set<NodeId> around{named_};
     for (const ValueId input : graph_[named_].inputs) {
       if (input != no_value) around.insert(graph_[input].producer);
     }
-    for (const NodeId reader : graph_.readers(graph_[named_].output())) around.insert(reader);
+    for (const ValueId output : graph_[named_].outputs) {
+      if (output != no_value) std::ranges::copy(graph_.readers(output), std::inserter(around, around.end()));
+    }
     const auto is_around = [&](NodeId id) { return around.contains(id); };
     return find_edit([&](const Applied& edit) {
       const auto& [removed, added, rewired, replaced] = edit.changes;

@@ -14,10 +14,22 @@ struct DynamicAxis {
   Dim nominal;
 };
 
-Extent extent_like(Builder& b, const Dim& wanted, const std::vector<DynamicAxis>& axes) {
+Extent extent_like(Builder& b, const Dim& extent, const std::vector<DynamicAxis>& axes) {
+  const Dim wanted = extent.nominal();
   if (wanted.is_static()) return fixed_extent(b, wanted.size());
   const auto read = [&](const DynamicAxis& axis) { return extent_of(b, axis.tensor, axis.index); };
-  if (const auto same = std::ranges::find(axes, wanted, &DynamicAxis::nominal); same != axes.end()) return read(*same);
+  // Axes of one name that are never broadcast together may differ, as the two lengths of a cross-attention do.
+  const auto actual = [&](const DynamicAxis& axis) { return b.type(axis.tensor).dim(axis.index); };
+  std::vector<DynamicAxis> same = axes;
+  std::erase_if(same, [&](const DynamicAxis& axis) { return axis.nominal != wanted; });
+  for (const bool is_exact : {true, false}) {
+    for (const DynamicAxis& axis : same) {
+      if (is_exact ? actual(axis) == extent : broadcast(actual(axis), extent) == extent) return read(axis);
+    }
+  }
+  require(same.empty() || std::ranges::count(same, actual(same[0]), actual) == std::ssize(same),
+          "several axes have this name");
+  if (!same.empty()) return read(same[0]);
   for (const DynamicAxis& axis : axes) {
     if (const auto parts = axis.nominal.divide_exactly(wanted); parts && parts->is_static()) {
       const Extent all = read(axis);
@@ -45,7 +57,7 @@ std::vector<Extent> extents_like(Builder& b, const Shape& shape, const std::vect
     }
   }
   std::vector<Extent> extents;
-  for (const Dim& dim : nominal(shape)) extents.push_back(extent_like(b, dim, axes));
+  for (const Dim& dim : shape) extents.push_back(extent_like(b, dim, axes));
   return extents;
 }
 
@@ -54,7 +66,7 @@ ValueId reshape_nominally(Builder& b, ValueId x, const Shape& shape) {
   require(product(from) == product(to), "the elements do not fill the shape");
   if (from == to) return x;
   if (const auto target = reshape_target(from, to)) return b.op("Reshape", {x}, {{"shape", *target}});
-  return reshape_to(b, x, extents_like(b, to, {x}));
+  return reshape_to(b, x, extents_like(b, shape, {x}));
 }
 
 void replace_nominally(Builder& b, ValueId from, ValueId to) {

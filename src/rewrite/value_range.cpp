@@ -138,7 +138,12 @@ class RangeFinder {
   }
 
   ValueRange computed(const Node& node, DataType dtype, bool first_column) {
-    const auto operand = [&](std::size_t slot) { return (*this)(node.inputs[slot], first_column); };
+    // A comparison says what the integers may be, so it is never decided by taking them for flags.
+    const bool must_be_sure = query_.as_flags && dtype == DataType::boolean;
+    const auto operand = [&](std::size_t slot) {
+      return must_be_sure ? range_of(graph_, node.inputs[slot], {.first_column = first_column})
+                          : (*this)(node.inputs[slot], first_column);
+    };
     if (node.is("Cast")) return converted(operand(0), graph_[node.input()].type.dtype, dtype);
     if (node.is("Not")) return {1 - operand(0).high, 1 - operand(0).low};
     if (node.is("Where"))

@@ -17,7 +17,7 @@ struct ValueRange {
 
 struct RangeQuery {
   bool first_column = false;  ///< Only the elements at the first place along the last axis count.
-  /// Integers that the graph does not compute are taken to be 0 or 1, as in a mask. The bounds are then no proof.
+  /// In arithmetic, integers that are inputs are taken to be 0 or 1, as in a mask. The bounds are then no proof.
   bool as_flags = false;
   bool without_infinities = false;  ///< Infinite constants count as 0.
 };

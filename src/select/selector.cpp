@@ -57,7 +57,7 @@ Exactness Selector::secure_clean_ups(Instant deadline) {
     const Finding finding = parts_.checker.glance(cleaned.model);
     if (finding.agrees()) break;
     const bool is_hurried = now() + checks_to_find_a_culprit * (now() - start) > deadline;
-    if (parts_.checker.gives_up(cleaned.model, finding)) continue;
+    if (parts_.checker.gives_up(cleaned.model, finding, false)) continue;
     if (is_hurried && is_far_off(finding) &&
         keep_exact_clean_ups(fmt::format("the cleaned model failed its check ({})", finding.difference.cause))) {
       amplifies_rounding_ = true;
@@ -148,7 +148,7 @@ Outcome Selector::passing(RewrittenModel rewritten, const Terms& terms) {
     if (is_untouched(rewritten) && terms.copy_input && (!finding.agrees() || !terms.admits(rewritten.model.graph)))
       finding = parts_.checker(rewritten.model, terms.copy_input());
     if (finding.agrees()) return {std::move(rewritten), file, std::move(finding)};
-    if (!parts_.checker.gives_up(rewritten.model, finding))
+    if (!parts_.checker.gives_up(rewritten.model, finding, is_untouched(rewritten)))
       rewritten = without_culprits(rewritten, finding, terms.deadline - terms.timing);
   }
 }
@@ -197,7 +197,9 @@ RewrittenModel Selector::step_down(const RewrittenModel& refused, Reason reason)
   if (refused.moves.empty()) {
     if (reason == Reason::slower)
       parts_.narrator.warn(
-          "the cleaned model is slower than the original on this runtime, so the graph is written as it came");
+          parts_.target.measures()
+              ? "the cleaned model is slower than the original on this runtime, so the graph is written as it came"
+              : "the cleaned model takes more launches than the original, so the graph is written as it came");
     return {parts_.replay.original()};
   }
   const Moves rest = fallback(refused.moves);

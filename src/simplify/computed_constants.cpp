@@ -92,7 +92,8 @@ std::optional<Site> cut_mask_once(const Graph& graph, NodeId id) {
   const Node& node = graph[id];
   const std::optional<Dim> length = kept_length(graph, node);
   if (!length || !only_masks(graph, node.output(), *length)) return std::nullopt;
-  const bool counts_cache = length->terms().size() > 1;
+  const bool counts_cache =
+      std::ranges::count_if(length->terms(), [](const auto& term) { return !term.first.empty(); }) > 1;
   const auto is_same = [&](const Dim& extent) {
     return counts_cache ? extent.nominal() == length->nominal() : extent == length;
   };

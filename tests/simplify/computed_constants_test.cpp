@@ -30,7 +30,7 @@ TEST(ComputedConstants, ARepeatedIndexIsLookedUpOnce) {
 
 TEST(ComputedConstants, LayersShareAMaskOnlyIfTheirCachesShareAName) {
   constexpr const char* text =
-      R"((float[2,past] a0, float[2,{}] b0, float[2,1] x, float[1,400] m) => (float[] y, float[] z) {{
+      R"((float[2,past] a0, float[2,{}] b0, float[2,new] x, float[1,400] m) => (float[] y, float[] z) {{
     a = Concat<axis=1>(a0, x)  b = Concat<axis=1>(b0, x)
     start = Constant<value_ints=[0]>()  axis = Constant<value_ints=[1]>()  ea = Shape<start=1>(a)  eb = Shape<start=1>(b)
     ma = Slice(m, start, ea, axis)  mb = Slice(m, start, eb, axis)  y = Add(a, ma)  z = {}(b, mb) }})";

@@ -34,9 +34,16 @@ TEST(FusedAttention, TakesAnyPaddingAndAMaskThatIsBroadcast) {
   const std::string added = "f = Cast<to=1>(m)  d = Sub(one, f)  b = Mul(d, lowest)  a = Add(s, b)",
                     filled = "c = Equal(m, i0)  a = Where(c, lowest, s)",
                     infinite = "c = Cast<to=9>(m)  b = Where(c, zero, hidden)  a = Add(s, b)";
-  const std::vector<std::pair<Ints, Ints>> masks{
-      {{2, 3}, {1, 1, 0, 0, 1, 1}}, {{2, 3}, {0, 0, 0, 1, 0, 1}}, {{1, 3}, {0, 1, 1}}, {{2, 1}, {1, 0}}};
-  for (const Model& model : {encoder(added), encoder(filled), encoder(infinite), encoder(infinite, guard)}) {
+  const std::string filled_twice =
+                        "c = Equal(m, i0)  e = Less(m, i1)  f = Where(e, lowest, s)  a = Where(c, lowest, f)",
+                    by_token = "c = Equal(m, i2)  b = Where(c, hidden, zero)  a = Add(s, b)";
+  const std::vector<std::pair<Ints, Ints>> masks{{{2, 3}, {1, 1, 0, 0, 1, 1}},
+                                                 {{2, 3}, {2, 2, 2, 1, 0, 1}},
+                                                 {{2, 3}, {0, 0, 0, 1, 0, 1}},
+                                                 {{1, 3}, {0, 1, 1}},
+                                                 {{2, 1}, {1, 0}}};
+  for (const Model& model : {encoder(added), encoder(filled), encoder(infinite), encoder(infinite, guard),
+                             encoder(filled_twice), encoder(by_token, guard)}) {
     for (const auto& [rule, variant] : {std::pair("contrib-attention", "packed"),
                                         {"contrib-attention", ""},
                                         {"fuse-attention", ""},

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <ranges>
 
 #include "ir/precision.h"
 #include "ops/numeric.h"
@@ -19,13 +20,6 @@ ValueId before_expansion(const Graph& graph, ValueId x) {
   return expands && graph[graph[id].input()].type.is_known() ? graph[id].input() : x;
 }
 
-ValueId as_addend(Builder& b, const MaskTerm& term) {
-  if (term.fill == no_value) return before_expansion(b.graph(), term.value);
-  const ValueId low = b.filled(uniform_value(b.graph()[term.fill]).value(), term.fill), zero = b.filled(0, term.fill);
-  const bool side = term.fills_where_true;
-  return b.op("Where", {before_expansion(b.graph(), term.value), side ? low : zero, side ? zero : low});
-}
-
 /// `x`, which broadcasts to `scores`, with one axis for the batch and one for the heads.
 ValueId with_four_axes(Builder& b, ValueId x, const Shape& scores, const Heads& heads) {
   if (const int missing = static_cast<int>(scores.size()) - b.type(x).rank(); missing > 0)
@@ -36,6 +30,15 @@ ValueId with_four_axes(Builder& b, ValueId x, const Shape& scores, const Heads& 
   if (leading(shape) == 1) return reshape_nominally(b, x, {1, 1, shape.end()[-2], shape.back()});
   if (leading(shape) != leading(scores)) throw IllFormed("the mask repeats in a way that the operators do not");
   return reshape_nominally(b, x, {heads.batch, heads.count, shape.end()[-2], shape.back()});
+}
+
+/// What is added to the scores once this term has been applied too. `bias` may be `no_value`.
+ValueId with_term(Builder& b, ValueId bias, const MaskTerm& term, const Heads& heads) {
+  const ValueId x = with_four_axes(b, before_expansion(b.graph(), term.value), nominal(b.shape(term.scores)), heads);
+  if (term.fill == no_value) return b.add(bias, x);
+  const ValueId low = b.filled(uniform_value(b.graph()[term.fill]).value(), term.fill);
+  const ValueId kept = bias == no_value ? b.filled(0, low) : bias;
+  return b.op("Where", {x, term.fills_where_true ? low : kept, term.fills_where_true ? kept : low});
 }
 
 double lowest_of(const Builder& b, ValueId x) { return -precision_of(b.type(x).dtype).largest; }
@@ -81,14 +84,10 @@ ValueId spanning(Builder& b, ValueId bias, ValueId q, ValueId k) {
 
 ScoreBias score_bias(Builder& b, const Attention& attention, const AttentionHeads& heads, ValueId q, ValueId k) {
   ScoreBias bias;
-  for (const MaskTerm& term : attention.masks) {
-    ValueId addend = as_addend(b, term);
-    const Shape scores = nominal(b.shape(term.scores));
-    if (attention.masks.size() == 1) addend = above_lowest(b, addend);
-    bias.values = b.add(bias.values, with_four_axes(b, addend, scores, heads.q));
-  }
+  for (const MaskTerm& term : std::views::reverse(attention.masks))
+    bias.values = with_term(b, bias.values, term, heads.q);
   if (bias.values == no_value) return bias;
-  if (attention.masks.size() > 1) bias.values = above_lowest(b, bias.values);
+  bias.values = above_lowest(b, bias.values);
   if (std::isinf(lowest_peak(b, bias.values))) {
     const ValueId x = bias.values, highest = b.op("ReduceMax", {x}, {{"axes", Ints{3}}});
     const ValueId is_hidden = b.op("Less", {highest, b.filled(lowest_of(b, x), x)});

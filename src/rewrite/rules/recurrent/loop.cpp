@@ -236,6 +236,7 @@ void Loop::write(Builder& b) const {
     results.push_back(each.whole);
   }
   require(!results.empty() && std::ranges::count(results, no_value) == 0, "a result is omitted");
+  require(is_scan || !states.empty() || graph.opset() >= 11, "a Loop without a state needs opset 11");
 
   Graph fresh(body.opset());
   fresh.envelope = body.envelope;
