@@ -24,7 +24,7 @@ struct AxisSizes {
 struct ShapeSets : std::vector<std::map<std::string, std::vector<std::int64_t>>> {
   ShapeSets() = default;
   ShapeSets(vector sets) : vector(std::move(sets)) {}
-  ShapeSets(value_type shapes) : vector(shapes.empty() ? 0 : 1, shapes) {}
+  ShapeSets(const value_type& shapes) : vector(shapes.empty() ? 0 : 1, shapes) {}
   ShapeSets(std::initializer_list<value_type::value_type> shapes) : ShapeSets(value_type(shapes)) {}
 
   using vector::operator[];

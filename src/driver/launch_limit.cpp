@@ -9,15 +9,15 @@
 namespace equigraph {
 
 LaunchLimit::LaunchLimit(const Target& target, const Model& original, const Reference& reference,
-                         std::vector<SizedWorkload> workloads, bool replays_a_plan)
+                         std::vector<SizedWorkload> workloads)
     : workloads_(std::move(workloads)),
       is_for_cuda_(!target.measures() && target.estimated_providers().size() == 1),
       is_converted_(reference.unconverted != nullptr),
       original_has_data_files_(original.external_data) {
-  if (target.measures() || target.estimated_providers().empty() || (replays_a_plan && !is_for_cuda_)) return;
+  if (!is_for_cuda_) return;
   provider_ = target.estimated_providers()[0];
   if (workloads_.empty()) workloads_.emplace_back();
-  const Model& as_it_came = is_for_cuda_ && reference.unconverted ? *reference.unconverted : original;
+  const Model& as_it_came = reference.unconverted ? *reference.unconverted : original;
   const auto shapes = ShapeKnowledge::of(as_it_came.graph, *reference.file);
   for (const SizedWorkload& workload : workloads_) limits_.push_back(count_on(as_it_came.graph, workload, &shapes));
   if (&as_it_came == &original) return;

@@ -7,19 +7,18 @@
 
 namespace equigraph {
 
-/// Where nothing is timed, no result may take more launches or transfers on the CUDA provider than the model came with.
-/// On a target that measures, this admits everything and reports nothing. So it does for a plan on `static`, which may
-/// have been tuned for any device.
+/// On `static-cuda`, no result may take more launches or transfers than the model came with. On any other target, this
+/// admits everything and reports nothing.
 class LaunchLimit {
  public:
-  /// On `static-cuda` the model in its own opset sets the limit, and this throws `InputError` if the opset that the
+  /// The model in its own opset sets the limit. This throws `InputError` if the opset that the
   /// user asked for leaves an operator without a kernel.
   LaunchLimit(const Target& target, const Model& original, const Reference& reference,
-              std::vector<SizedWorkload> workloads, bool replays_a_plan);
+              std::vector<SizedWorkload> workloads);
 
   /// Whether the graph is within the limit on every workload.
   bool admits(const Graph& graph) const;
-  /// On `static-cuda`, adds the counts on the first workload, and whether the result can be captured as a CUDA graph.
+  /// Adds the counts on the first workload, and whether the result can be captured as a CUDA graph.
   /// A result over the limit is the original in our spelling, for which a copy of the input is written where one will
   /// do. Throws `InputError` if the cause is a conversion.
   void report_on(const Graph& result, Report& report) const;

@@ -100,7 +100,7 @@ class Job {
     narrator_.begin("checking the clean-ups");
     const Exactness exactness = selector.secure_clean_ups(now() + budget() / 8);
     const std::vector<SizedWorkload> sized = with_sizes(workloads, baseline);
-    const LaunchLimit launches(target_, original_, reference_, sized, !options_.plan.empty());
+    const LaunchLimit launches(target_, original_, reference_, sized);
     const SearchOptions settings = search_options(checker, baseline, sized, exactness);
     const Schedule schedule = schedule_for(baseline, check);
     const Moves moves = options_.plan.empty() ? find_moves(selector, settings, checker, baseline, schedule)

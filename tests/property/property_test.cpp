@@ -114,6 +114,22 @@ void draw_instance(const Rule& rule, Draw& draw, const RuleIndex& only) {
   require(!matches_in(draw.graph(), only).empty(), "the rule does not match");
 }
 
+bool has_body(const Graph& graph) {
+  return std::ranges::any_of(graph.sorted(), [&](NodeId id) { return graph[id].attributes.contains("body"); });
+}
+
+/// How many sites apply. Each must keep the runtime's answers.
+int applied_alone(const Model& model, const RuleIndex& only) {
+  int applied = 0;
+  for (const Match& match : matches_in(model.graph, only)) {
+    Model after = model;
+    if (Rewriter(after.graph).apply(match) != Rewriter::Outcome::applied) continue;
+    EXPECT_TRUE(same_answers(model, after));
+    ++applied;
+  }
+  return applied;
+}
+
 TEST(Property, RulesKeepTheAnswersOfRandomModels) {
   const std::uint32_t draws = 250 * effort;
   Forcer forcer;
@@ -154,6 +170,10 @@ TEST(Property, RulesKeepTheAnswersOfTheirFamiliesInAnyCompany) {
       Draft draft(dice, draw.graph().opset());
       try {
         draw_instance(rule, draw, only);
+        if (dtype == DataType::f32 && has_body(draw.graph())) {  // A draft cannot hold one, so it has no company.
+          forcer.fired[&rule] += applied_alone({draw.graph()}, only);
+          continue;
+        }
         draft.copy(draw.graph());
         try_to_grow(draft, dice, draft.values().empty() ? 0 : dice.pick({0, 0, 1, 2}));
         draft.close();

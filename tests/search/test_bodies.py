@@ -15,7 +15,9 @@ BODIES = {
     "If in If": f"y = If(c) <then_branch = outer () => (float[2,8] r) {{ r = {BRANCH} }}, {OTHER}>",
     "Loop": "n = Constant<value_int=3>()  y = Loop(n, c, x) <body = step (int64 i, bool go, float[2,8] s) => "
     f"(bool on, float[2,8] p) {{ on = Identity(go)  {SUM.format('s', 'p')} }}>",
-    "Scan": f"y = Scan(x) <num_scan_inputs = 1, body = row (float[8] s) => (float[8] p) {{ {SUM.format('s', 'p')} }}>",
+    # Products of the row itself would be taken out of the body.
+    "Scan": "y = Scan(x) <num_scan_inputs = 1, body = row (float[8] s) => "
+    f"(float[8] p) {{ t = Tanh(s)  {SUM.format('t', 'p')} }}>",
 }
 
 

@@ -114,14 +114,13 @@ TEST(Simplifier, LeavesEveryOperatorOfAnUnknownOpsetAsItIs) {
 
 std::string ops_when_finished(const std::string& text) { return op_types(finished(parse(text)).graph); }
 
-TEST(LateCleanUps, LeaveTheGraphThatPlansNameAsItIs) {
+TEST(Simplifier, MergesClampsBeforeTheSearch) {
   const std::string text = R"((float[4] x) => (float[4] y) {
     l = Constant<value_float=0.0>()  h = Constant<value_float=0.5>()  r = Relu(x)  y = Clip(r, l, h) })";
-  EXPECT_EQ(ops_when_cleaned(text), "Relu Clip");
-  EXPECT_EQ(ops_when_finished(text), "Clip");
+  EXPECT_EQ(ops_when_cleaned(text), "Clip");
 }
 
-TEST(LateCleanUps, UnpackASequenceThatIsReadAtConstantPlaces) {
+TEST(CleanUps, UnpackASequenceThatIsReadAtConstantPlaces) {
   const auto model = [](const std::string& sequence, const std::string& place) {
     return "(float[3,5] x, int64 free) => (float[] y) { i = Constant<value_int=-1>()  n = Constant<value_int=2>()  s "
            "= " +
@@ -133,7 +132,7 @@ TEST(LateCleanUps, UnpackASequenceThatIsReadAtConstantPlaces) {
   EXPECT_EQ(ops_when_finished(model("SplitToSequence(x)", "free")), "SplitToSequence SequenceAt Neg");
 }
 
-TEST(LateCleanUps, RemoveAScatterThatOverwritesEverythingInOrder) {
+TEST(CleanUps, RemoveAScatterThatOverwritesEverythingInOrder) {
   const auto model = [](const std::string& indices) {
     return "(float[2,2] x, float[2,2] z) => (float[2,2] y) { i = Constant<value=int64" + indices +
            ">()  s = ScatterND(x, i, z)  y = Neg(s) }";
@@ -144,7 +143,7 @@ TEST(LateCleanUps, RemoveAScatterThatOverwritesEverythingInOrder) {
   EXPECT_EQ(ops_when_finished(model("[2,2,2] {0,0,1,0,0,1,1,1}")), "ScatterND Neg");
 }
 
-TEST(LateCleanUps, AskForEachExtentOnce) {
+TEST(CleanUps, AskForEachExtentOnce) {
   const auto shapes_asked = [](const std::string& second) {
     const std::string ops =
         ops_when_finished("(float[n,4] x, float[m,4] z) => (int64[1] p, int64[1] q, float[] r) { r = Relu(" + second +
@@ -155,7 +154,7 @@ TEST(LateCleanUps, AskForEachExtentOnce) {
   EXPECT_EQ(shapes_asked("z"), 2);
 }
 
-TEST(LateCleanUps, MergeTwinsWhoseExtentDependsOnTheData) {
+TEST(CleanUps, MergeTwinsWhoseExtentDependsOnTheData) {
   EXPECT_EQ(ops_when_finished("(float[4] x) => (int64[] y) { a = NonZero(x)  b = NonZero(x)  y = Add(a, b) }"),
             "NonZero Add");
 }

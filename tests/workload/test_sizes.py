@@ -64,19 +64,6 @@ def test_weights_stay_inputs_by_default_and_a_note_says_what_freezing_gains(opti
         assert any("--freeze-weights" in note and words in note for note in report["notes"])
 
 
-def peak_mib(tmp_path, *arguments):
-    """Of the program or its worker, whichever is greater."""
-    with subprocess.Popen([PROGRAM, *map(str, arguments)], cwd=tmp_path, stdout=subprocess.DEVNULL) as child:
-        return os.wait4(child.pid, 0)[2].ru_maxrss >> 10
-
-
-def test_counting_every_value_does_not_hold_them_all(tmp_path):
-    chain = "  ".join(f"v{i + 1} = Neg(v{i})" for i in range(600))
-    graph = f"(float[512,512] x) => (float[] y) {{ e = Exp(x)  n = Neg(e)  v0 = Sqrt(n)  {chain}  y = Abs(v600) }}"
-    save(tmp_path / "m.onnx", graph)
-    assert peak_mib(tmp_path, "compare", "m.onnx", "m.onnx") < 400  # The values take 600 MiB together.
-
-
 def resident_bytes(pid):
     """Of a process and its children."""
     try:

@@ -41,7 +41,7 @@ ValueId scaled_by(Builder& b, ValueId x, ValueId factor) {
   return b.mul(x, b.op("Cast", {factor}, {{"to", static_cast<std::int64_t>(b.type(x).dtype)}}));
 }
 
-ValueId with_factors(Builder& b, const Operand& operand) {
+ValueId with_factors(Builder& b, const HeadOperand& operand) {
   return operand.factors.empty() ? operand.value : scaled_by(b, operand.value, product_of(b, operand.factors));
 }
 
@@ -132,8 +132,8 @@ class Fuser {
 
   Fused apart(const Attention& attention, bool keeps_heads_apart) {
     const auto form = keeps_heads_apart ? as_heads : as_rows;
-    const Operand q = (is_contrib_ ? as_rows : form)(b_, attention.q, heads_.q), k = form(b_, attention.k, heads_.k),
-                  v = form(b_, attention.v, heads_.v);
+    const HeadOperand q = (is_contrib_ ? as_rows : form)(b_, attention.q, heads_.q),
+                      k = form(b_, attention.k, heads_.k), v = form(b_, attention.v, heads_.v);
     const ScoreBias& bias = bias_for(attention, q.value, k.value);
     const Scale scale = scale_of(b_, {attention.factors, q.factors, k.factors});
     return {call(q.value, k.value, with_factors(b_, v), bias.values, scale, heads_.q.count),
@@ -149,7 +149,7 @@ class Fuser {
             "the keys and the values are not copies of the same heads");
     std::vector<NodeId> key_factors = keys->steps;
     std::erase_if(key_factors, is_swap);
-    const Operand q = as_heads(b_, attention.q, heads_.q);
+    const HeadOperand q = as_heads(b_, attention.q, heads_.q);
     const ValueId k = without_copies(b_, *keys), v = without_copies(b_, *values);
     const ScoreBias& bias = bias_for(attention, q.value, k);
     const Scale scale = scale_of(b_, {attention.factors, q.factors, key_factors});

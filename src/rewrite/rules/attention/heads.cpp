@@ -25,7 +25,7 @@ bool is_operand(const Origin& origin, const StridedView& heads_apart, const Head
   return origin.view.reads_as(heads.is_transposed ? heads_apart.transposed(swap_last) : heads_apart);
 }
 
-Operand leaving(Builder& b, const Origin& origin, ValueId value) {
+HeadOperand leaving(Builder& b, const Origin& origin, ValueId value) {
   for (const ValueId passed : origin.passed) answer_shape_readers(b, passed, {origin.source});
   return {value, origin.factors};
 }
@@ -94,10 +94,10 @@ std::vector<Rows> rows_of(const Graph& graph, ValueId operand, const Heads& head
   return found;
 }
 
-Operand as_rows(Builder& b, ValueId operand, const Heads& heads) {
+HeadOperand as_rows(Builder& b, ValueId operand, const Heads& heads) {
   const std::vector<Rows> all = rows_of(b.graph(), operand, heads);
   if (all.empty()) {
-    const Operand apart = as_heads(b, operand, heads);
+    const HeadOperand apart = as_heads(b, operand, heads);
     return {reshape_nominally(b, b.transpose(apart.value, heads_first), {heads.batch, heads.length, heads.columns()}),
             apart.factors};
   }
@@ -111,7 +111,7 @@ Operand as_rows(Builder& b, ValueId operand, const Heads& heads) {
   return leaving(b, rows.origin, x);
 }
 
-Operand as_heads(Builder& b, ValueId operand, const Heads& heads) {
+HeadOperand as_heads(Builder& b, ValueId operand, const Heads& heads) {
   const std::vector<Origin> origins = origins_of(b.graph(), operand);
   const auto fills = [&](const Origin& origin) {
     return product(nominal(b.shape(origin.source))) == product(heads.shape());

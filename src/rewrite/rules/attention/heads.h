@@ -45,13 +45,13 @@ struct Rows {
 std::vector<Rows> rows_of(const Graph& graph, ValueId operand, const Heads& heads);
 
 /// An operand in the form that a fused operator takes, with the scalings that it still lacks.
-struct Operand {
+struct HeadOperand {
   ValueId value;
   std::vector<NodeId> factors;
 };
 /// As [batch, length, heads × width], or as [batch, heads, length, width], with as few copies as can be.
-Operand as_rows(Builder& b, ValueId operand, const Heads& heads);
-Operand as_heads(Builder& b, ValueId operand, const Heads& heads);
+HeadOperand as_rows(Builder& b, ValueId operand, const Heads& heads);
+HeadOperand as_heads(Builder& b, ValueId operand, const Heads& heads);
 
 /// An attention's result, and the views of it that follow in a line, each with the view that it is of the same result
 /// in the order [batch, length, heads, width].

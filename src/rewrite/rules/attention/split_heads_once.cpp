@@ -134,8 +134,8 @@ void split_once(Builder& b, const std::vector<HeadLayer>& layers) {
     }
   }
   for (const HeadsInUse& use : stack.uses) {
-    const auto first = parts.begin() + use.first / stack.unit;
-    ValueId y = b.concat({first, first + use.count / stack.unit}, 1);
+    ValueId y =
+        use.count == stack.unit ? parts[use.first / stack.unit] : b.slice(all, 1, use.first, use.first + use.count);
     if (use.is_transposed) {  // It comes last, where a runtime joins it with the product that follows.
       Ints swap = iota(b.type(use.value).rank());
       std::swap(swap.end()[-1], swap.end()[-2]);
