@@ -254,8 +254,11 @@ void Checker::probe(const Model& whole, Level level, bool follows, const Cases& 
     if (!follower) session.emplace(open(stage_.write(follower.emplace(following(whole, watch, *wanted[i]))), level));
     const Feed feed = with_choices(cases[i]->workload.feed, *follower, *wanted[i]);
     // A model that cannot be given the choices is judged by its outputs.
-    if (const auto got = follows ? session->attempt(feed) : session->run(feed))
-      found[i] = probed_difference(*wanted[i], *got, standard_.tolerance, cases[i]->floors);
+    const auto got = follows ? session->attempt(feed) : session->run(feed);
+    if (!got) continue;
+    Difference probed = probed_difference(*wanted[i], *got, standard_.tolerance, cases[i]->floors);
+    // Given choices have no shape that the runtime can infer, and a loop that never runs takes its shapes from that.
+    if (!follows || probed.fault != Fault::form || !found[i].agrees()) found[i] = std::move(probed);
   }
 }
 
