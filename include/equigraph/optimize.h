@@ -14,4 +14,11 @@ namespace equigraph {
 Report optimize(const std::filesystem::path& input, const std::filesystem::path& output,
                 const OptimizeOptions& options = {});
 
+/// Optimizes each `.onnx` file in a folder and below it, and copies the other files. Every name is kept.
+///
+/// A model that fails is copied as it is, and its entry says why. The output appears whole, and a folder that it
+/// replaces is kept as `NAME.bak`. Throws like `optimize`.
+FolderReport optimize_folder(const std::filesystem::path& input, const std::filesystem::path& output,
+                             const OptimizeOptions& options = {});
+
 }  // namespace equigraph

@@ -69,6 +69,11 @@ struct OptimizeOptions : RunOptions {
   std::optional<double> min_speedup;
   bool fast_math = false;
   bool freeze_weights = false;
+  std::optional<double> max_error;  ///< Unset lowers no precision.
+  bool assume_vnni = false;
+  /// Is told the stage of the work, and about how long the model will still take, a few times a second. Without it,
+  /// `progress` gets a line for each stage.
+  std::function<void(const std::string& stage, double seconds_left)> on_stage;
 };
 
 }  // namespace equigraph

@@ -50,8 +50,52 @@ struct Rewrite {
   };
   std::string rule;
   std::vector<Region> sites;
-  std::string verdict;             ///< `proved` or `checked`. Empty for the simplifier's own steps, such as folding.
-  std::optional<double> saved_ms;  ///< From kernel times. Unset unless measured.
+  std::string verdict;              ///< `proved`, `checked` or `lossy`. Empty for the simplifier's own steps.
+  std::optional<double> saved_ms;   ///< From kernel times. Unset unless measured.
+  std::string summary;              ///< What the rule does, and why that can be faster.
+  std::vector<std::string> layers;  ///< The modules that it touched, or the nodes where the model names no modules.
+};
+
+/// A share of the time that the result still takes.
+struct RemainingTime {
+  std::string op_type;
+  double ms = 0;
+  std::string cause;  ///< `arithmetic`, `memory`, `quantizer`, `foreign` or `overhead`.
+};
+
+/// The flag that would help most.
+struct Suggestion {
+  std::string flag;
+  std::optional<double> speedup;  ///< On top of the result's. Unset if there is nothing to estimate it from.
+  std::string reason;
+};
+
+/// A layer whose precision was lowered.
+struct LoweredLayer {
+  std::string node;                ///< The first output of the original's layer.
+  std::string form;                ///< The name of the lossy rule.
+  std::string precision;           ///< `int8`, `int4` or `float16`.
+  std::vector<std::string> nodes;  ///< Those of the result that compute it.
+};
+
+/// What an error would buy, from the times and errors of single layers.
+struct TradePoint {
+  double error = 0, speedup = 1;
+};
+
+/// What `max_error` did. Errors are the root mean square of an output's error over that of the output.
+struct PrecisionReport {
+  struct Input {
+    std::string name;
+    double error = 0;
+    bool is_held_back = false;  ///< The forms were fitted and ranked without it.
+  };
+  double budget = 0;
+  double error = 0;  ///< The largest on any given input.
+  std::vector<Input> inputs;
+  std::vector<LoweredLayer> layers;
+  int candidates = 0;             ///< How many layers could have been lowered.
+  std::vector<TradePoint> trade;  ///< Estimates, by rising error. Empty if nothing was timed.
 };
 
 struct Rejection {
@@ -84,9 +128,29 @@ struct Report {
   std::vector<WorkloadReport> workloads;  ///< `speedup` is the first one's, and `max_error` the largest of all.
   std::vector<std::string> notes;         ///< How the result was judged, and why there is no gain if there is none.
   std::optional<bool> can_be_captured;    ///< Whether the result can run as a CUDA graph. Only on `static-cuda`.
+  std::vector<RemainingTime> remaining;   ///< The largest first. Empty unless kernels were timed.
+  std::optional<Suggestion> suggestion;
+  std::optional<PrecisionReport> precision;  ///< Set if the options have a `max_error`.
+  std::map<std::string, bool> conditions;    ///< Of each If on the first workload, by its first output.
+  std::string unmet;  ///< The requirement that the result missed, so that no model was written. Usually empty.
+};
+
+/// What `optimize_folder` did.
+struct FolderReport {
+  struct Entry {
+    std::filesystem::path name;    ///< Within the folder.
+    std::optional<Report> report;  ///< Unset if the work on it did not come that far.
+    std::string failure;           ///< Why it was copied as it is. Empty if it was optimized.
+  };
+  std::filesystem::path input, output;
+  std::vector<Entry> models;
+  int other_files = 0;
+  double total_seconds = 0;
+  std::vector<std::string> warnings;
 };
 
 /// The report in the JSON format of docs/usage.md.
 std::string to_json(const Report& report);
+std::string to_json(const FolderReport& report);
 
 }  // namespace equigraph

@@ -117,6 +117,8 @@ void bind_options(nb::module_& module) {
       .def_rw("opset", &OptimizeOptions::opset)
       .def_rw("fast_math", &OptimizeOptions::fast_math)
       .def_rw("freeze_weights", &OptimizeOptions::freeze_weights)
+      .def_rw("max_error", &OptimizeOptions::max_error)
+      .def_rw("assume_vnni", &OptimizeOptions::assume_vnni)
       .def_rw("allow_contrib", &OptimizeOptions::allow_contrib)
       .def_rw("require_check", &OptimizeOptions::require_check)
       .def_rw("min_speedup", &OptimizeOptions::min_speedup);
@@ -225,8 +227,10 @@ void bind_functions(nb::module_& module) {
   module.def(
       "optimize",
       [](const fs::path& input, const fs::path& output, const OptimizeOptions& given, nb::handle progress) {
-        return with_progress(given, progress,
-                             [&](const auto& options) { return json_and_text(optimize(input, output, options)); });
+        return with_progress(given, progress, [&](const auto& options) {
+          return fs::is_directory(input) ? json_and_text(optimize_folder(input, output, options))
+                                         : json_and_text(optimize(input, output, options));
+        });
       },
       "input"_a, "output"_a, "options"_a, "progress"_a.none());
   module.def(

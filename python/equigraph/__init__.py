@@ -25,6 +25,7 @@ __all__ = [
     "bench",
     "compare",
     "optimize",
+    "record",
     "render",
     "verify_rules",
 ]
@@ -43,6 +44,7 @@ if TYPE_CHECKING:
         RuleVerdict,
         TensorInfo,
     )
+    from equigraph._recorder import record
     from equigraph._results import Report, Result
 
     __version__: str
@@ -53,9 +55,9 @@ else:
             return importlib.import_module("equigraph.builder")
         if name not in __all__:
             raise AttributeError(f"module 'equigraph' has no attribute {name!r}")
-        api, core = map(importlib.import_module, ["equigraph._api", "equigraph._core"])
+        modules = [importlib.import_module(f"equigraph.{each}") for each in ("_api", "_recorder", "_core")]
         for public in __all__:
-            value = globals()[public] = getattr(api if hasattr(api, public) else core, public)
+            value = globals()[public] = next(getattr(each, public) for each in modules if hasattr(each, public))
             if callable(value):
                 value.__module__ = __name__  # For tracebacks, help() and pickles.
         return globals()[name]

@@ -25,10 +25,13 @@ def optimize(model: Model, output: StrPath | None = None, **options: Unpack[_opt
     `model` is a path or an `onnx.ModelProto`, and is left unchanged. With `output`, the result is also written there,
     with the HTML report beside it. A file of your own that one of them replaces is kept as a `.bak`, with a warning.
 
+    `model` may also be a folder, and `output` then is one too. Each model in it is optimized, and the other files are
+    copied. One that fails is copied as it is, and has a `failure` among the report's `models`.
+
     The options are the flags of `equigraph optimize`, with the same defaults: target, provider, provider_options,
     provider_library, threads, device, ort_library, no_tf32, cuda_graph, inputs, axes, input_shapes, rtol, atol,
-    time_budget, portable, fast_math, freeze_weights, max_size_growth, opset, allow_contrib, require_check, min_speedup,
-    rules, skip_rules, plan, save_plan, cache, json, report and no_report.
+    time_budget, portable, fast_math, freeze_weights, max_error, assume_vnni, max_size_growth, opset, allow_contrib,
+    require_check, min_speedup, rules, skip_rules, plan, save_plan, cache, json, report and no_report.
 
     A workload is a dictionary: of arrays by input name for `inputs`, of sizes by axis name for `axes`, and of shapes by
     input name for `input_shapes`. Each of the three takes one, or a list. An axis takes a range as `(low, high)`.
@@ -39,16 +42,21 @@ def optimize(model: Model, output: StrPath | None = None, **options: Unpack[_opt
     keywords: dict[str, Any] = dict(options)
     with scratch_folder() as scratch:
         source = scratch.model(model, "model")
+        if (is_folder := os.path.isdir(source)) and output is None:
+            raise core.InputError(f"'{source}' is a folder, and needs a folder for the result; pass output")
         file = scratch.folder / "optimized.onnx" if output is None else Path(output)
         if not keywords.pop("no_report", False):
-            keywords["report"] = keywords.get("report") or file.with_suffix(".html")
+            beside = f"{file.resolve()}.html" if is_folder else file.with_suffix(".html")
+            keywords["report"] = keywords.get("report") or beside
         elif keywords.get("report"):
             raise core.InputError("the options report and no_report exclude each other")
         fields, text = core.optimize(source, file, *_prepare(core.OptimizeOptions(), keywords, scratch))
         page = Path(keywords["report"]).read_text("utf-8", "replace") if keywords.get("report") else None
         if output is None:
             text = re.sub(r"(?m)^Wrote .*\n", "", text)
-        return Result(onnx.load(file.resolve(), "protobuf"), _report(fields, text, page, scratch))
+        return Result(
+            None if is_folder else onnx.load(file.resolve(), "protobuf"), _report(fields, text, page, scratch)
+        )
 
 
 def bench(first: Model, second: Model | None = None, **options: Unpack[_options.BenchOptions]) -> Report:

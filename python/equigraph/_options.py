@@ -36,6 +36,8 @@ class OptimizeOptions(RunOptions, total=False):
     portable: bool
     fast_math: bool
     freeze_weights: bool
+    max_error: float | None
+    assume_vnni: bool
     max_size_growth: float
     rules: StrPath | Sequence[StrPath] | None
     skip_rules: str | Sequence[str] | None

@@ -27,9 +27,9 @@ class Report(dict[str, Any]):
 
 @dataclass(frozen=True, repr=False)
 class Result:
-    """The optimized model and its report. A notebook shows it as the HTML report."""
+    """The optimized model and its report. A notebook shows it as the HTML report. For a folder, `model` is None."""
 
-    model: onnx.ModelProto
+    model: onnx.ModelProto | Any
     report: Report
 
     def __repr__(self) -> str:

@@ -21,7 +21,7 @@ LARGE_WEIGHTS = 3 << 29
 
 
 def plain_array(name: str, values: ArrayLike) -> np.ndarray:
-    """The values as little-endian numbers, booleans or strings of a fixed width, which the library reads."""
+    """The values as numbers, booleans or strings of a fixed width, which the library reads."""
     array = np.asarray(values)
     # ONNX Runtime and pandas keep strings as objects, and NumPy 2 has strings of any width.
     if array.dtype.kind in "OT" and all(isinstance(item, str | bytes) for item in array.flat):
@@ -29,7 +29,15 @@ def plain_array(name: str, values: ArrayLike) -> np.ndarray:
         array = np.array(texts, bytes).reshape(array.shape)
     if array.dtype.kind not in "biufSU":
         raise InputError(f"the array for {name!r} holds {array.dtype}; pass such inputs in a test-data folder")
-    return array.astype(array.dtype.newbyteorder("<"), copy=False)
+    return array
+
+
+def save_feed(feed: Feed, file: Path) -> None:
+    """`numpy.savez` would take an input called `file` for its own argument."""
+    with zipfile.ZipFile(file, "w") as archive:
+        for key, values in feed.items():
+            with archive.open(f"{key}.npy", "w", force_zip64=True) as member:
+                np.save(member, plain_array(key, values))
 
 
 class Scratch:
@@ -57,12 +65,9 @@ class Scratch:
         return file
 
     def feed(self, feed: Feed, name: str) -> str:
-        """An .npz file of these arrays. `numpy.savez` would take an input called `file` for its own argument."""
+        """An .npz file of these arrays."""
         file = self.folder / f"{name}.npz"
-        with zipfile.ZipFile(file, "w") as archive:
-            for key, values in feed.items():
-                with archive.open(f"{key}.npy", "w", force_zip64=True) as member:
-                    np.save(member, plain_array(key, values))
+        save_feed(feed, file)
         return str(file)
 
     def hide(self, text: str) -> str:

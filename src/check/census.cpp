@@ -141,7 +141,8 @@ bool has_no_number(const Output& output) {
 
 CensusTaker::CensusTaker(const Model& model, Choice counted, Runtime& runtime, Stage& stage)
     : own_outputs_(model.graph.outputs().size()),
-      session_(runtime, stage.write(tapped(model, [&](Graph& graph) { return counts_in(graph, counted); })),
+      session_(runtime,
+               stage.write(tapped(model, [&](Graph& graph, const BodyPath&) { return counts_in(graph, counted); })),
                Level::none, has_random_operators(model.graph)) {}
 
 std::optional<Census> CensusTaker::operator()(const Feed& feed, std::optional<Seconds> patience) {

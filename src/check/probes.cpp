@@ -89,7 +89,7 @@ Model probed(Model model, const Watch& watch, const std::function<bool(const std
     if (value && graph[*value].producer != no_node && graph[graph[*value].producer].alive)
       add_probe(witnessed + name, *value);
   }
-  return tapped(std::move(model), [&](Graph& scope) { return probes_in(scope, watch, is_given); });
+  return tapped(std::move(model), [&](Graph& scope, const BodyPath&) { return probes_in(scope, watch, is_given); });
 }
 
 const Output* find(const Outputs& outputs, const std::string& name) {

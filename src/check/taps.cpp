@@ -45,10 +45,11 @@ class TapLifter {
     }
   }
 
-  void run(const std::function<Taps(Graph&)>& taps_of) && {
+  void run(const std::function<Taps(Graph&, const BodyName&)>& taps_of) && {
     const std::size_t own = node_.outputs.size();
+    const std::string at = own == 0 || node_.output() == no_value ? "" : graph_[node_.output()].name;
     for (auto& [name, body] : bodies_) {
-      const Taps inner = taps_of(body);
+      const Taps inner = taps_of(body, {at, name});
       for (const Tap& tap : inner.outputs) pass_out(body, tap);
       for (const Tap& tap : inner.inputs) pass_in(body, tap);
     }
@@ -121,22 +122,27 @@ bool is_control_flow(const Node& node) {
   return node.domain.empty() && (node.op_type == "If" || node.op_type == "Loop" || node.op_type == "Scan");
 }
 
-Taps taps_in_all_scopes(Graph& graph, const std::function<Taps(Graph&)>& add_taps) {
+Taps taps_in_all_scopes(Graph& graph, const BodyPath& scope,
+                        const std::function<Taps(Graph&, const BodyPath&)>& add_taps) {
   const std::vector<NodeId> nodes = graph.sorted();
-  Taps taps = add_taps(graph);
+  Taps taps = add_taps(graph, scope);
   // Through a copy, a tap follows its value when the node that computes it is replaced.
   for (Tap& tap : taps.outputs) tap.value = add_untyped(graph, "Identity", {tap.value}, graph[tap.value].type.dtype);
   for (const NodeId id : nodes) {
-    if (is_control_flow(graph[id]))
-      TapLifter(graph, id, taps).run([&](Graph& body) { return taps_in_all_scopes(body, add_taps); });
+    if (!is_control_flow(graph[id])) continue;
+    TapLifter(graph, id, taps).run([&](Graph& body, const BodyName& name) {
+      BodyPath inner = scope;
+      inner.push_back(name);
+      return taps_in_all_scopes(body, inner, add_taps);
+    });
   }
   return taps;
 }
 
 }  // namespace
 
-Model tapped(Model model, const std::function<Taps(Graph&)>& add_taps) {
-  const Taps taps = taps_in_all_scopes(model.graph, add_taps);
+Model tapped(Model model, const std::function<Taps(Graph&, const BodyPath&)>& add_taps) {
+  const Taps taps = taps_in_all_scopes(model.graph, {}, add_taps);
   for (const Tap& tap : taps.outputs) add_port_out(model.graph, tap.name, tap.value);
   for (const Tap& tap : taps.inputs) model.graph.add_input({tap.name, tap.value});
   return model;

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "ir/body_path.h"
 #include "ir/graph.h"
 
 namespace equigraph {
@@ -25,7 +26,7 @@ struct Taps {
 
 /// The model with the taps that `add_taps` puts on each of its graphs. A loop stacks the values of its passes on a new
 /// first axis, and a branch that is not taken gives an empty list.
-Model tapped(Model model, const std::function<Taps(Graph&)>& add_taps);
+Model tapped(Model model, const std::function<Taps(Graph&, const BodyPath&)>& add_taps);
 
 /// Adds a node as it is to be written, and returns its result. The runtime infers its shape.
 ValueId add_untyped(Graph& graph, const char* op_type, std::vector<ValueId> inputs, DataType dtype,

@@ -1,10 +1,12 @@
 #include <fmt/format.h>
 
 #include "cli/commands.h"
+#include "cli/progress_bar.h"
 #include "cli/text.h"
 #include "equigraph/optimize.h"
 #include "support/fail.h"
 #include "support/output_file.h"
+#include "support/output_folder.h"
 #include "support/replacing.h"
 
 namespace equigraph::cli {
@@ -26,7 +28,33 @@ void require_meant_as_output(const fs::path& output, const fs::path& input) {
       output.string(), input.string());
 }
 
+/// Calls `work` with the options, and prints its report.
+auto shown(const OptimizeArguments& arguments, const auto& work) {
+  auto report = [&] {
+    OptimizeOptions options = arguments.options;
+    const ProgressBar bar(options);
+    return work(arguments.input, arguments.output, options);
+  }();
+  fmt::print("{}", to_text(report));
+  if (!arguments.options.report.empty()) fmt::print("Report         {}\n", arguments.options.report.string());
+  return report;
+}
+
+void run_optimize_folder(OptimizeArguments& arguments) {
+  if (const fs::path& named = arguments.positional_output; !named.empty()) {
+    if (fs::is_directory(named) && !fs::is_empty(named))
+      fail<InputError>("the output '{0}' exists; optimize takes one folder at a time, and '-o {0}' replaces that one",
+                       named.string());
+    arguments.output = named;
+  }
+  if (arguments.options.report.empty() && !arguments.no_report && !arguments.output.empty())
+    arguments.options.report = fs::proximate(resolved_path(arguments.output)) += ".html";
+  const FolderReport report = shown(arguments, optimize_folder);
+  if (std::ranges::any_of(report.models, [](const auto& model) { return !model.failure.empty(); })) throw CheckFailed{};
+}
+
 void run_optimize(OptimizeArguments& arguments) {
+  if (fs::is_directory(arguments.input)) return run_optimize_folder(arguments);
   OptimizeOptions& options = arguments.options;
   if (!arguments.positional_output.empty()) {
     require_meant_as_output(arguments.positional_output, arguments.input);
@@ -35,8 +63,7 @@ void run_optimize(OptimizeArguments& arguments) {
   if (arguments.output.empty()) arguments.output = fs::path(arguments.input).replace_extension(".optimized.onnx");
   if (options.report.empty() && !arguments.no_report)
     options.report = fs::path(arguments.output).replace_extension(".html");
-  fmt::print("{}", to_text(optimize(arguments.input, arguments.output, options)));
-  if (!options.report.empty()) fmt::print("Report         {}\n", options.report.string());
+  shown(arguments, optimize);
 }
 
 }  // namespace
@@ -49,21 +76,26 @@ void add_optimize(CLI::App& app) {
       "Examples:\n"
       "  equigraph optimize model.onnx\n"
       "  equigraph optimize model.onnx -o fast.onnx --target cpu --threads 1\n"
-      "  equigraph optimize bert.onnx --input-shapes input_ids:1,64");
+      "  equigraph optimize bert.onnx --input-shapes input_ids:1,64\n"
+      "  equigraph optimize whisper/ -o whisper-fast/");
   const auto add = [&](const char* name, auto& field, const char* value, const char* help) {
     return command.add_option(name, field, help)->option_text(value)->allow_extra_args(false);
   };
-  add("input", arguments->input, "IN.onnx", "The model")->required();
+  add("input", arguments->input, "IN.onnx", "The model, or a folder of models and other files")->required();
   CLI::Option* positional = add("out", arguments->positional_output, "OUT.onnx",
                                 "Like -o, but refused if that is a file other than IN.onnx or a result of it");
   add("-o,--output", arguments->output, "OUT.onnx", "Where to write the result; default: IN.optimized.onnx")
       ->excludes(positional);
-  add("--time-budget", options.time_budget, "SECONDS", "For the search and the race; default 60");
+  add("--time-budget", options.time_budget, "SECONDS", "For each model; default 60");
   command.add_flag("--portable", options.portable, "Only rewrites that remove work, and so should help anywhere");
   command.add_flag("--fast-math", options.fast_math,
                    "Let rewrites assume that inputs are finite and hold no far outliers");
   command.add_flag("--freeze-weights", options.freeze_weights,
                    "Make constants of the weights that are listed as inputs");
+  add("--max-error", options.max_error, "X",
+      "Lower the precision of layers, within this relative error on the --inputs; 0.05 is 5%");
+  command.add_flag("--assume-vnni", options.assume_vnni,
+                   "With --max-error, allow weights that x86 processors without VNNI get wrong");
   add("--opset", options.opset, "N", "Convert the model to this newer opset, and use its operators");
   command.add_flag("--allow-contrib", options.allow_contrib,
                    "Also use com.microsoft operators, which only ONNX Runtime runs");

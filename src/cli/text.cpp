@@ -111,6 +111,47 @@ std::string rewrite_table(const Report& report) {
   return text;
 }
 
+/// Like `3.9% on 5 inputs`, for those that were held back or for the others.
+std::string errors_text(const PrecisionReport& precision, bool held_back) {
+  std::vector<double> errors;
+  for (const PrecisionReport::Input& input : precision.inputs) {
+    if (input.is_held_back == held_back) errors.push_back(input.error);
+  }
+  if (errors.empty()) return "none was held back";
+  return fmt::format("{:.3g}% on {} {}", 100 * std::ranges::max(errors), errors.size(),
+                     held_back            ? "held back"
+                     : errors.size() == 1 ? "input"
+                                          : "inputs");
+}
+
+std::string error_lines(const Report& report) {
+  if (!report.max_error) return "Largest error  not checked\n";
+  if (!report.precision || report.precision->layers.empty())
+    return fmt::format("Largest error  {:.2g}, within tolerance\n", *report.max_error);
+  const PrecisionReport& precision = *report.precision;
+  std::map<std::string, int> counts;
+  for (const LoweredLayer& layer : precision.layers) ++counts[layer.precision];
+  std::vector<std::string> parts;
+  for (const auto& [name, count] : counts) parts.push_back(fmt::format("{} in {}", count, name));
+  return fmt::format(
+      "Error          at most {}, and {}; {:.3g}% are allowed\nLayers         {}, of {} that could be lowered\n",
+      errors_text(precision, false), errors_text(precision, true), 100 * precision.budget, fmt::join(parts, " and "),
+      precision.candidates);
+}
+
+std::string advice_lines(const Report& report) {
+  std::vector<std::string> others;
+  for (const auto& [error, speedup] : report.precision ? report.precision->trade : std::vector<TradePoint>{}) {
+    if (error == report.precision->budget / 2 || error == report.precision->budget * 2)
+      others.push_back(fmt::format("{:.3g}% would give {:.2f}x", 100 * error, speedup));
+  }
+  std::string text = others.empty() ? "" : fmt::format("Other budgets  by estimate, {}\n", fmt::join(others, ", and "));
+  if (report.suggestion && report.suggestion->speedup)
+    text += fmt::format("To gain more   {} could give up to {:.2f}x on top, by estimate\n", report.suggestion->flag,
+                        *report.suggestion->speedup);
+  return text;
+}
+
 std::string kernel_table(const ModelSummary& model) {
   constexpr std::size_t listed = 15;
   std::map<std::string, std::pair<double, int>> by_type;
@@ -151,13 +192,44 @@ std::string to_text(const Report& report) {
   text += "\n" + rewrite_table(report) + "\n" + workload_table(report.workloads);
   text += report.speedup ? speedup_line(*report.speedup)
                          : fmt::format("Speed-up       not measured (target {})\n", report.platform.target);
-  text += report.max_error ? fmt::format("Largest error  {:.2g}, within tolerance\n", *report.max_error)
-                           : "Largest error  not checked\n";
+  text += error_lines(report) + advice_lines(report);
   if (report.stop_reason != "plan") text += sizes_line(report.workloads);
   if (report.speedup) text += platform_lines(report.platform);
   for (const std::string& note : report.notes)
     text += fmt::format("{:<15}{}\n", &note == report.notes.data() ? "Notes" : "", printable(note));
   return text + fmt::format("Wrote          {}\n", report.optimized.file.string());
+}
+
+std::string to_text(const FolderReport& report) {
+  std::size_t width = 28;
+  for (const auto& model : report.models) width = std::max(width, printable(model.name.string()).size());
+  const auto line = [&](const std::string& name, const std::string& before, const std::string& after,
+                        const std::string& error, const std::string& verdict) {
+    return fmt::format("{:<{}}{:>12}{:>12}{:>13}  {}\n", name, width, before, after, error, verdict);
+  };
+  std::string text = line("Models", "original", "optimized", "error", "speed-up"), platform;
+  int copied = 0;
+  for (const auto& [name, own, failure] : report.models) {
+    if (!failure.empty()) {
+      text += fmt::format("{:<{}}  copied as it is: {}\n", printable(name.string()), width, printable(failure));
+      ++copied;
+      continue;
+    }
+    const auto figure = [&](const ModelSummary& model) {
+      if (model.latency_ms) return latency_text(*model.latency_ms);
+      return model.launches ? fmt::format("{} launches", *model.launches) : size_text(model.bytes);
+    };
+    const bool is_lowered = own->precision && !own->precision->layers.empty();
+    text += line(printable(name.string()), figure(own->original), " " + figure(own->optimized),
+                 is_lowered       ? fmt::format("{:.3g}%", 100 * own->precision->error)
+                 : own->max_error ? fmt::format("{:.2g}", *own->max_error)
+                                  : "not checked",
+                 own->speedup ? speedup_text(*own->speedup) : "not measured");
+    if (own->speedup) platform = platform_lines(own->platform);
+  }
+  return fmt::format("{}\n{}Wrote          {}: {} of {} models optimized, and {} other files copied\n", text, platform,
+                     report.output.string(), std::ssize(report.models) - copied, report.models.size(),
+                     report.other_files);
 }
 
 std::string to_text(const BenchReport& report) {

@@ -11,6 +11,7 @@
 namespace equigraph::cli {
 
 std::string to_text(const Report& report);
+std::string to_text(const FolderReport& report);
 std::string to_text(const BenchReport& report);
 
 /// A message with its control characters spelled out, but for line ends. It may quote a model's names.

@@ -98,7 +98,8 @@ bool agrees(const Feed& feed, const SizeChoice& sizes, const InputAxes& axes) {
 }
 
 /// What the user asked for. Sizes complete the real inputs that they agree with, and else are a workload of their own.
-std::vector<WorkloadRequest> users_requests(const Graph& graph, const InputAxes& axes, const RunOptions& options) {
+std::vector<WorkloadRequest> users_requests(const fs::path& file, const Graph& graph, const InputAxes& axes,
+                                            const RunOptions& options) {
   std::vector<WorkloadRequest> sized, requests;
   for (const InputShapes& shapes : options.input_shapes) {
     if (!shapes.empty()) sized.push_back(request_for_shapes(shapes, graph));
@@ -107,7 +108,7 @@ std::vector<WorkloadRequest> users_requests(const Graph& graph, const InputAxes&
     for (const Sizes& sizes : sizes_within(ranges)) sized.push_back(request_for_axes(sizes, axes));
   }
   std::set<const WorkloadRequest*> used;
-  for (const Workload& real : read_workloads(options.inputs, graph)) {
+  for (const Workload& real : read_workloads(options.inputs, graph, file, options.progress)) {
     const std::size_t before = requests.size();
     for (const WorkloadRequest& each : sized) {
       if (!agrees(real.feed, each.sizes, axes)) continue;
@@ -231,7 +232,7 @@ Model load_model(const fs::path& file, const RunOptions& options, std::optional<
   import.inline_functions = true;
   if (!options.axes.empty()) import.axes = sizes_within(options.axes.front()).front();
   Model model = import_onnx(file, import);
-  const Workloads real = read_workloads(options.inputs, model.graph);
+  const Workloads real = read_workloads(options.inputs, model.graph, file);
   for (const auto& [name, dims] : real.empty() ? InputShapes{} : shapes_of(real.front().feed)) {
     if (!is_static(model.graph[*model.graph.find(name)].type.shape)) import.input_shapes[name] = dims;
   }
@@ -243,7 +244,7 @@ Workloads workloads_for(const fs::path& file, const Graph& graph, const RunOptio
                         const std::optional<Tuning>& tuning) {
   const InputAxes axes(graph);
   WorkloadFinder finder(file, graph, axes, runtime, options.threads);
-  const std::vector<WorkloadRequest> asked = users_requests(graph, axes, options);
+  const std::vector<WorkloadRequest> asked = users_requests(file, graph, axes, options);
   Workloads workloads = asked.empty() ? default_workloads(axes, finder, options, tuning)
                                       : users_workloads(asked, axes, finder, options, tuning);
   if (options.inputs.empty()) std::ranges::move(finder.variants(), std::back_inserter(workloads));

@@ -42,9 +42,9 @@ bool LaunchLimit::admits(const Graph& graph) const {
   return true;
 }
 
-void LaunchLimit::report_on(const Graph& result, Report& report) const {
+void LaunchLimit::report_on(const Graph& result, bool is_lowered, Report& report) const {
   if (!is_for_cuda_) return;
-  const bool is_within = admits(result);
+  const bool is_within = is_lowered || admits(result);
   if (is_converted_ && !is_within) {
     fail<InputError>(
         "in opset {} the model takes more launches or transfers on the CUDA provider than it came with, and no rewrite "

@@ -20,8 +20,9 @@ class LaunchLimit {
   bool admits(const Graph& graph) const;
   /// Adds the counts on the first workload, and whether the result can be captured as a CUDA graph.
   /// A result over the limit is the original in our spelling, for which a copy of the input is written where one will
-  /// do. Throws `InputError` if the cause is a conversion.
-  void report_on(const Graph& result, Report& report) const;
+  /// do. Throws `InputError` if the cause is a conversion. The limit does not hold for lower precision, whose casts are
+  /// launches.
+  void report_on(const Graph& result, bool is_lowered, Report& report) const;
 
  private:
   LaunchCount count_on(const Graph& graph, const SizedWorkload& workload, const ShapeKnowledge* shapes = nullptr) const;

@@ -65,9 +65,8 @@ std::vector<Rewrite> rewrites_of(const Graph& original, const RewrittenModel& re
     if (is_round_trip && !std::ranges::binary_search(rewritten.starts, i)) continue;
     entry_for(edit.name).sites.push_back({names_of(original, before), names_of(result, after)});
   }
+  for (const BodyEdit& edit : rewritten.body_edits) entry_for(edit.rule).sites.push_back({edit.before, edit.after});
   for (const Move& move : rewritten.moves) {
-    // A move in a body is shown at the node that holds it.
-    if (!move.scope.empty()) entry_for(move.rule()->name).sites.push_back({{move.scope[0].at}, {move.scope[0].at}});
     auto& saved = entry_for(move.rule()->name).saved_ms;
     if (measured) saved = saved.value_or(0) + move.gain.count() / 1000;
   }

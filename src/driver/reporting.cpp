@@ -41,17 +41,13 @@ void add_rejections(const Rejections& rejected, Report& report) {
     report.rejected.push_back({key.first, reasons.at(static_cast<std::size_t>(key.second)), sites});
 }
 
-void require_gates(const Report& report, const OptimizeOptions& options) {
-  if (options.require_check && !report.max_error)
-    throw RequirementNotMet("the result could not be checked, which --require-check asks for; no model was written");
-  if (!options.min_speedup) return;
-  if (!report.speedup)
-    throw RequirementNotMet("no speed-up was measured, which --min-speedup asks for; no model was written");
-  if (report.speedup->low < *options.min_speedup) {
-    fail<RequirementNotMet>(
-        "the speed-up is {:.3f}x and may be as low as {:.3f}x, and --min-speedup asks for {:g}; no model was written",
-        report.speedup->median, report.speedup->low, *options.min_speedup);
-  }
+std::string unmet_gate(const Report& report, bool is_checked, const OptimizeOptions& options) {
+  if (options.require_check && !is_checked) return "the result could not be checked, which --require-check asks for";
+  if (!options.min_speedup) return "";
+  if (!report.speedup) return "no speed-up was measured, which --min-speedup asks for";
+  if (report.speedup->low >= *options.min_speedup) return "";
+  return fmt::format("the speed-up is {:.3f}x and may be as low as {:.3f}x, and --min-speedup asks for {:g}",
+                     report.speedup->median, report.speedup->low, *options.min_speedup);
 }
 
 }  // namespace equigraph

@@ -10,7 +10,7 @@ void add_figures(const Outcome& outcome, const Workloads& workloads, const Basel
 
 void add_rejections(const Rejections& rejected, Report& report);
 
-/// Throws `RequirementNotMet` unless the report meets `require_check` and `min_speedup`.
-void require_gates(const Report& report, const OptimizeOptions& options);
+/// Says how the report misses `require_check` or `min_speedup`. Empty if it meets them.
+std::string unmet_gate(const Report& report, bool is_checked, const OptimizeOptions& options);
 
 }  // namespace equigraph

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "driver/workbench.h"
+#include "precision/form.h"
 #include "rewrite/text/load.h"
 #include "support/fail.h"
 #include "verify/verify.h"
@@ -51,7 +52,8 @@ Rules choose_rules(const OptimizeOptions& options) {
   }
   for (const std::string& glob : options.skip_rules) {
     const auto matches = [&](const Rule& rule) { return fnmatch(glob.c_str(), rule.name.c_str(), 0) == 0; };
-    if (std::erase_if(rules, matches) == 0)
+    const auto names_form = [&](const Form& form) { return fnmatch(glob.c_str(), form.rule.c_str(), 0) == 0; };
+    if (std::erase_if(rules, matches) == 0 && std::ranges::none_of(all_forms(), names_form))
       tell(options, fmt::format("warning: no rule matches '{}'; see 'equigraph rules list'", glob));
   }
   if (!keeps_generated)

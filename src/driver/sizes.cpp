@@ -72,24 +72,33 @@ void observe(const Model& model, const std::vector<Feed>& feeds, std::span<Sized
     for (const ValueId value : questions.shapes)
       note_sizes(graph[value].type.shape, answer++->parts.at(0).values<std::int64_t>(), workloads[i].sizes);
     if (questions.branchings.empty()) continue;
-    Model taken = model;
-    Rewriter rewriter(taken.graph);
-    bool is_inlined = true;
-    for (const NodeId id : questions.branchings) {
-      const Tensor& condition = answer++->parts.at(0);
-      workloads[i].conditions.emplace(graph[graph[id].output()].name, condition.values<std::int64_t>().at(0) != 0);
-      if (!taken.graph[id].alive) continue;
-      taken.graph.redirect({id, 0}, taken.graph.add_value({"taken", condition.type(), Constant::stored(condition)}));
-      const std::optional<Site> site = inline_branch(taken.graph, id);
-      is_inlined &= site && rewriter.apply("inline-branch", *site) == Rewriter::Outcome::applied;
-    }
-    if (is_inlined) observe(taken, {feeds[i]}, workloads.subspan(i, 1), runtime, stage);
+    for (const NodeId id : questions.branchings)
+      workloads[i].conditions.emplace(graph[graph[id].output()].name,
+                                      answer++->parts.at(0).values<std::int64_t>().at(0) != 0);
+    const Model taken = with_branches_taken(model, workloads[i].conditions);
+    if (std::ranges::none_of(questions.branchings, [&](NodeId id) { return taken.graph[id].alive; }))
+      observe(taken, {feeds[i]}, workloads.subspan(i, 1), runtime, stage);
   }
 } catch (const RuntimeFailure&) {
   return;
 }
 
 }  // namespace
+
+Model with_branches_taken(Model model, const std::map<std::string, bool>& conditions) {
+  Graph& graph = model.graph;
+  Rewriter rewriter(graph);
+  for (const NodeId id : graph.sorted()) {
+    const Node& node = graph[id];
+    if (node.op_type != "If" || !node.domain.empty() || !node.alive || node.output() == no_value) continue;
+    const auto condition = conditions.find(graph[node.output()].name);
+    if (condition == conditions.end()) continue;
+    const Tensor known = Tensor::scalar(DataType::boolean, condition->second ? 1 : 0);
+    graph.redirect({id, 0}, graph.add_value({"taken", known.type(), Constant::stored(known)}));
+    if (const std::optional<Site> site = inline_branch(graph, id)) rewriter.apply("inline-branch", *site);
+  }
+  return model;
+}
 
 std::vector<SizedWorkload> sizes_on(const Model& model, const std::vector<Feed>& feeds, Runtime& runtime,
                                     Stage& stage) {

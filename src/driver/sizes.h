@@ -12,4 +12,7 @@ namespace equigraph {
 /// fails they stay unknown.
 std::vector<SizedWorkload> sizes_on(const Model& model, const std::vector<Feed>& feeds, Runtime& runtime, Stage& stage);
 
+/// The model with the nodes of a branch in the place of each If that has a condition here, by its first output.
+Model with_branches_taken(Model model, const std::map<std::string, bool>& conditions);
+
 }  // namespace equigraph

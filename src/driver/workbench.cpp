@@ -46,6 +46,11 @@ Workbench::Workbench(const RunOptions& options, std::int64_t model_bytes) : runt
     throw InputError("a tolerance cannot be negative");
   if (options.provider.empty() && (!options.provider_options.empty() || !options.provider_library.empty()))
     throw InputError("--provider-option and --provider-library need --provider, to say which provider they are for");
+  aim_at(options, model_bytes);
+}
+
+void Workbench::aim_at(const RunOptions& options, std::int64_t model_bytes) {
+  target.reset();
   if (!options.provider.empty()) {
     if (options.target == "static" || options.target == "static-cuda")
       fail<InputError>("the {} target runs nothing, and so takes no --provider", options.target);

@@ -15,6 +15,9 @@ class Workbench {
   /// target that was asked for does not work.
   Workbench(const RunOptions& options, std::int64_t model_bytes);
 
+  /// Makes the target anew, for another model of at most the size that the workbench was made for.
+  void aim_at(const RunOptions& options, std::int64_t model_bytes);
+
   Stage stage;
   Runtime runtime;
   std::unique_ptr<Target> target;

@@ -52,12 +52,13 @@ void export_onnx(const Model& model, const fs::path& file, const ExportOptions& 
   write_model(proto, file);
 }
 
-void rename_external_data(const fs::path& model, const std::string& name) {
+void rename_external_data(const fs::path& model, const std::string& name, std::int64_t shift) {
   onnx::ModelProto proto;
   if (std::ifstream stream(model, std::ios::binary); !proto.ParseFromIstream(&stream)) cannot_write(model);
   for_each_tensor(proto, [&](onnx::TensorProto& tensor) {
     for (auto& entry : *tensor.mutable_external_data()) {
       if (entry.key() == "location") entry.set_value(name);
+      if (entry.key() == "offset") entry.set_value(std::to_string(std::stoll(entry.value()) + shift));
     }
   });
   write_model(proto, model);

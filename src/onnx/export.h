@@ -28,8 +28,8 @@ struct ExportOptions {
 /// computed here. Throws `InputError` if the file cannot be written.
 void export_onnx(const Model& model, const fs::path& file, const ExportOptions& options = {});
 
-/// Makes a model that was exported with one file of external data look for it under this name.
-void rename_external_data(const fs::path& model, const std::string& name);
+/// Makes a model that was exported with one file of external data look for it under this name, `shift` bytes in.
+void rename_external_data(const fs::path& model, const std::string& name, std::int64_t shift = 0);
 
 /// Whether the model came with external data, or is too large to do without.
 bool needs_external_data(const Model& model);

@@ -4,6 +4,7 @@
 // docs/rules.md describes the file.
 
 #include "plan/anchors.h"
+#include "precision/precision_search.h"
 #include "search/replayer.h"
 
 namespace equigraph {
@@ -21,10 +22,12 @@ struct Hint {
 struct Plan {
   std::vector<Hint> hints;
   std::set<std::string> left_out{};  ///< The clean-ups that the model did not pass its check with.
+  std::vector<LoweringHint> lowerings{};
 };
 
 /// The file for moves that `replay` makes.
-std::string plan_text(const std::vector<Move>& moves, const Replayer& replay);
+std::string plan_text(const std::vector<Move>& moves, const Replayer& replay,
+                      const std::vector<Lowering>& lowerings = {});
 
 /// Throws `InputError` if the file is no plan, is of a newer format, or names a rule that is not among `rules`.
 Plan read_plan(const fs::path& file, const Rules& rules, const Graph& original);

@@ -72,6 +72,30 @@ Json model_json(const ModelSummary& model) {
   return {{"bytes", model.bytes}, {"latency", or_null(model.latency_ms)}, {"times", times}};
 }
 
+std::vector<std::string> printables(std::vector<std::string> names) {
+  for (std::string& name : names) name = printable(name);
+  return names;
+}
+
+/// Each layer has the nodes of the result that compute it.
+Json precision_json(const View& view, const PrecisionReport& precision) {
+  const auto by_key = view.sides[1].nodes_by_key();
+  Json json{{"budget", precision.budget}, {"error", precision.error}, {"candidates", precision.candidates}};
+  json["inputs"] = json["layers"] = json["trade"] = Json::array();
+  for (const auto& [name, error, is_held_back] : precision.inputs)
+    json["inputs"].push_back({{"name", printable(name)}, {"error", error}, {"heldBack", is_held_back}});
+  for (const auto& [error, speedup] : precision.trade)
+    json["trade"].push_back({{"error", error}, {"speedup", speedup}});
+  for (const LoweredLayer& layer : precision.layers) {
+    std::vector<int> nodes;
+    for (const std::string& name : layer.nodes) {
+      if (by_key.contains(name)) nodes.push_back(by_key.at(name));
+    }
+    json["layers"].push_back({{"form", layer.form}, {"precision", layer.precision}, {"nodes", nodes}});
+  }
+  return json;
+}
+
 /// A site is a list of nodes for each side.
 Json rewrites_json(const View& view, const std::vector<Rewrite>& rewrites) {
   const std::array by_key{view.sides[0].nodes_by_key(), view.sides[1].nodes_by_key()};
@@ -89,6 +113,8 @@ Json rewrites_json(const View& view, const std::vector<Rewrite>& rewrites) {
     list.push_back({{"rule", rewrite.rule},
                     {"verdict", rewrite.verdict},
                     {"saved", or_null(rewrite.saved_ms)},
+                    {"summary", printable(rewrite.summary)},
+                    {"layers", printables(rewrite.layers)},
                     {"sites", std::move(sites)}});
   }
   return list;
@@ -112,7 +138,15 @@ Json report_json(const View& view, const Report& report) {
             {"warnings", report.warnings},
             {"notes", report.notes},
             {"speedup", or_null(report.speedup)},
+            {"unmet", report.unmet},
+            {"remaining", Json::array()},
             {"workloads", Json::array()}};
+  for (const RemainingTime& each : report.remaining)
+    json["remaining"].push_back({{"op", printable(each.op_type)}, {"ms", each.ms}, {"cause", each.cause}});
+  if (const auto& suggestion = report.suggestion)
+    json["suggestion"] = {
+        {"flag", suggestion->flag}, {"speedup", or_null(suggestion->speedup)}, {"reason", suggestion->reason}};
+  if (report.precision) json["precision"] = precision_json(view, *report.precision);
   for (const WorkloadReport& each : report.workloads) {
     json["workloads"].push_back({{"name", printable(each.name)},
                                  {"shapes", each.shapes},
@@ -135,15 +169,10 @@ std::string script_safe(const Json& json) {
 
 std::string_view asset(std::string_view name) { return embedded_files().at("src/render/assets/" + std::string(name)); }
 
-}  // namespace
-
-std::string to_html(const View& view, const Report* report) {
-  Json data{{"rows", view.rows.size()}, {"outline", group_json(view.outline)}};
-  for (const Side& side : view.sides) data["sides"].push_back(side_json(side));
-  if (report) data["report"] = report_json(view, *report);
-  // The page names what goes into it as `{{file}}`, or `{{data}}`.
+/// A page names what goes into it as `{{file}}`, or `{{data}}`.
+std::string filled_page(std::string_view page, const Json& data) {
   std::string html;
-  std::string_view rest = asset("page.html");
+  std::string_view rest = asset(page);
   for (std::size_t start = 0; (start = rest.find("{{")) != std::string_view::npos;) {
     const std::string_view name = rest.substr(start + 2, rest.find("}}", start) - start - 2);
     html += rest.substr(0, start);
@@ -151,6 +180,32 @@ std::string to_html(const View& view, const Report* report) {
     rest.remove_prefix(start + name.size() + 4);
   }
   return html += rest;
+}
+
+}  // namespace
+
+std::string to_html(const View& view, const Report* report) {
+  Json data{{"rows", view.rows.size()}, {"outline", group_json(view.outline)}};
+  for (const Side& side : view.sides) data["sides"].push_back(side_json(side));
+  if (report) data["report"] = report_json(view, *report);
+  return filled_page("page.html", data);
+}
+
+std::string folder_html(const FolderReport& report, const std::map<fs::path, fs::path>& pages) {
+  Json data{{"input", printable(report.input.string())},
+            {"output", printable(report.output.string())},
+            {"otherFiles", report.other_files}};
+  for (const auto& [name, own, failure] : report.models) {
+    Json& model =
+        data["models"].emplace_back(Json{{"name", printable(name.string())}, {"failure", printable(failure)}});
+    if (pages.contains(name)) model["page"] = map_file(pages.at(name)).view;
+    if (!own) continue;
+    model["speedup"] = or_null(own->speedup);
+    model["sides"] = Json::array({model_json(own->original), model_json(own->optimized)});
+    model["maxError"] = or_null(own->max_error);
+    if (own->precision && !own->precision->layers.empty()) model["relativeError"] = own->precision->error;
+  }
+  return filled_page("folder.html", data);
 }
 
 }  // namespace equigraph::view

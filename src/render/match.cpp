@@ -147,7 +147,7 @@ void match_by_provenance(Side& before, Side& after, const std::vector<Rewrite>& 
   }
   Matcher matcher(before, after);
   matcher.pair_by(&ViewNode::key, [](const ViewNode&, const ViewNode&) { return true; });
-  // No region has the nodes of subgraphs, nor those that only came to read a folded constant.
+  // No region has what was cleaned in a subgraph, nor the nodes that only came to read a folded constant.
   matcher.mark([&](const ViewNode& a, const ViewNode& b) {
     return rewritten.contains(b.key) || a.fingerprint != b.fingerprint;
   });

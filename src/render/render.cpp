@@ -79,4 +79,9 @@ std::vector<std::string> write_html_report(const Report& report, const fs::path&
   return write_output(file, FileKind::picture, to_html(view::view_of(report, optimized), &report));
 }
 
+std::vector<std::string> write_folder_report(const FolderReport& report, const std::map<fs::path, fs::path>& pages,
+                                             const fs::path& file) {
+  return write_output(file, FileKind::picture, view::folder_html(report, pages));
+}
+
 }  // namespace equigraph

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "ir/body_path.h"
+
 namespace equigraph::view {
 namespace {
 
@@ -64,10 +66,18 @@ int namesake(const Side& side, int last, const std::string& kernel, const std::u
   return last;
 }
 
-Side timed_side(const ModelSummary& summary, const fs::path& location) {
+/// Kernels are timed with the branches that are taken in the place of their Ifs, and so go by their plain names.
+Side timed_side(const ModelSummary& summary, const fs::path& location, const std::map<std::string, bool>& conditions) {
   Side side = load_side(location);
   side.file = summary.file;
-  const auto by_key = side.nodes_by_key();
+  auto by_key = side.nodes_by_key();
+  for (const auto& [at, condition] : conditions) {
+    const std::string branch = scoped_name({{at, condition ? "then_branch" : "else_branch"}}, "");
+    for (int index = 0; const ViewNode& node : side.nodes) {
+      if (node.key.starts_with(branch)) by_key.emplace(std::string_view(node.key).substr(branch.size()), index);
+      ++index;
+    }
+  }
   std::unordered_set<int> with_kernel;
   for (const KernelTime& kernel : summary.kernels) {
     if (by_key.contains(kernel.node)) with_kernel.insert(by_key.at(kernel.node));
@@ -93,8 +103,8 @@ View view_of(std::vector<Side> sides) {
 
 View view_of(const Report& report, const fs::path& optimized) {
   std::vector<Side> sides;
-  sides.push_back(timed_side(report.original, report.original.file));
-  sides.push_back(timed_side(report.optimized, optimized));
+  sides.push_back(timed_side(report.original, report.original.file, report.conditions));
+  sides.push_back(timed_side(report.optimized, optimized, report.conditions));
   match_by_provenance(sides[0], sides[1], report.rewrites);
   return arrange(std::move(sides));
 }

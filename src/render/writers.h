@@ -19,4 +19,7 @@ std::string to_terminal_text(const View& view, int max_nodes);
 /// The ONNX dialect in generic form: a function for each side.
 std::string to_mlir(const View& view);
 
+/// `pages` are the files of the models' own pages, by name.
+std::string folder_html(const FolderReport& report, const std::map<fs::path, fs::path>& pages);
+
 }  // namespace equigraph::view

@@ -3,6 +3,7 @@
 // A rule that is true over the reals can still ruin a model in floating point. These tests, which all such rules share,
 // turn those edits away. They read the graph and its constants, and run nothing.
 
+#include <set>
 #include <span>
 
 #include "ir/graph.h"
@@ -12,6 +13,9 @@ namespace equigraph {
 /// Whether the nodes' arithmetic may be exact, as on whole numbers, and reaches a step function such as Floor, a
 /// comparison or a Cast to integers. The last bit of a result can then change the answer by a whole step.
 bool feeds_step_function(const Graph& graph, std::span<const NodeId> nodes);
+
+/// All the nodes whose values reach a step function or a size, by however long a way.
+std::set<NodeId> nodes_before_steps(const Graph& graph);
 
 /// Whether an edit that was just made keeps the digits and the range of what it replaced:
 ///

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cmath>
+#include <ranges>
 #include <set>
 
 #include "ir/precision.h"
@@ -84,6 +85,20 @@ bool feeds_step_function(const Graph& graph, std::span<const NodeId> nodes) {
     }
   }
   return false;
+}
+
+std::set<NodeId> nodes_before_steps(const Graph& graph) {
+  std::set<NodeId> found;
+  const std::vector<NodeId> order = graph.sorted();
+  for (const NodeId id : order | std::views::reverse) {
+    const Node& node = graph[id];
+    const bool passes_back = is_step(graph, id) || (found.contains(id) && !has_trait(node, Trait::extents_only));
+    for (std::size_t slot = 0; slot < node.inputs.size(); ++slot) {
+      if (node.inputs[slot] != no_value && (passes_back || operand_role(node, slot) == OperandRole::size))
+        found.insert(graph[node.inputs[slot]].producer);
+    }
+  }
+  return found;
 }
 
 }  // namespace equigraph

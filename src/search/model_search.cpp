@@ -18,20 +18,9 @@ struct Task {
   double weight = 0;       ///< Its claim on the time: its share of a workload's.
 };
 
-bool is_branch(const BodyName& name) { return name.attribute != "body"; }
-
-/// Whether the workload is known to take every branch on the way to this body.
-bool reaches(const SizedWorkload& workload, const BodyPath& scope) {
-  return std::ranges::all_of(scope, [&](const BodyName& name) {
-    const auto condition = workload.conditions.find(name.at);
-    return !is_branch(name) ||
-           (condition != workload.conditions.end() && condition->second == (name.attribute == "then_branch"));
-  });
-}
-
 Task task_for(const BodyPath& scope, const Graph& graph, const std::vector<SizedWorkload>& workloads) {
   Task task{scope, workloads};
-  const auto misses = [&](const SizedWorkload& workload) { return !reaches(workload, scope); };
+  const auto misses = [&](const SizedWorkload& workload) { return !is_taken(scope, workload.conditions); };
   std::erase_if(task.workloads, misses);
   task.is_reached = !task.workloads.empty() || scope.empty();
   task.is_first = workloads.empty() || !misses(workloads[0]);
@@ -40,7 +29,7 @@ Task task_for(const BodyPath& scope, const Graph& graph, const std::vector<Sized
   task.weight = (estimate(graph, graph.sorted(), first.sizes) + Micros(1)) / (first.latency + Micros(1)) *
                 (task.is_reached ? 1 : thresholds::unreached_weight);
   // One pass through a loop is an unknown share of the model's time.
-  if (!std::ranges::all_of(scope, is_branch)) {
+  if (!std::ranges::all_of(scope, &BodyName::is_branch)) {
     for (SizedWorkload& workload : task.workloads) workload.latency = {};
   }
   return task;
@@ -88,6 +77,7 @@ SearchResult search_model(Rewriter& rewriter, const Rules& rules, CostModel& cos
       all.near_misses.emplace_back(std::move(miss)).move.scope = task.scope;
     for (const auto& [key, sites] : found.rejected) all.rejected[key] += sites;
     for (const auto& [rule, gain] : found.contested) all.contested[rule] += gain;
+    for (const auto& [reason, gain] : found.forgone) all.forgone[reason] += task.is_first ? gain : Micros{};
     all.priced += found.priced;
     all.unchecked += found.unchecked;
     if (found.stop == SearchResult::Stop::budget) all.stop = found.stop;
@@ -101,8 +91,9 @@ std::vector<Move> checked_moves(const Replayer& replay, const std::vector<Move>&
   const auto passes = [&](Rewriter& rewriter, const Move& move) {
     if (&move < moves.data() + trusted) return true;
     const auto is_seen_later = [&](const Move&) {
-      return has_last_check &&
-             std::ranges::any_of(options.workloads, [&](const auto& each) { return reaches(each, move.scope); });
+      return has_last_check && std::ranges::any_of(options.workloads, [&](const auto& each) {
+               return is_taken(move.scope, each.conditions);
+             });
     };
     const MoveChecker::Checks checks{options.check, exactness_within(replay.cleaned(), move.scope, options.exactness),
                                      is_seen_later};

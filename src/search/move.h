@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "ir/body_path.h"
 #include "simplify/simplify.h"
 #include "support/time.h"
 
@@ -19,15 +20,6 @@ struct Step {
 };
 
 Step step_of(const Graph& graph, const Match& match);
-
-/// A body of control flow, by the first output of its node and the attribute that holds it.
-struct BodyName {
-  std::string at, attribute;
-
-  friend bool operator==(const BodyName&, const BodyName&) = default;
-};
-/// The way from a model's graph down to one of its bodies. Empty for the graph itself.
-using BodyPath = std::vector<BodyName>;
 
 /// What the search accepts or rejects as one: a step, or a few of which the first may lose.
 struct Move {

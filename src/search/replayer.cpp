@@ -12,6 +12,21 @@ const std::string function_step = "simplify-function";
 
 }  // namespace
 
+BodyEdit body_edit(std::string rule, const BodyPath& scope, const Graph& unedited, const Graph& edited,
+                   const Graph::Changes& changes) {
+  BodyEdit edit{std::move(rule)};
+  const std::vector<NodeId> former = unedited.sorted();
+  const auto name_in = [&](const Graph& graph, NodeId id, std::vector<std::string>& names) {
+    if (!graph[id].outputs.empty() && graph[id].output() != no_value)
+      names.push_back(scoped_name(scope, graph[graph[id].output()].name));
+  };
+  for (const NodeId id : changes.removed) {
+    if (std::ranges::count(former, id) > 0) name_in(unedited, id, edit.before);
+  }
+  for (const NodeId id : changes.added) name_in(edited, id, edit.after);
+  return edit;
+}
+
 Replayer::Replayer(Model original, const Rules& rules, std::int64_t weight_limit, std::set<std::string> left_out)
     : rules_(&rules),
       simplifier_(rules),
@@ -63,12 +78,19 @@ RewrittenModel Replayer::operator()(const std::vector<Move>& moves,
     const auto end = std::find_if(first, moves.end(), [&](const Move& move) { return move.scope != scope; });
     std::vector<Move> fitted;
     const bool is_edited = edit_scope(rewriter, simplifier_, scope, [&](Rewriter& inner) {
+      const Graph unedited = scope.empty() ? Graph() : inner.graph();
       for (const Move& move : std::span(first, end)) {
+        const Graph::Checkpoint before = inner.graph().checkpoint();
         const std::size_t start = rewritten.log.size() + rewriter.log().size();
         if (admits && !admits(inner, move)) continue;
         if (apply_move(inner, simplifier_, move) != Rewriter::Outcome::applied) continue;
         fitted.push_back(move);
-        if (scope.empty()) rewritten.starts.push_back(start);
+        if (scope.empty()) {
+          rewritten.starts.push_back(start);
+        } else {
+          rewritten.body_edits.push_back(
+              body_edit(move.rule()->name, scope, unedited, inner.graph(), inner.graph().changes_since(before)));
+        }
       }
       return !fitted.empty();
     });

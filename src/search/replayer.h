@@ -6,13 +6,24 @@
 
 namespace equigraph {
 
+/// An edit inside a body, by the `scoped_name` of the first output of each node that it removed and added.
+struct BodyEdit {
+  std::string rule;
+  std::vector<std::string> before, after;
+};
+
 /// A whole model that could be written, and how it came about.
 struct RewrittenModel {
   Model model;
   std::vector<Move> moves{};
-  std::vector<Applied> log{};         ///< Every edit since the import.
-  std::vector<std::size_t> starts{};  ///< Where in the log each move outside the bodies begins.
+  std::vector<Applied> log{};          ///< Every edit since the import.
+  std::vector<std::size_t> starts{};   ///< Where in the log each move outside the bodies begins.
+  std::vector<BodyEdit> body_edits{};  ///< The log has those of a body as one.
 };
+
+/// The edit that `changes` were to `edited`, which is the body at `scope`, and was `unedited` before any edit.
+BodyEdit body_edit(std::string rule, const BodyPath& scope, const Graph& unedited, const Graph& edited,
+                   const Graph::Changes& changes);
 
 /// Makes whole models from the cleaned model, by replaying moves.
 class Replayer {

@@ -170,6 +170,7 @@ class Search {
 
   void reject(const Move& move, Reason reason) {
     if (move.steps.size() == 1 || reason != Reason::slower) ++result_.rejected[{move.rule()->name, reason}];
+    if (reason != Reason::slower && move.gain > Micros{}) result_.forgone[reason] += move.gain;
   }
 
   void decide(Candidate candidate) {

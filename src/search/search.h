@@ -39,6 +39,8 @@ struct SearchResult {
   std::vector<NearMiss> near_misses;
   /// The tuned rules that took a site from another rule which would have gained too, with what that would have been.
   std::map<std::string, Micros> contested;
+  /// What the moves that won their timing, and were rejected all the same, would have gained.
+  std::map<Reason, Micros> forgone;
   int priced = 0;
   int unchecked = 0;  ///< Of the accepted moves, those whose regions could not be cut out or run.
   Stop stop = Stop::exhausted;

@@ -128,15 +128,68 @@ Moves Selector::race(Moves best, std::span<Proposer> proposers, Seconds shortest
 }
 
 Outcome Selector::confirm(const Moves& moves, const Terms& terms) {
-  for (RewrittenModel rewritten = parts_.replay(moves);;) {
-    const Instant start = now();
-    Outcome outcome = passing(std::move(rewritten), terms);
+  Instant start = now();
+  Outcome outcome = passing(parts_.replay(moves), terms);
+  if (std::optional<Outcome> lowered = terms.precision ? fastest_lowered(outcome, terms) : std::nullopt) {
+    if (holds_as_written(*lowered, terms)) return std::move(*lowered);
+    start = now();
+    outcome = passing(std::move(outcome.rewritten), terms);
+  }
+  for (;;) {
     const std::optional<Reason> reason = objection(outcome, terms);
     if (!reason) return outcome;
     if (parts_.target.loads_slowly() && terms.copy_input && now() + (now() - start) > terms.deadline)
       return give_up(outcome, *reason, terms);
-    rewritten = step_down(outcome.rewritten, *reason);
+    start = now();
+    outcome = passing(step_down(outcome.rewritten, *reason), terms);
   }
+}
+
+// The forms were priced on the other workloads too, and the last timing sees them all.
+std::optional<Outcome> Selector::fastest_lowered(const Outcome& exact, const Terms& terms) {
+  std::optional<Outcome> best;
+  std::vector<LoweredModel> proposals = terms.precision->propose(exact.rewritten.moves);
+  parts_.narrator.begin("racing the precisions");
+  StagedModel best_file = repeatable_file(exact.rewritten.model, exact.file, parts_.stage);
+  for (LoweredModel& proposal : proposals) {
+    double speedup = 0;
+    if (parts_.target.measures()) try {
+        const StagedModel file = parts_.stage.write(proposal.rewritten.model);
+        const Timings timings = time_models(parts_.target, {*best_file, *file}, {parts_.baseline.feeds.data(), 1},
+                                            terms.timing / 4, terms.timing / 4);
+        if (timings.speed != Speed::faster) continue;
+        speedup = timings.speedup.median;
+        best_file = file;
+      } catch (const CannotRun&) {
+        continue;
+      }
+    else {
+      const Graph& graph = proposal.rewritten.model.graph;
+      speedup = terms.estimate((best ? *best : exact).rewritten.model.graph) / terms.estimate(graph);
+      if (speedup <= 1) continue;
+    }
+    best = {.rewritten = std::move(proposal.rewritten),
+            .finding = exact.finding,
+            .lowerings = std::move(proposal.lowerings),
+            .speedup_over_exact = speedup * (best ? best->speedup_over_exact : 1)};
+  }
+  return best;
+}
+
+bool Selector::holds_as_written(Outcome& lowered, const Terms& terms) {
+  parts_.narrator.begin("checking and timing the lowered result", now() + 2 * terms.timing);
+  lowered.file = terms.write(lowered.rewritten.model);
+  ErrorBudget::Measurement found = terms.precision->measure(lowered.rewritten.model, lowered.file);
+  const bool holds = found.excess <= 1;
+  if (!holds || objection(lowered, terms)) {
+    parts_.narrator.warn(fmt::format(
+        "the written model {}, so no precision was lowered",
+        holds ? "did not confirm a gain" : "did not keep to --max-error, or refused inputs that the original takes"));
+    return false;
+  }
+  lowered.errors = std::move(found.inputs);
+  lowered.finding.errors = std::move(found.absolute);
+  return true;
 }
 
 // The written file is what gets checked.
@@ -171,7 +224,9 @@ RewrittenModel Selector::without_culprits(const RewrittenModel& failed, const Fi
 // The figures that are reported come from this timing, whose runs the search and the race did not use.
 std::optional<Reason> Selector::objection(Outcome& outcome, const Terms& terms) {
   const Baseline& baseline = parts_.baseline;
-  const Speed least = least_speed_for(outcome.rewritten);
+  const bool is_lowered = !outcome.lowerings.empty();
+  if (is_lowered && !parts_.target.measures()) return std::nullopt;
+  const Speed least = is_lowered ? Speed::faster : least_speed_for(outcome.rewritten);
   if (!is_untouched(outcome.rewritten) && !terms.admits(outcome.rewritten.model.graph)) return Reason::slower;
   if (!baseline.is_timed())  // A plan's tuned moves may suit only the machine that it is from.
     return least == Speed::faster && parts_.target.measures() ? std::optional(Reason::slower) : std::nullopt;

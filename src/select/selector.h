@@ -2,6 +2,7 @@
 
 #include <span>
 
+#include "precision/precision_search.h"
 #include "search/replayer.h"
 #include "select/baseline.h"
 #include "select/proposers.h"
@@ -15,6 +16,9 @@ struct Outcome {
   fs::path file{};
   Finding finding{};
   std::optional<Timings> timings{};
+  std::vector<Lowering> lowerings{};
+  std::vector<PrecisionReport::Input> errors{};  ///< On the user's inputs, if there are lowerings.
+  double speedup_over_exact = 1;                 ///< What they gain on the first workload.
 };
 
 /// Decides on whole models which clean-ups and moves are written. Everything else only proposes.
@@ -47,9 +51,11 @@ class Selector {
     Instant deadline;
     /// Whether an estimate has nothing against a graph, for a target that cannot time it.
     std::function<bool(const Graph&)> admits;
+    std::function<Micros(const Graph&)> estimate;  ///< Of its time, there.
     /// Write the user's file under a temporary name, which they return. The second is unset if no copy will do.
     std::function<fs::path(const Model&)> write;
     std::function<fs::path()> copy_input;
+    PrecisionSearch* precision = nullptr;  ///< If set, its proposals are raced against the exact result.
   };
   /// Writes the model with these moves, checks it, and times it against the original. Until it passes and is fast
   /// enough, it loses rewrites. Throws `DeviceError` if not even the model as it came passes.
@@ -62,6 +68,8 @@ class Selector {
   bool keep_exact_clean_ups(const std::string& cause);
   bool take_out_clean_ups(const Finding& failure, Instant deadline);
   Outcome passing(RewrittenModel rewritten, const Terms& terms);
+  std::optional<Outcome> fastest_lowered(const Outcome& exact, const Terms& terms);
+  bool holds_as_written(Outcome& lowered, const Terms& terms);
   RewrittenModel without_culprits(const RewrittenModel& failed, const Finding& failure, Instant deadline);
   std::optional<Reason> objection(Outcome& outcome, const Terms& terms);
   RewrittenModel step_down(const RewrittenModel& refused, Reason reason);

@@ -69,7 +69,10 @@ class Stopwatch {
 
   Timing result() const {
     Timing timing{{}, ratio_interval(ratios)};
-    for (const auto& samples : times_) timing.latencies.emplace_back(median(samples));
+    // The ratio of two medians is not the median of the ratios, which is the better figure: drift cancels in it.
+    const double centre = std::sqrt(median(times_.front()) * median(times_.back()));
+    timing.latencies.emplace_back(centre * std::sqrt(timing.speedup.median));
+    if (times_.size() > 1) timing.latencies.emplace_back(centre / std::sqrt(timing.speedup.median));
     return timing;
   }
 
@@ -110,7 +113,8 @@ void add_rounds_while_undecided(std::vector<Stopwatch>& watches, Instant deadlin
 }
 
 Profile profile_of(Target& target, const std::vector<const Model*>& models, const Feed& feed) {
-  if (auto profile = target.profile_on(models, feed)) return std::move(*profile);
+  if (auto profile = feed.empty() ? target.profile(models) : target.profile_on(models, feed))
+    return std::move(*profile);
   Profile profile;
   std::set<std::string> wanted;
   for (const Model* model : models) {

@@ -12,7 +12,7 @@ namespace equigraph {
 
 /// Of one or two models on one workload.
 struct Timing {
-  std::vector<Micros> latencies;  ///< The median for each model.
+  std::vector<Micros> latencies;  ///< Of each model. They are in the ratio of the speed-up.
   Interval speedup;               ///< The first model's time over the last one's.
 };
 
@@ -32,9 +32,10 @@ Timings time_models(Target& target, const std::vector<fs::path>& models, std::sp
 /// The least that `time_models` takes for two models like this one. `run` is the sum over the workloads.
 Seconds shortest_timing(Seconds load, Seconds run);
 
-/// Each model's kernels on a feed, in order, with their times. Those that the target cannot time are left out.
+/// Each model's kernels on a feed, in order, with their times. Those that the target cannot time are left out. With no
+/// feed, the models are windows, and run on any values and weights.
 std::vector<std::vector<KernelTime>> time_kernels(Target& target, const std::vector<const Model*>& models,
-                                                  const Feed& feed);
+                                                  const Feed& feed = {});
 
 Platform platform_of(const Target& target);
 

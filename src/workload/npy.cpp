@@ -52,26 +52,41 @@ Tensor strings_of(std::string_view data, const Ints& dims, bool is_unicode, bool
   return Tensor::of_strings(dims, strings);
 }
 
+SharedBytes little_endian(std::string_view big, std::ptrdiff_t width) {
+  std::string bytes(big);
+  for (auto element = bytes.begin(); element != bytes.end(); element += width) std::reverse(element, element + width);
+  return SharedBytes::own(std::move(bytes));
+}
+
+/// After the magic string and two bytes of version comes the header's length: two bytes in version 1, and four later.
+std::pair<std::string_view, std::string_view> header_and_data(std::string_view file, const std::string& source) {
+  constexpr std::size_t version_at = 6, length_at = 8, newest = 3;
+  std::uint32_t length = 0;
+  if (file.size() < length_at + sizeof length || !file.starts_with("\x93NUMPY"))
+    fail<InputError>("{} is not a NumPy array; write it with numpy.save", source);
+  const std::size_t version = static_cast<unsigned char>(file[version_at]), width = version == 1 ? 2 : sizeof length;
+  if (version == 0 || version > newest)
+    fail<InputError>("{} is in version {} of NumPy's format, and this release reads 1 to {}", source, version, newest);
+  std::memcpy(&length, file.data() + length_at, width);
+  const std::string_view header = file.substr(length_at + width, length);
+  return {header, file.substr(length_at + width + header.size())};
+}
+
 /// `source` names the array in errors.
 Tensor parse_npy(const SharedBytes& bytes, const std::string& source) {
   static const std::map<std::string, DataType> types{
       {"<f2", DataType::f16}, {"<f4", DataType::f32}, {"<f8", DataType::f64}, {"|i1", DataType::i8},
       {"<i2", DataType::i16}, {"<i4", DataType::i32}, {"<i8", DataType::i64}, {"|u1", DataType::u8},
       {"<u2", DataType::u16}, {"<u4", DataType::u32}, {"<u8", DataType::u64}, {"|b1", DataType::boolean}};
-  constexpr std::size_t preamble = 10;  // The magic string, the version and the header's length.
-  if (bytes.view.size() < preamble || !bytes.view.starts_with("\x93NUMPY\x01"))
-    fail<InputError>("{} is not a NumPy array; write it with numpy.save", source);
-  const std::size_t length =
-      static_cast<unsigned char>(bytes.view[8]) + 256 * static_cast<unsigned char>(bytes.view[9]);
-  const std::string_view header = bytes.view.substr(preamble, length),
-                         data = bytes.view.substr(preamble + header.size());
-  const std::string description = field(header, "'descr':", '\'', '\'');
+  const auto [header, data] = header_and_data(bytes.view, source);
+  const std::string stated = field(header, "'descr':", '\'', '\'');
+  const bool is_big_endian = stated.starts_with('>');
+  const std::string description = is_big_endian ? "<" + stated.substr(1) : stated;
   const bool is_unicode = description.starts_with("<U"), is_text = is_unicode || description.starts_with("|S");
   int width = 0;
   if (is_text) std::istringstream(description.substr(2)) >> width;
   if (width <= 0 && !types.contains(description)) {
-    fail<InputError>("{} holds the type '{}'; save little-endian numbers, booleans, or strings with dtype=str", source,
-                     description);
+    fail<InputError>("{} holds the type '{}'; save numbers, booleans, or strings with dtype=str", source, stated);
   }
   Ints dims;
   std::istringstream list(field(header, "'shape':", '(', ')'));
@@ -82,8 +97,10 @@ Tensor parse_npy(const SharedBytes& bytes, const std::string& source) {
   if (std::ranges::any_of(dims, [](auto size) { return size < 0; }) || std::cmp_not_equal(data.size(), stored.bytes()))
     fail<InputError>("{} is truncated: it holds {} bytes of {}", source, data.size(), type.text());
   const bool is_by_column = header.find("'fortran_order': True") != std::string::npos;
-  if (is_text) return strings_of(data, dims, is_unicode, is_by_column);
-  const Tensor array(type.dtype, dims, {data, bytes.owner});
+  const SharedBytes elements =
+      is_big_endian ? little_endian(data, bit_width(stored.dtype) / 8) : SharedBytes{data, bytes.owner};
+  if (is_text) return strings_of(elements.view, dims, is_unicode, is_by_column);
+  const Tensor array(type.dtype, dims, elements);
   return is_by_column ? in_row_order(array) : array;
 }
 

@@ -1,6 +1,9 @@
 #include "workload/sources.h"
 
 #include <algorithm>
+#include <array>
+#include <cmath>
+#include <set>
 
 #include "onnx/import.h"
 #include "support/fail.h"
@@ -30,18 +33,58 @@ Feed read_test_data(const fs::path& folder, const Graph& graph) {
   return feed;
 }
 
-void read_folder(const fs::path& folder, const Graph& graph, Workloads& workloads) {
+Workloads read_archives(const fs::path& folder) {
+  Workloads workloads;
+  for (const fs::path& entry : entries_of(folder)) {
+    if (entry.extension() == ".npz") workloads.push_back({entry, read_npz(entry)});
+  }
+  return workloads;
+}
+
+/// Whether the arrays are for all the inputs that have no default, and for no others.
+bool is_whole_feed(const Feed& feed, const Graph& graph) {
+  std::size_t used = 0;
+  for (const Port& port : graph.inputs()) {
+    const auto given = feed.find(port.name);
+    if (given == feed.end() ? !port.fallback : !has_room_for(graph[port.value].type, given->second.dims()))
+      return false;
+    used += given != feed.end();
+  }
+  return used == feed.size();
+}
+
+/// The recordings that fit the model. Those under its own name go before any others, which may be of another copy of
+/// it.
+Workloads read_recordings(const fs::path& folder, const Graph& graph, const fs::path& model) {
+  const std::string stem = model.stem(), qualified = fs::absolute(model).parent_path().filename().string() + "-" + stem;
+  std::array<Workloads, 3> by_rank;
+  for (const fs::path& entry : entries_of(folder)) {
+    Workloads& rank = by_rank.at(entry.filename() == qualified ? 0 : entry.filename() == stem ? 1 : 2);
+    for (Workload& each : fs::is_directory(entry) ? read_archives(entry) : Workloads{}) {
+      if (is_whole_feed(each.feed, graph)) rank.push_back(std::move(each));
+    }
+  }
+  return !by_rank[0].empty() ? by_rank[0] : !by_rank[1].empty() ? by_rank[1] : by_rank[2];
+}
+
+void read_folder(const fs::path& folder, const Graph& graph, const fs::path& model, Workloads& workloads) {
   const std::size_t before = workloads.size();
   Feed arrays;
   for (const fs::path& entry : entries_of(folder)) {
     if (entry.filename().string().starts_with("test_data_set_") && fs::is_directory(entry))
-      read_folder(entry, graph, workloads);
+      read_folder(entry, graph, model, workloads);
     if (entry.extension() == ".npy") arrays[entry.stem()] = read_npy(entry);
   }
   if (fs::exists(folder / "input_0.pb")) workloads.push_back({folder, read_test_data(folder, graph)});
   if (!arrays.empty()) workloads.push_back({folder, std::move(arrays)});
+  if (workloads.size() == before) std::ranges::move(read_archives(folder), std::back_inserter(workloads));
   if (workloads.size() == before)
-    fail<InputError>("'{}' is not an ONNX test-data folder, and holds no .npy files", folder.string());
+    std::ranges::move(read_recordings(folder, graph, model), std::back_inserter(workloads));
+  if (workloads.size() == before) {
+    fail<InputError>(
+        "'{}' is not an ONNX test-data folder, and holds no .npy files, no .npz files and no recordings of this model",
+        folder.string());
+  }
 }
 
 /// Where `NAME:FILE` divides. Both may hold colons, so it is before the longest ending that is a file.
@@ -60,9 +103,34 @@ void add_array(const std::string& name, const std::string& file, Workloads& grou
   group->feed[name] = read_npy(file);
 }
 
-void require_fit(const Workload& workload, const Graph& graph) {
-  for (const auto& [name, tensor] : workload.feed) {
+/// NumPy makes float64 and int64 unless it is told otherwise. An integer is taken for a float, but not the reverse.
+bool is_convertible(DataType from, DataType to) {
+  const bool is_number = is_computable(to) && to != DataType::boolean;
+  return from != to && is_number && (from == DataType::i64 || (from == DataType::f64 && is_float(to)));
+}
+
+Tensor converted(const Tensor& array, DataType to, const std::string& name, const std::string& source) {
+  const std::vector<double> before = array.values<double>();
+  Tensor result = is_float(array.dtype()) ? Tensor::of(to, array.dims(), before)
+                                          : Tensor::of(to, array.dims(), array.values<std::int64_t>());
+  const std::vector<double> after = result.values<double>();
+  for (std::size_t i = 0; i < before.size(); ++i) {
+    if (is_float(to) ? std::isfinite(before[i]) == std::isfinite(after[i]) : before[i] == after[i]) continue;
+    fail<InputError>("the input '{}' is {}, which cannot hold the value {} that is given for it, in '{}'", name,
+                     name_of(to), before[i], source);
+  }
+  return result;
+}
+
+/// Adds a line to `notes` for each array that it converts.
+void make_fit(Workload& workload, const Graph& graph, std::set<std::string>& notes) {
+  for (auto& [name, tensor] : workload.feed) {
     const Type& type = graph[input_named(graph, name, fmt::format("in '{}', an array", workload.name)).value].type;
+    if (has_room_for(type, tensor.dims()) && is_convertible(tensor.dtype(), type.dtype)) {
+      notes.insert(fmt::format("The {} given for '{}' was converted to the input's {}.", name_of(tensor.dtype()), name,
+                               name_of(type.dtype)));
+      tensor = converted(tensor, type.dtype, name, workload.name);
+    }
     if (type.dtype != tensor.dtype() || !has_room_for(type, tensor.dims())) {
       fail<InputError>("the input '{}' is {}, but the array given for it is {}, in '{}'", name, type.text(),
                        tensor.type().text(), workload.name);
@@ -72,13 +140,14 @@ void require_fit(const Workload& workload, const Graph& graph) {
 
 }  // namespace
 
-Workloads read_workloads(const std::vector<std::string>& sources, const Graph& graph) {
+Workloads read_workloads(const std::vector<std::string>& sources, const Graph& graph, const fs::path& model,
+                         const std::function<void(const std::string&)>& note) {
   Workloads sets, arrays;
   for (const std::string& source : sources) {
     if (const std::size_t colon = colon_in(source); colon != std::string::npos) {
       add_array(source.substr(0, colon), source.substr(colon + 1), arrays);
     } else if (fs::is_directory(source)) {
-      read_folder(source, graph, sets);
+      read_folder(source, graph, model, sets);
     } else if (source.ends_with(".npz")) {
       sets.push_back({source, read_npz(source)});
     } else {
@@ -92,7 +161,9 @@ Workloads read_workloads(const std::vector<std::string>& sources, const Graph& g
       workloads.push_back({set.name + " with " + group.name, std::move(group.feed)});
     }
   }
-  for (const Workload& workload : workloads) require_fit(workload, graph);
+  std::set<std::string> notes;
+  for (Workload& workload : workloads) make_fit(workload, graph, notes);
+  if (note) std::ranges::for_each(notes, note);
   return workloads;
 }
 

@@ -55,6 +55,7 @@ function showDetails(node) {
     node.change && html("p", {}, html("b", { class: node.change }, `${SIGNS[node.change]} ${node.change}`)),
     report && node.rewrites?.map(([rewrite, site]) => html("p", {}, "By ", link(rewrite.rule, () => showSite(rewrite, site)))),
     report && node.change && !node.rewrites && html("p", {}, "By a clean-up"),
+    node.lowered && html("p", {}, `In ${node.lowered.precision}, as ${node.lowered.form}`),
     node.partner && html("p", {}, `In ${sides[1 - node.side].file}: `, link(node.partner.op, () => showNode(node.partner))),
     html("p", {}, timeNote(node)),
     attributeTable(node),

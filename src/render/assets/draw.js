@@ -68,6 +68,10 @@ function drawStub(tensors, item, x) {
   return element;
 }
 
+/** A tag on the upper edge. */
+const drawPrecision = ({ precision, form }, { width }) =>
+  svg("g", { class: "precision", transform: `translate(${width - 50},-7)` }, svg("rect", { width: 44, height: 13, rx: 6 }), text(22, 10, "", precision), tooltip(form));
+
 function drawItem(item, side, x, slowest) {
   const subject = item.group ? contentsOf(item.group, side) : rows[item.row][side];
   const isTouched = item.group?.contents.some((each) => each.removed + each.added + each.changed > 0);
@@ -77,6 +81,7 @@ function drawItem(item, side, x, slowest) {
     { class: kinds.filter(Boolean).join(" "), transform: `translate(${x - item.width / 2},${item.top})` },
     svg("rect", { class: "halo", x: -4, y: -4, width: item.width + 8, height: item.height + 8, rx: 9 }),
     item.group ? drawFolded(item.group, subject, item) : drawNode(subject, item),
+    subject.lowered && drawPrecision(subject.lowered, item),
   );
   if (subject.ms !== undefined) element.style.setProperty("--heat", heatColour(subject.ms / slowest));
   if (subject.highlight) element.style.setProperty("--fill", CSS.supports("color", subject.highlight) ? subject.highlight : "gold");

@@ -26,6 +26,11 @@ const numberText = (number) => number.toLocaleString("en-US");
 
 const counted = (count, noun) => `${numberText(count)} ${noun}${count === 1 ? "" : "s"}`;
 
+const fromTo = (values) => values.join(" → ");
+const ratioText = (ratio) => `${ratio.toFixed(2)}×`;
+const percentText = (share) => `${Number((100 * share).toPrecision(3))}%`;
+const errorText = (error) => (error === null ? "not checked" : error === 0 ? "0" : error.toExponential(1));
+
 function timeText(ms) {
   const size = Math.abs(ms);
   const [value, unit] = size >= 1000 ? [ms / 1000, "s"] : size >= 1 ? [ms, "ms"] : [ms * 1000, "µs"];

@@ -1,6 +1,7 @@
 // Fills the page and connects its controls. It opens on the rewrite that saved the most.
 
 showSummary();
+if (report) showReasons();
 if (isDiff) listRewrites();
 else listOperators();
 drawRuler();

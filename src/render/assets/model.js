@@ -22,6 +22,10 @@ sides.forEach((side, index) => {
   }
 });
 
+for (const layer of report?.precision?.layers ?? []) {
+  for (const node of layer.nodes) sides[1].nodes[node].lowered = layer;
+}
+
 /** Pairs of a word and its count, commonest first. */
 function tally(words) {
   const counts = new Map();
@@ -47,6 +51,7 @@ function contentsOf(group, side) {
       if (node.change) contents[node.change]++;
       if (node.ms !== undefined) contents.ms = (contents.ms ?? 0) + node.ms;
       contents.highlight ??= node.highlight;
+      contents.lowered ??= node.lowered;
     }
     return contents;
   });

@@ -5,6 +5,7 @@ const MOST_RESULTS = 200;
 const VERDICTS = {
   proved: "A solver proved this rule over the reals",
   checked: "This rule was checked in exact arithmetic on random inputs",
+  lossy: "This lowers precision. Only the measured error of the whole model admits it",
 };
 
 const REASONS = {
@@ -17,13 +18,15 @@ const REASONS = {
 };
 
 function rewriteEntry(rewrite) {
-  const { rule, verdict, saved, sites, typical } = rewrite;
+  const { rule, verdict, saved, sites, typical, summary, layers } = rewrite;
   const savedText = typeof saved === "number" && (saved >= 0 ? `saves ${timeText(saved)}` : `costs ${timeText(-saved)}`);
   rewrite.entry = html(
     "button",
     { class: "entry rewrite", onclick: () => showSite(rewrite, typical) },
     html("b", {}, rule),
-    report && sites.length > 0 && html("span", {}, siteText(sites[typical])),
+    summary && html("span", { class: "sentence" }, summary),
+    report && sites.length > 0 && html("span", { class: "muted" }, siteText(sites[typical])),
+    layers?.length > 0 && html("span", { class: "layers muted", title: layers.slice(0, MOST_RESULTS).join("\n") }, `In ${layersText(layers)}`),
     html(
       "span",
       { class: "facts" },
@@ -58,6 +61,7 @@ function listRewrites() {
   setChildren(
     byId("rewrites"),
     html("h2", {}, report ? "Rewrites" : "Differences"),
+    report && accountOfGain(),
     rewrites.slice(0, MOST_RESULTS).map(rewriteEntry),
     rewrites.length > MOST_RESULTS && html("p", { class: "muted" }, `and ${numberText(rewrites.length - MOST_RESULTS)} more`),
     rewrites.length === 0 && html("p", { class: "muted" }, none),

@@ -3,7 +3,6 @@
 const MOST_BARS = 6;
 
 const fact = (label, value) => html("div", {}, html("dt", {}, label), html("dd", {}, value));
-const fromTo = (values) => values.join(" → ");
 const nodeCounts = () => fromTo(sides.map((_, side) => numberText(contentsOf(outline, side).nodes.length)));
 
 function headline() {
@@ -17,18 +16,8 @@ function headline() {
   return say("", "No measurable gain", `${ratio}, ${interval}`);
 }
 
-const errorText = (error) => (error === null ? "not checked" : error === 0 ? "0" : error.toExponential(1));
-
-function workloadLine({ name, shapes, speedup, maxError, latencies }) {
-  const title = Object.entries(shapes).map(([input, dims]) => `${input}: [${dims}]`).join("\n");
-  const figures = speedup
-    ? `${speedup.median.toFixed(2)}× (${speedup.low.toFixed(2)} to ${speedup.high.toFixed(2)}), ${fromTo(latencies.map(timeText))}`
-    : "not timed";
-  return html("p", { class: "workload", title }, html("b", {}, name), ` ${figures}, error ${errorText(maxError)}`);
-}
-
 function reportVerdict() {
-  const { models, maxError, platform, warnings, notes, workloads } = report;
+  const { models, maxError, platform, warnings, notes, unmet, precision } = report;
   const latencies = models.map((model) => model.latency);
   const where = [`Target ${platform.target}`, platform.device, platform.settings, platform.executor, platform.libraries];
   return [
@@ -37,11 +26,13 @@ function reportVerdict() {
       "dl",
       {},
       !latencies.includes(null) && fact("Latency", fromTo(latencies.map(timeText))),
-      fact("Largest error", errorText(maxError)),
+      precision?.layers.length > 0
+        ? fact("Error", `${percentText(precision.error)} of ${percentText(precision.budget)} allowed`)
+        : fact("Largest error", errorText(maxError)),
       report.speedup && fact("Nodes", nodeCounts()),
       fact("File", fromTo(models.map((model) => sizeText(model.bytes)))),
     ),
-    workloads.length > 1 && workloads.map(workloadLine),
+    unmet && html("p", { class: "warning" }, `No model was written: ${unmet}.`),
     html("p", { class: "muted" }, where.filter(Boolean).join(" · ")),
     notes.map((note) => html("p", { class: "muted" }, note)),
     warnings.map((warning) => html("p", { class: "warning" }, `Warning: ${warning}`)),

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "ir/precision.h"
 #include "target/static/runtime_optimizer.h"
 
 namespace equigraph {
@@ -28,9 +29,12 @@ Micros time_of(const RuntimeGraph& graph, const Operation& operation, int launch
   if (launches == 0) return dispatch;
   const double written = bytes_in(graph, operation.outputs);
   const double read = is_among(operation.type, "Gather Slice") ? written : bytes_in(graph, operation.inputs);
-  return Micros(
-      launches * speeds.start_micros + (launches - 1) * 2 * written / speeds.bytes_per_micro +
-      std::max(operation.arithmetic / speeds.operations_per_micro, (read + written) / speeds.bytes_per_micro));
+  // A GPU's tensor cores do twice as much in float16 as in TF32.
+  const bool is_doubled =
+      !operation.is_on_cpu && operation.input() != no_value && is_half(graph.type(operation.input()).dtype);
+  const double arithmetic = operation.arithmetic / (is_doubled ? 2 : 1);
+  return Micros(launches * speeds.start_micros + (launches - 1) * 2 * written / speeds.bytes_per_micro +
+                std::max(arithmetic / speeds.operations_per_micro, (read + written) / speeds.bytes_per_micro));
 }
 
 Micros time_on_cpu(const RuntimeGraph& graph, const Operation& operation) {

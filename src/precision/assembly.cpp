@@ -1,0 +1,110 @@
+#include "precision/assembly.h"
+
+#include "search/scope.h"
+
+namespace equigraph {
+namespace {
+
+bool is_same_layer(const std::optional<FloatLayer>& found, const FloatLayer& layer) {
+  const auto is_same = [](const ConstantPtr& a, const ConstantPtr& b) { return a && b ? identical(*a, *b) : a == b; };
+  return found && found->input == layer.input && found->result == layer.result && found->window == layer.window &&
+         is_same(found->weight, layer.weight) && is_same(found->bias, layer.bias);
+}
+
+/// Lowers the layers of one graph in order, and between them the nodes that their forms carry.
+void lower_graph(Rewriter& rewriter, const BodyPath& scope, const std::vector<Lowering>& wanted, const Ranges& ranges,
+                 LoweredModel& lowered) {
+  const Graph& graph = rewriter.graph();
+  const Graph unedited = scope.empty() ? Graph() : graph;
+  std::map<NodeId, const Lowering*> by_node;
+  const Form* chained = nullptr;
+  for (const Lowering& each : wanted) {
+    if (each.layer.scope != scope || !is_same_layer(layer_named(graph, each.layer.name, scope), each.layer)) continue;
+    by_node[graph[*graph.find(each.layer.name)].producer] = &each;
+    if (each.form->carries) chained = each.form;
+  }
+  for (const NodeId id : graph.sorted()) {
+    if (!by_node.contains(id)) {
+      if (chained && graph[id].alive && chained->carries(graph, graph[id]))
+        rewriter.apply(carrying_step, {{id}, [&](Builder& b) { chained->carry(b, id, scope, ranges); }});
+      continue;
+    }
+    const Lowering& lowering = *by_node[id];
+    const Site site{{id}, [&](Builder& b) {
+                      b.replace(*graph.find(lowering.layer.result), lowering.recipe(b, graph[id].input()));
+                    }};
+    if (rewriter.apply(lowering.form->rule, site) != Rewriter::Outcome::applied) continue;
+    const BodyEdit edit = body_edit(lowering.form->rule, scope, unedited, graph, rewriter.log().back().changes);
+    lowered.lowerings.push_back(lowering);
+    lowered.lowerings.back().nodes = edit.after;
+    if (!scope.empty()) lowered.rewritten.body_edits.push_back(edit);
+  }
+}
+
+}  // namespace
+
+Assembler::Assembler(const Replayer& replay, std::vector<Move> moves, bool are_settled)
+    : replay_(replay), moves_(std::move(moves)) {
+  std::vector<Move> firm = moves_;
+  std::erase_if(firm, [&](const Move& move) { return !are_settled && !move.is_portable(); });
+  base_ = replay_(firm).model;
+  if (firm.size() == moves_.size()) return;
+  // The error is also measured in front of a saturating operator, which must therefore stay as it is.
+  std::set<std::string> watched;
+  for (const auto& [name, operand] : hidden_by_saturation(base_.graph)) watched.insert(name);
+  std::vector<Move> kept;
+  replay_(moves_, [&](Rewriter& rewriter, const Move& move) {
+    const Graph& graph = rewriter.graph();
+    const Rewriter::Mark start = rewriter.mark();
+    if (apply_move(rewriter, replay_.simplifier(), move) != Rewriter::Outcome::applied) return false;
+    const std::vector<NodeId> nodes = graph.changes_since(start.checkpoint).removed;
+    rewriter.rollback(start);
+    std::set<std::string> names;
+    for (const NodeId id : move.is_portable() ? std::vector<NodeId>{} : nodes) {
+      if (!graph[id].outputs.empty() && graph[id].output() != no_value)
+        names.insert(scoped_name(move.scope, graph[graph[id].output()].name));
+    }
+    if (std::ranges::any_of(names, [&](const std::string& name) { return watched.contains(name); })) return false;
+    removed_.push_back(std::move(names));
+    kept.push_back(move);
+    return true;
+  });
+  moves_ = std::move(kept);
+}
+
+bool Assembler::rewrites(std::size_t move, const FloatLayer& layer) const {
+  return move < removed_.size() && (removed_[move].contains(scoped_name(layer.scope, layer.name)) ||
+                                    removed_[move].contains(scoped_name(layer.scope, layer.result)));
+}
+
+std::vector<Micros> Assembler::stakes(std::span<const FloatLayer> layers) const {
+  std::vector<Micros> stakes(layers.size());
+  for (std::size_t move = 0; move < moves_.size(); ++move) {
+    const auto count = std::ranges::count_if(layers, [&](const FloatLayer& layer) { return rewrites(move, layer); });
+    for (std::size_t i = 0; i < layers.size() && count > 0; ++i) {
+      if (rewrites(move, layers[i])) stakes[i] += std::max(moves_[move].gain, Micros{}) / count;
+    }
+  }
+  return stakes;
+}
+
+LoweredModel Assembler::operator()(const std::vector<Lowering>& lowerings, const Ranges& ranges) const {
+  std::vector<Move> kept;
+  for (std::size_t move = 0; move < moves_.size(); ++move) {
+    if (std::ranges::none_of(lowerings, [&](const Lowering& each) { return rewrites(move, each.layer); }))
+      kept.push_back(moves_[move]);
+  }
+  LoweredModel lowered{replay_(kept)};
+  std::set<BodyPath> scopes;
+  for (const Lowering& each : lowerings) scopes.insert(each.layer.scope);
+  const Rules no_rules;  // The model is finished, and a clean-up would take it apart again.
+  Rewriter rewriter = replay_.rewriter_for(lowered.rewritten.model.graph);
+  for (const BodyPath& scope : scopes) {
+    edit_scope(rewriter, Simplifier(no_rules), scope,
+               [&](Rewriter& inner) { return lower_graph(inner, scope, lowerings, ranges, lowered), true; });
+  }
+  lowered.rewritten.log.insert(lowered.rewritten.log.end(), rewriter.log().begin(), rewriter.log().end());
+  return lowered;
+}
+
+}  // namespace equigraph

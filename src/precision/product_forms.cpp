@@ -1,0 +1,147 @@
+// Products with integer weights, whose operand is rounded as the model runs.
+
+#include <cmath>
+
+#include "ops/op.h"
+#include "precision/form.h"
+#include "precision/rounded_weights.h"
+
+namespace equigraph {
+namespace {
+
+/// Each of these narrows the range that one scale has to cover.
+struct Narrowing {
+  bool smooths = false;         ///< Large channels are scaled down, and their weights up.
+  bool keeps_outliers = false;  ///< The largest channels get a product of their own, in float32.
+  bool scales_rows = false;     ///< Each row is divided by its largest magnitude.
+};
+
+constexpr std::int64_t outlier_channels = 16;
+
+float median_of(std::vector<float> values) {
+  std::ranges::nth_element(values, values.begin() + std::ssize(values) / 2);
+  return values[values.size() / 2];
+}
+
+/// What to multiply each channel by, so that the operand and the weights share the spread between channels. A quiet
+/// channel counts as an ordinary one, since it may be loud on another input.
+std::vector<float> smoothing(const Seen& input, std::span<const float> matrix, std::int64_t width) {
+  std::vector<float> weights(input.peaks.size()), factors;
+  for (std::size_t row = 0; row < weights.size(); ++row) {
+    for (const float weight : matrix.subspan(row * width, width))
+      weights[row] = std::max(weights[row], std::abs(weight));
+  }
+  const float usual_peak = median_of(input.peaks), usual_weight = median_of(weights);
+  const auto excess = [](float value, float usual) { return usual > 0 ? std::max(value / usual, 1.0F) : 1; };
+  for (std::size_t row = 0; row < weights.size(); ++row)
+    factors.push_back(std::sqrt(excess(weights[row], usual_weight) / excess(input.peaks[row], usual_peak)));
+  return factors;
+}
+
+Ints loudest_channels(const Seen& input) {
+  Ints channels = iota(std::ssize(input.peaks));
+  std::ranges::stable_sort(channels, std::greater(), [&](std::int64_t channel) { return input.peaks[channel]; });
+  channels.resize(outlier_channels);
+  std::ranges::sort(channels);
+  return channels;
+}
+
+/// In the spelling that ONNX Runtime makes one kernel of.
+ValueId add_byte_product(Builder& b, ValueId x, const Tensor& steps, const Tensor& scales) {
+  const std::vector<ValueId> rounded = b.multi("DynamicQuantizeLinear", {x}, {}, 3);
+  const ValueId sums = b.op("MatMulInteger", {rounded[0], b.constant(steps), rounded[2]});
+  const ValueId floats = b.op("Cast", {sums}, {{"to", static_cast<std::int64_t>(DataType::f32)}});
+  return b.mul(floats, b.mul(rounded[1], b.constant(scales)));
+}
+
+Recipe fit_byte_product(const FloatLayer& layer, const Seen& input, Narrowing narrowing, bool may_saturate) {
+  const std::int64_t depth = layer.channels();
+  if (layer.window || (narrowing.keeps_outliers && depth < 8 * outlier_channels)) return {};
+  const std::int64_t width = layer.weight->type.dim(1).size();
+  std::vector<float> matrix = finite_elements(layer.weight), bias = finite_elements(layer.bias), kept;
+  if (matrix.empty() || bias.empty() != !layer.bias) return {};
+  std::vector<float> factors = narrowing.smooths ? smoothing(input, matrix, width) : std::vector(depth, 1.0F);
+  const Ints outliers = narrowing.keeps_outliers ? loudest_channels(input) : Ints{};
+  for (const std::int64_t channel : outliers) {
+    kept.insert(kept.end(), matrix.begin() + channel * width, matrix.begin() + (channel + 1) * width);
+    factors[channel] = 0;
+  }
+  for (std::int64_t row = 0; row < depth; ++row) {
+    const float inverse = factors[row] == 0 ? 0 : 1 / factors[row];
+    for (float& weight : std::span(matrix).subspan(row * width, width)) weight *= inverse;
+  }
+  const ByteWeights rounded = to_bytes(matrix, width, may_saturate);
+  // On the mean input, the rounding of the weights is a constant, which the bias takes back.
+  for (std::int64_t row = 0; row < depth && !bias.empty(); ++row) {
+    for (std::int64_t column = 0, at = row * width; column < width; ++column, ++at)
+      bias[column] -= input.means[row] * factors[row] * (rounded.steps[at] * rounded.scales[column] - matrix[at]);
+  }
+  return [=, steps = tensor_of(DataType::i8, {depth, width}, rounded.steps),
+          scales = tensor_of(DataType::f32, {width}, rounded.scales)](Builder& b, ValueId x) {
+    const auto floats = [&](Ints dims, const std::vector<float>& elements) {
+      return elements.empty() ? no_value : b.constant(tensor_of(DataType::f32, std::move(dims), elements));
+    };
+    const std::int64_t last = b.type(x).rank() - 1;
+    ValueId y = narrowing.smooths ? b.mul(x, floats({depth}, factors)) : x;
+    if (narrowing.scales_rows) {
+      constexpr double least_peak = 1e-20;  // A row may be all zeros.
+      const ValueId peaks =
+          b.add(b.op("ReduceMax", {b.op("Abs", {y})}, {{"axes", Ints{last}}}), b.filled(least_peak, x));
+      y = b.mul(add_byte_product(b, b.op("Div", {y, peaks}), steps, scales), peaks);
+    } else {
+      y = add_byte_product(b, y, steps, scales);
+    }
+    y = b.add(y, floats({width}, bias));
+    if (outliers.empty()) return y;
+    return b.add(y, b.op("MatMul", {b.gather(x, last, outliers), floats({outlier_channels, width}, kept)}));
+  };
+}
+
+Recipe fit_block_product(const FloatLayer& layer, int bits, std::int64_t block) {
+  constexpr std::int64_t least_block = 32, integer_arithmetic = 4;
+  const std::int64_t depth = layer.channels();
+  if (layer.window || depth % least_block != 0) return {};
+  while (depth % block != 0) block /= 2;
+  const std::int64_t width = layer.weight->type.dim(1).size();
+  const std::vector<float> matrix = finite_elements(layer.weight);
+  if (matrix.empty()) return {};
+  return [=, rounded = to_blocks(matrix, width, bits, block), bias = layer.bias](Builder& b, ValueId x) {
+    const ValueId y = b.op(
+        "com.microsoft.MatMulNBits", {x, b.constant(rounded.first), b.constant(rounded.second)},
+        {{"K", depth}, {"N", width}, {"bits", bits}, {"block_size", block}, {"accuracy_level", integer_arithmetic}});
+    return b.add(y, bias ? b.constant(bias) : no_value);
+  };
+}
+
+}  // namespace
+
+std::vector<Form> byte_product_forms(bool may_saturate) {
+  const auto form = [=](const char* variant, Narrowing narrowing) {
+    return Form{.rule = "int8-product",
+                .variant = variant,
+                .precision = "int8",
+                .summary = "Multiplies in bytes, which take a quarter of the memory and less arithmetic.",
+                .fit = [=](const FloatLayer& layer, const Seen& input,
+                           const Seen&) { return fit_byte_product(layer, input, narrowing, may_saturate); },
+                .is_stock = !narrowing.smooths};
+  };
+  return {form("plain", {}), form("smoothed", {true}), form("outliers", {true, true}),
+          form("rows", {true, false, true}), form("rows and outliers", {true, true, true})};
+}
+
+std::vector<Form> block_product_forms() {
+  const auto form = [](int bits, std::int64_t block) {
+    const std::string precision = "int" + std::to_string(bits);
+    return Form{
+        .rule = precision + "-blocks",
+        .precision = precision,
+        .summary =
+            "Stores a product's weights as integers with a scale for each block, so that few rows wait "
+            "less for memory.",
+        .fit = [=](const FloatLayer& layer, const Seen&, const Seen&) { return fit_block_product(layer, bits, block); },
+        .is_stock = true};
+  };
+  return {form(8, 128), form(4, 32)};
+}
+
+}  // namespace equigraph
