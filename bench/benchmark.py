@@ -106,7 +106,9 @@ def generated(name: str, args: argparse.Namespace) -> Path:
     command: list[str | Path]
     if name.startswith("classic_"):
         command = [sys.executable, GENERATORS / "classics.py", args.folder]
-    elif shipped := [group for group in ("deployed", "more_deployed") if name in SETS[group].split()]:
+    elif shipped := [
+        group for group in ("deployed", "more_deployed") if name.replace("_float", "_qdq") in SETS[group].split()
+    ]:
         python = python_of(".env-deployed", GENERATORS / "deployed-environment.yml")
         command = [python, GENERATORS / f"{shipped[0]}.py", args.folder, name]
     else:

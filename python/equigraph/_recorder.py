@@ -36,6 +36,13 @@ def digest_of(feed: Arrays) -> bytes:
     return digest.digest()
 
 
+def short_name(path: Path, paths: set[Path]) -> str:
+    """As much of the end of a model's path as tells it from the others."""
+    names = [["-".join(each.with_suffix("").parts[-count:]) for count in range(1, len(path.parts))] for each in paths]
+    own = names[list(paths).index(path)]
+    return next((name for name in own if sum(name in each for each in names) == 1), own[-1])
+
+
 @dataclass
 class Sample:
     """An even sample of the feeds of one kind, with no two alike."""
@@ -69,7 +76,7 @@ class Recorder:
 
     def note(self, session: Any, feed: Mapping[str, Any] | None) -> None:
         """`feed` is None if it lies in buffers that cannot be read."""
-        path = os.path.abspath(getattr(session, "_model_path", None) or "model.onnx")
+        path = os.path.abspath(session._model_path or f"model{hash(session._model_bytes) % 10**8}.onnx")
         try:
             if feed is None:
                 raise InputError("they are bound to buffers; turn I/O binding off while you record")
@@ -88,9 +95,7 @@ class Recorder:
         """The commonest kind goes first, since a model is tuned for its first workload most."""
         paths = {Path(path) for path, _ in self.samples}
         for (file, _), kinds in self.samples.items():
-            path = Path(file)
-            is_alone = sum(other.stem == path.stem for other in paths) == 1
-            own = folder / (path.stem if is_alone else f"{path.parent.name}-{path.stem}")
+            own = folder / short_name(Path(file), paths)
             own.mkdir(exist_ok=True)
             spreads = [sample.spread() for sample in sorted(kinds.values(), key=lambda sample: -sample.seen)]
             feeds = [spread[turn] for turn in range(self.most) for spread in spreads if turn < len(spread)]

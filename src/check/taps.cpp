@@ -46,14 +46,14 @@ class TapLifter {
   }
 
   void run(const std::function<Taps(Graph&, const BodyName&)>& taps_of) && {
-    const std::size_t own = node_.outputs.size();
+    const std::size_t own = node_.outputs.size(), own_inputs = node_.inputs.size();
     const std::string at = own == 0 || node_.output() == no_value ? "" : graph_[node_.output()].name;
     for (auto& [name, body] : bodies_) {
       const Taps inner = taps_of(body, {at, name});
       for (const Tap& tap : inner.outputs) pass_out(body, tap);
       for (const Tap& tap : inner.inputs) pass_in(body, tap);
     }
-    if (node_.outputs.size() > own) replace_node(own);
+    if (node_.outputs.size() > own || node_.inputs.size() > own_inputs) replace_node(own);
   }
 
  private:

@@ -30,6 +30,9 @@ class WorkloadSorter {
     if (own.inputs.empty() && own.axes.empty() && own.input_shapes.empty()) return own;
     const Graph graph = import_onnx(model).graph;
     std::erase_if(own.inputs, [&](const std::string& source) { return !is_for(source, graph, model); });
+    const auto is_whole = [&](const Workload& each) { return is_whole_feed(each.feed, graph); };
+    if (own.max_error && std::ranges::none_of(read_workloads(own.inputs, graph, model), is_whole))
+      own.max_error.reset();
     const InputAxes axes(graph);
     for (auto& sizes : own.axes)
       std::erase_if(sizes, [&](const auto& axis) { return !note("the axis", axis.first, axes.knows(axis.first)); });
@@ -75,7 +78,11 @@ class FolderRun {
       : options_(options), report_{input, output}, files_(input), output_(apart_from_input(output)) {
     std::vector<fs::path> read(options.rules);
     for (const std::string& source : options.inputs) read.push_back(path_of_source(source));
-    for (const fs::path& name : files_.models()) read.insert(read.end(), {input / name, staged(output / name)});
+    for (const fs::path& name : files_.entries()) {
+      const bool is_earlier_report =
+          marked_source(input / name, FileKind::report) || marked_source(input / name, FileKind::picture);
+      if (!is_earlier_report) read.insert(read.end(), {input / name, output_.path() / name});
+    }
     read.push_back(options.cache);
     for (const fs::path& file : {options.json, options.report}) {
       if (!file.empty() && lies_in(file, output)) fs::create_directories(staged(file).parent_path());
@@ -135,7 +142,11 @@ class FolderRun {
     for (const fs::path& name : files_.models()) {
       FolderReport::Entry& entry = report_.models.emplace_back(FolderReport::Entry{name});
       try {
-        all.emplace_back(sorter.options_for(report_.input / name));
+        const OptimizeOptions& own = *all.emplace_back(sorter.options_for(report_.input / name));
+        if (own.max_error != options_.max_error || own.inputs.empty() != options_.inputs.empty()) {
+          warn({fmt::format("the --inputs do not fit '{}', so inputs are drawn for it{}", name.string(),
+                            options_.max_error ? ", and its precision is kept" : "")});
+        }
       } catch (const InputError& error) {
         all.emplace_back();
         entry.failure = error.what();
@@ -166,9 +177,9 @@ class FolderRun {
     entry.failure = entry.report->unmet;
     if (!options.report.empty()) pages_[entry.name] = options.report;
     if (entry.failure.empty()) results_[entry.name] = result;
-  } catch (const InputError& error) {
-    entry.failure = error.what();
-  } catch (const DeviceError& error) {
+  } catch (const Interrupted&) {
+    throw;
+  } catch (const std::exception& error) {  // Not even a bug of ours takes the other models' results with it.
     entry.failure = error.what();
   }
 

@@ -1,8 +1,10 @@
 #include "driver/folder_files.h"
 
 #include <algorithm>
+#include <climits>
 #include <fstream>
 
+#include "driver/output.h"
 #include "onnx/export.h"
 #include "onnx/import.h"
 #include "support/fail.h"
@@ -62,6 +64,10 @@ int FolderFiles::assemble(const std::map<fs::path, fs::path>& results, const fs:
   std::map<fs::path, bool> is_still_read;
   for (const auto& [model, files] : data_) {
     for (const fs::path& file : files) is_still_read[file] |= !results.contains(model);
+  }
+  for (const fs::path& name : entries_) {  // Such as a model that we cannot read, or a backup of one.
+    if (results.contains(name) || is_still_read.contains(name)) continue;
+    for (auto& [file, is_read] : is_still_read) is_read = is_read || may_name_data(folder_ / name, file, INT_MAX);
   }
   int others = 0;
   for (const fs::path& name : entries_) {

@@ -3,7 +3,6 @@
 // The files of a folder of models, and their way into the output under the same names.
 
 #include <map>
-#include <set>
 #include <vector>
 
 #include "support/files.h"
@@ -16,6 +15,7 @@ class FolderFiles {
   explicit FolderFiles(fs::path folder);
 
   /// All names are relative to the folder.
+  const std::vector<fs::path>& entries() const { return entries_; }
   const std::vector<fs::path>& models() const { return models_; }
   /// Of the largest model, with its external data.
   std::int64_t most_bytes() const { return most_bytes_; }

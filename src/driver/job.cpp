@@ -4,6 +4,7 @@
 #include <array>
 
 #include "check/move_check.h"
+#include "check/precision.h"
 #include "check/repeatable.h"
 #include "driver/advice.h"
 #include "driver/explanation.h"
@@ -67,6 +68,9 @@ class Job {
     narrator_.begin("choosing the inputs");
     const Tuning tuning{budget(), target_.measures(), [&](const std::string& warning) { narrator_.warn(warning); }};
     const Workloads workloads = workloads_for(*reference_.file, original_.graph, options_, workbench_.runtime, tuning);
+    if (options_.max_error)
+      real_ = real_workloads(workloads, read_workloads(options_.inputs, original_.graph, report_.original.file),
+                             original_.graph);
     narrator_.begin("running the original");
     const Instant start = now();
     const StagedModel original_file = repeatable_file(original_, *reference_.file, workbench_.stage);
@@ -249,21 +253,22 @@ class Job {
         narrator_.warn("the plan lowers the precision of some layers, which needs --max-error; they were left exact");
       return nullptr;
     }
-    const std::vector<std::size_t> given =
-        real_workloads(workloads, read_workloads(options_.inputs, original_.graph, report_.original.file));
     const auto runs = [&](std::size_t workload) { return checker.obstacle_to_timing(workload).empty(); };
-    if (given.empty() || !checker.can_check() || !std::ranges::all_of(given, runs) ||
-        target_.measures() != baseline.is_timed()) {
-      narrator_.warn(fmt::format("no precision was lowered, because {}",
-                                 given.empty() ? "none of the real inputs is for this model"
-                                               : "the original could not be checked and timed on the real inputs"));
+    if (!checker.can_check() || !std::ranges::all_of(real_, runs) || target_.measures() != baseline.is_timed()) {
+      narrator_.warn(
+          "no precision was lowered, because the original could not be checked and timed on the real inputs");
+      return nullptr;
+    }
+    if (!target_.measures() && has_half_precision(original_.graph)) {
+      narrator_.warn(
+          "no precision was lowered, because the model has float16 already, and only a GPU shows what more would do");
       return nullptr;
     }
     // A race on the first workload, a check of the written file and a timing are still to come.
     const Seconds afterwards = check + 1.5 * std::max(schedule.measurement, schedule.shortest_timing);
     return std::make_unique<LoweringStage>(
         lowering_parts(),
-        ErrorBudget(*options_.max_error, workloads, given, checker.standard(), target_, workbench_.runtime), sized,
+        ErrorBudget(*options_.max_error, workloads, real_, checker.standard(), target_, workbench_.runtime), sized,
         plan_, target_.measures() ? std::min(narrator_.start() + budget(), deadline() - afterwards) : deadline());
   }
 
@@ -409,6 +414,7 @@ class Job {
   Plan plan_;
   Replayer replay_;
   FittedPlan fitted_;
+  std::vector<std::size_t> real_;  ///< The workloads that errors are measured on.
   Rejections rejected_;
   std::map<Reason, Micros> forgone_;
   std::vector<Suggestion> suggestions_;

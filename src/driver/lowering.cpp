@@ -8,6 +8,7 @@
 #include "driver/sizes.h"
 #include "precision/prices.h"
 #include "target/static/static_target.h"
+#include "workload/sources.h"
 
 namespace equigraph {
 namespace {
@@ -64,17 +65,17 @@ std::vector<Form> choose_forms(const Target& target, const OptimizeOptions& opti
   return forms;
 }
 
-std::vector<std::size_t> real_workloads(const Workloads& workloads, const Workloads& real) {
+std::vector<std::size_t> real_workloads(const Workloads& workloads, const Workloads& real, const Graph& graph) {
   std::vector<std::size_t> numbers;
   for (const Workload& given : real) {
-    const auto found = std::ranges::find_if(workloads, [&](const Workload& each) {
-      return std::ranges::all_of(given.feed, [&](const auto& input) {
-        return each.feed.contains(input.first) && each.feed.at(input.first) == input.second;
-      });
-    });
-    if (found != workloads.end() && std::ranges::count(numbers, found - workloads.begin()) == 0)
+    const auto found = std::ranges::find(workloads, given.feed, &Workload::feed);
+    if (is_whole_feed(given.feed, graph) && found != workloads.end() &&
+        std::ranges::count(numbers, found - workloads.begin()) == 0)
       numbers.push_back(found - workloads.begin());
   }
+  if (numbers.empty())
+    throw InputError(
+        "--max-error needs real values for all of the model's inputs, and each of the --inputs leaves some out");
   return numbers;
 }
 
@@ -95,7 +96,8 @@ LoweringStage::LoweringStage(const Parts& parts, ErrorBudget budget, const std::
       search_({parts.replay, budget_, forms_, estimator_ ? *estimator_ : parts.target, parts.workbench.runtime,
                parts.workbench.stage, parts.narrator},
               workloads_to_price(workloads, parts.replay.cleaned(), estimator_.get()),
-              plan.lowerings.empty() ? std::nullopt : std::optional(plan.lowerings), deadline) {
+              parts.options.plan.empty() ? std::nullopt : std::optional(plan.lowerings),
+              {deadline, Seconds(parts.options.time_budget) / 3}) {
   if (const std::string caveat = budget_.caveat(); !caveat.empty()) parts.narrator.warn(caveat);
 }
 

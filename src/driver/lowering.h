@@ -12,8 +12,9 @@ namespace equigraph {
 /// The forms that suit the target and the options.
 std::vector<Form> choose_forms(const Target& target, const OptimizeOptions& options);
 
-/// The numbers of the workloads that came from the user's real inputs.
-std::vector<std::size_t> real_workloads(const Workloads& workloads, const Workloads& real);
+/// The numbers of the workloads that came from the user's real inputs, with nothing drawn. Throws `InputError` if there
+/// are none.
+std::vector<std::size_t> real_workloads(const Workloads& workloads, const Workloads& real, const Graph& graph);
 
 /// The time of a graph by the estimate, for a target that measures none.
 Micros estimated_time(const Graph& graph, const Target& target, const std::vector<SizedWorkload>& workloads);

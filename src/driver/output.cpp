@@ -29,8 +29,9 @@ std::vector<fs::path> data_files_of(const fs::path& model) try {
   return {};  // What is there is not a model.
 }
 
-/// Whether the file is a model of at most `largest` bytes that mentions this data file, or cannot be read.
-bool may_name(const fs::path& file, const fs::path& data, std::uintmax_t largest) try {
+}  // namespace
+
+bool may_name_data(const fs::path& file, const fs::path& data, std::uintmax_t largest) try {
   constexpr char ir_version_tag = 8;  // Every model starts with it.
   if (std::error_code gone; !fs::is_regular_file(file, gone) || fs::file_size(file, gone) > largest) return false;
   const SharedBytes bytes = map_file(file);
@@ -38,8 +39,6 @@ bool may_name(const fs::path& file, const fs::path& data, std::uintmax_t largest
 } catch (const InputError&) {
   return true;
 }
-
-}  // namespace
 
 PendingOutput::PendingOutput(fs::path destination, fs::path input)
     : named_(std::move(destination)),
@@ -112,11 +111,14 @@ void PendingOutput::remove_unused(const std::vector<fs::path>& data, std::uintma
   for (const fs::path& file : data) {
     if (!marked_source(file, FileKind::weights)) continue;
     const fs::path beside_link = named_.parent_path() / file.filename();
-    const auto names_it = [&](const fs::path& other) { return may_name(other, file, model_bytes + room_for_edits); };
+    const auto names_it = [&](const fs::path& other) {
+      return may_name_data(other, file, model_bytes + room_for_edits);
+    };
     const auto has_user = [&](const fs::path& place) {
       return std::ranges::any_of(fs::directory_iterator(fs::absolute(place).parent_path()), names_it);
     };
-    if (may_name(input_, file, UINTMAX_MAX) || has_user(file) || (named_ != destination_ && has_user(named_))) continue;
+    if (may_name_data(input_, file, UINTMAX_MAX) || has_user(file) || (named_ != destination_ && has_user(named_)))
+      continue;
     if (fs::is_symlink(beside_link) && is_same_file(beside_link, file)) fs::remove(beside_link);
     remove_marked(file);
   }

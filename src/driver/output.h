@@ -5,6 +5,9 @@
 
 namespace equigraph {
 
+/// Whether the file is a model of at most `largest` bytes that mentions this data file, or cannot be read.
+bool may_name_data(const fs::path& file, const fs::path& data, std::uintmax_t largest);
+
 /// A model on its way to the user's file. Until `commit`, an earlier model there is whole, with its external data; from
 /// then on this one is. No file that the input reads is written to.
 ///

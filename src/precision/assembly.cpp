@@ -1,5 +1,6 @@
 #include "precision/assembly.h"
 
+#include "rewrite/conditioning.h"
 #include "search/scope.h"
 
 namespace equigraph {
@@ -23,9 +24,11 @@ void lower_graph(Rewriter& rewriter, const BodyPath& scope, const std::vector<Lo
     by_node[graph[*graph.find(each.layer.name)].producer] = &each;
     if (each.form->carries) chained = each.form;
   }
+  std::set<NodeId> exact = nodes_before_steps(graph);
+  for (const auto& [name, operand] : hidden_by_saturation(graph)) exact.insert(graph[*graph.find(name)].producer);
   for (const NodeId id : graph.sorted()) {
     if (!by_node.contains(id)) {
-      if (chained && graph[id].alive && chained->carries(graph, graph[id]))
+      if (chained && graph[id].alive && !exact.contains(id) && chained->carries(graph, graph[id]))
         rewriter.apply(carrying_step, {{id}, [&](Builder& b) { chained->carry(b, id, scope, ranges); }});
       continue;
     }

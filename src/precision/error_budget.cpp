@@ -58,6 +58,19 @@ std::vector<Outputs> ErrorBudget::outputs_of(RepeatableSession session) const {
   return outputs;
 }
 
+// The calibration has them, unless it ran out of time.
+std::vector<Outputs> ErrorBudget::original_outputs() const {
+  RepeatableSession session(runtime_, standard_.file, Level::all, is_random_);
+  std::vector<Outputs> outputs;
+  for (const Workload& input : inputs_) {
+    const auto known = std::ranges::find_if(standard_.cases, [&](const Case& each) {
+      return each.deployed.contains(Setup::optimizer) && each.workload.feed == input.feed;
+    });
+    outputs.push_back(known != standard_.cases.end() ? known->deployed.at(Setup::optimizer) : session.run(input.feed));
+  }
+  return outputs;
+}
+
 std::vector<Outputs> ErrorBudget::deployed_outputs_of(const fs::path& file) const {
   std::vector<Feed> feeds;
   for (const Workload& input : inputs_) feeds.push_back(input.feed);
@@ -98,8 +111,8 @@ ErrorBudget::Measurement ErrorBudget::of_file(const Model& model, const fs::path
   for (const Case& each : standard_.cases) {
     if (each.is_edge && each.is_in(Setup::optimizer)) session.run(each.workload.feed, standard_.patience);
   }
-  const std::vector<Outputs> original = outputs_of({runtime_, standard_.file, Level::all, is_random_});
-  return compare(original, target_.measures() ? deployed_outputs_of(*repeatable) : outputs_of(laboratory.open(model)));
+  return compare(original_outputs(),
+                 target_.measures() ? deployed_outputs_of(*repeatable) : outputs_of(laboratory.open(model)));
 } catch (const RuntimeFailure&) {
   return {.excess = INFINITY};
 }

@@ -42,6 +42,7 @@ class ErrorBudget {
  private:
   bool is_held_back(std::size_t input) const;
   std::vector<Outputs> outputs_of(RepeatableSession session) const;
+  std::vector<Outputs> original_outputs() const;
   std::vector<Outputs> deployed_outputs_of(const fs::path& file) const;
   Measurement compare(const std::vector<Outputs>& want, const std::vector<Outputs>& got) const;
 

@@ -19,13 +19,20 @@ double relative_error(const Tensor& want, const Tensor& got) {
   if (want.type() != got.type() || !is_float(want.dtype())) return INFINITY;
   const std::vector<float> wanted = want.values<float>(), found = got.values<float>();
   const double largest = magnitude_of(want);
-  double error = 0, size = 0;
+  struct Squares {
+    double error = 0, size = 0;
+    double ratio() const { return error == 0 ? 0 : std::sqrt(error / size); }
+  } all, unmasked;
   for (std::size_t i = 0; i < wanted.size(); ++i) {
     const double a = wanted[i], b = found[i];
-    if (std::abs(a) <= largest) error += (a - b) * (a - b), size += a * a;
-    if (!std::isfinite(a) ? std::isnan(a) != std::isnan(b) || std::isfinite(b) : !std::isfinite(b)) return INFINITY;
+    if (!std::isfinite(a) || !std::isfinite(b)) {
+      if (a != b && !(std::isnan(a) && std::isnan(b))) return INFINITY;
+      continue;
+    }
+    all = {all.error + (a - b) * (a - b), all.size + a * a};
+    if (std::abs(a) <= largest) unmasked = {unmasked.error + (a - b) * (a - b), unmasked.size + a * a};
   }
-  return error == 0 ? 0 : std::sqrt(error / size);
+  return std::max(all.ratio(), unmasked.ratio());
 }
 
 std::map<std::string, std::vector<float>> taps_by_name(const Outputs& outputs, std::size_t own) {
@@ -96,7 +103,7 @@ Model with_saturations_shown(Model model) {
   return tapped(std::move(model), [](Graph& graph, const BodyPath&) {
     Taps taps;
     for (const auto& [name, value] : hidden_by_saturation(graph))
-      taps.outputs.push_back({fmt::format("what saturates ({})", taps.outputs.size()), value});
+      taps.outputs.push_back({"what saturates in " + name, value});
     return taps;
   });
 }

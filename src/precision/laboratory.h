@@ -10,7 +10,7 @@
 namespace equigraph {
 
 /// The root mean square of an output's error over that of the output, for the worst output. It is infinite if a shape,
-/// an integer or a value that is not finite differs. What a mask filled in does not count.
+/// an integer or a value that is not finite differs. Huge values, such as a mask's, hide no error in the others.
 double relative_error(const Outputs& want, const Outputs& got);
 
 /// The model with further outputs: what goes into a softmax or a sigmoid at an output.

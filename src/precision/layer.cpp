@@ -123,15 +123,19 @@ std::vector<FloatLayer> lowerable_layers(const Graph& graph) {
 
 std::vector<std::pair<std::string, ValueId>> hidden_by_saturation(const Graph& graph) {
   std::vector<std::pair<std::string, ValueId>> hidden;
-  for (const Port& port : graph.outputs()) {
-    for (ValueId value = port.value; value != no_value && graph[value].producer != no_node;) {
-      const Node& node = graph[graph[value].producer];
-      const ValueId operand = saturated_operand(graph, node);
-      if (operand != no_value && is_float(graph[operand].type.dtype)) hidden.emplace_back(graph[value].name, operand);
-      const bool only_moves = node.op ? node.op->kind == OpKind::reshape || node.op->kind == OpKind::movement
-                                      : node.op_type == "Reshape" || node.op_type == "Identity";
-      value = only_moves ? node.input() : no_value;
-    }
+  std::vector<ValueId> pending;
+  for (const Port& port : graph.outputs()) pending.push_back(port.value);
+  for (std::set<ValueId> seen{no_value}; !pending.empty();) {
+    const ValueId value = pending.back();
+    pending.pop_back();
+    if (!seen.insert(value).second || graph[value].producer == no_node) continue;
+    const Node& node = graph[graph[value].producer];
+    const ValueId operand = saturated_operand(graph, node);
+    if (operand != no_value && is_float(graph[operand].type.dtype)) hidden.emplace_back(graph[value].name, operand);
+    const bool only_moves =
+        node.op ? node.op->kind == OpKind::reshape || node.op->kind == OpKind::movement : node.op_type == "Reshape";
+    if (only_moves || has_trait(node, Trait::passes_on))
+      pending.insert(pending.end(), node.inputs.begin(), node.inputs.end());
   }
   return hidden;
 }

@@ -34,9 +34,10 @@ Laboratory PrecisionSearch::laboratory() const {
 }
 
 std::vector<LoweredModel> PrecisionSearch::propose(const std::vector<Move>& moves) try {
+  deadline_ = std::max(deadline_, now() + least_time_);
   assembler_.emplace(parts_.replay, moves, hints_.has_value());
   layers_ = lowerable_layers(assembler_->base().graph);
-  if (layers_.empty()) return {};
+  if (layers_.empty() || (hints_ && hints_->empty())) return {};
   parts_.narrator.begin("timing the layers in lower precision", deadline_);
   price();
   if (std::ranges::all_of(items_, [](const Item& item) { return item.offers.empty(); })) return {};
@@ -55,8 +56,8 @@ std::vector<LoweredModel> PrecisionSearch::propose(const std::vector<Move>& move
   std::vector<LoweredModel> proposals;
   if (std::optional<LoweredModel> own = own_choice()) proposals.push_back(std::move(*own));
   for (const Selection& stock : stock_selections()) {
-    if (now() > deadline_) break;
     if (LoweredModel lowered = assemble(stock); excess_of(lowered) <= 1) proposals.push_back(std::move(lowered));
+    if (now() > deadline_) break;
   }
   return proposals;
 } catch (const RuntimeFailure& failure) {
@@ -212,6 +213,7 @@ std::vector<Selection> PrecisionSearch::stock_selections() const {
   std::erase_if(selections, [&](const Selection& each) {
     return each == chosen_ || gain_of(items_, each) <= 0 || error_of(items_, each) > hopeless * allowance_.value_or(0);
   });
+  std::ranges::stable_sort(selections, std::greater(), [&](const Selection& each) { return gain_of(items_, each); });
   return selections;
 }
 

@@ -29,10 +29,19 @@ class PrecisionSearch {
     Stage& stage;
     Narrator& narrator;
   };
+  /// It aims to end by `deadline`, but takes `least` if it starts late.
+  struct Allowance {
+    Instant deadline;
+    Seconds least;
+  };
   /// The workloads have latencies. With `hints`, nothing else is tried, and all of them are kept if the budget allows.
   PrecisionSearch(const Parts& parts, std::vector<SizedWorkload> workloads,
-                  std::optional<std::vector<LoweringHint>> hints, Instant deadline)
-      : parts_(parts), workloads_(std::move(workloads)), hints_(std::move(hints)), deadline_(deadline) {}
+                  std::optional<std::vector<LoweringHint>> hints, Allowance time)
+      : parts_(parts),
+        workloads_(std::move(workloads)),
+        hints_(std::move(hints)),
+        least_time_(time.least),
+        deadline_(time.deadline) {}
 
   /// Models that were measured to be within the budget: our own choice, and then the stock recipes. It is called once,
   /// with the moves of the exact result.
@@ -61,6 +70,7 @@ class PrecisionSearch {
   Parts parts_;
   std::vector<SizedWorkload> workloads_;
   std::optional<std::vector<LoweringHint>> hints_;
+  Seconds least_time_;
   Instant deadline_;
   std::optional<Assembler> assembler_;
   std::vector<FloatLayer> layers_;

@@ -4,6 +4,7 @@
 
 #include <numeric>
 
+#include "ops/numeric.h"
 #include "ops/op.h"
 #include "search/scope.h"
 #include "support/interrupt.h"
@@ -61,6 +62,26 @@ std::vector<Offer> time_forms(Target& target, const FloatLayer& layer, std::span
   return offers;
 } catch (const CannotRun&) {
   return {};
+} catch (const IllFormed&) {
+  return {};  // The layer does not take these sizes, which were guessed.
+}
+
+/// A very wide product, such as an output layer, would take longer to load than all the others. Some of its columns do.
+std::vector<Offer> time_forms_in_part(Target& target, FloatLayer layer, std::span<const Form> forms,
+                                      const Type& operand, int opset) {
+  constexpr std::int64_t most_bytes = 8 << 20, whole_vectors = 64;
+  const std::int64_t width = layer.weight->type.dim(1).size(), parts = layer.weight->type.bytes() / most_bytes;
+  if (layer.window || parts < 2 || width < parts * whole_vectors)
+    return time_forms(target, layer, forms, operand, opset);
+  const std::int64_t kept = width / parts / whole_vectors * whole_vectors;
+  Graph scratch;
+  Builder b(scratch);
+  layer.weight = Constant::stored(evaluate(*scratch[b.slice(b.constant(layer.weight), 1, 0, kept)].constant));
+  if (layer.bias) layer.bias = scratch[b.slice(b.constant(layer.bias), 0, 0, kept)].constant;
+  std::vector<Offer> offers = time_forms(target, layer, forms, operand, opset);
+  const double scale = static_cast<double>(width) / static_cast<double>(kept);
+  for (Offer& offer : offers) offer = {offer.form, offer.gain * scale, offer.entry, offer.exit * scale};
+  return offers;
 }
 
 std::optional<Type> operand_on(const FloatLayer& layer, const SizedWorkload& workload) {
@@ -148,7 +169,7 @@ std::vector<Item> price_forms(Target& target, const Assembler& assembler, std::s
                       layer.ceiling.has_value(), to_text(layer.window.value_or(Attributes{})));
       if (!known.contains(shape) && now() > deadline) continue;
       if (!known.contains(shape))
-        known[shape] = time_forms(target, layer, forms, operand, assembler.base().graph.opset());
+        known[shape] = time_forms_in_part(target, layer, forms, operand, assembler.base().graph.opset());
       const double ms = workload.latency.count() / 1000;
       for (Offer& offer : timings[i].emplace_back(known[shape]))
         offer = {offer.form, offer.gain / ms, offer.entry / ms, offer.exit / ms};

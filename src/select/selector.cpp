@@ -3,6 +3,8 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <numeric>
+#include <ranges>
 
 #include "check/repeatable.h"
 #include "select/culprits.h"
@@ -130,11 +132,12 @@ Moves Selector::race(Moves best, std::span<Proposer> proposers, Seconds shortest
 Outcome Selector::confirm(const Moves& moves, const Terms& terms) {
   Instant start = now();
   Outcome outcome = passing(parts_.replay(moves), terms);
-  if (std::optional<Outcome> lowered = terms.precision ? fastest_lowered(outcome, terms) : std::nullopt) {
-    if (holds_as_written(*lowered, terms)) return std::move(*lowered);
-    start = now();
-    outcome = passing(std::move(outcome.rewritten), terms);
+  std::vector<Outcome> lowered = terms.precision ? ever_faster_lowered(outcome, terms) : std::vector<Outcome>{};
+  for (Outcome& each : lowered | std::views::reverse) {
+    if (holds_as_written(each, terms)) return std::move(each);
   }
+  start = lowered.empty() ? start : now();
+  if (!lowered.empty()) outcome = passing(std::move(outcome.rewritten), terms);
   for (;;) {
     const std::optional<Reason> reason = objection(outcome, terms);
     if (!reason) return outcome;
@@ -145,35 +148,43 @@ Outcome Selector::confirm(const Moves& moves, const Terms& terms) {
   }
 }
 
-// The forms were priced on the other workloads too, and the last timing sees them all.
-std::optional<Outcome> Selector::fastest_lowered(const Outcome& exact, const Terms& terms) {
-  std::optional<Outcome> best;
+// A slow model is raced on its first workload alone. The forms were priced on the others too, and the last timing sees
+// them all.
+std::vector<Outcome> Selector::ever_faster_lowered(const Outcome& exact, const Terms& terms) {
+  constexpr double runs_in_a_timing = 100;
   std::vector<LoweredModel> proposals = terms.precision->propose(exact.rewritten.moves);
+  if (proposals.empty()) return {};
   parts_.narrator.begin("racing the precisions");
+  const Baseline& baseline = parts_.baseline;
+  const bool is_quick =
+      runs_in_a_timing * std::reduce(baseline.latencies.begin(), baseline.latencies.end()) < terms.timing;
   StagedModel best_file = repeatable_file(exact.rewritten.model, exact.file, parts_.stage);
-  for (LoweredModel& proposal : proposals) {
-    double speedup = 0;
-    if (parts_.target.measures()) try {
-        const StagedModel file = parts_.stage.write(proposal.rewritten.model);
-        const Timings timings = time_models(parts_.target, {*best_file, *file}, {parts_.baseline.feeds.data(), 1},
-                                            terms.timing / 4, terms.timing / 4);
-        if (timings.speed != Speed::faster) continue;
-        speedup = timings.speedup.median;
-        best_file = file;
-      } catch (const CannotRun&) {
-        continue;
-      }
-    else {
-      const Graph& graph = proposal.rewritten.model.graph;
-      speedup = terms.estimate((best ? *best : exact).rewritten.model.graph) / terms.estimate(graph);
-      if (speedup <= 1) continue;
+  std::vector<Outcome> winners;
+  const auto speedup_if_faster = [&](const Model& model) -> std::optional<double> {
+    if (!parts_.target.measures()) {
+      const double ratio = terms.estimate((winners.empty() ? exact : winners.back()).rewritten.model.graph) /
+                           terms.estimate(model.graph);
+      return ratio > 1 ? std::optional(ratio) : std::nullopt;
     }
-    best = {.rewritten = std::move(proposal.rewritten),
-            .finding = exact.finding,
-            .lowerings = std::move(proposal.lowerings),
-            .speedup_over_exact = speedup * (best ? best->speedup_over_exact : 1)};
-  }
-  return best;
+    const StagedModel file = parts_.stage.write(model);
+    const Timings timings = time_models(parts_.target, {*best_file, *file},
+                                        std::span(baseline.feeds).first(is_quick ? baseline.feeds.size() : 1),
+                                        terms.timing / 4, terms.timing / 2);
+    if (timings.speed != Speed::faster) return std::nullopt;
+    best_file = file;
+    return timings.workloads[0].speedup.median;
+  };
+  for (LoweredModel& proposal : proposals) try {
+      const std::optional<double> speedup = speedup_if_faster(proposal.rewritten.model);
+      if (!speedup) continue;
+      winners.push_back({.rewritten = std::move(proposal.rewritten),
+                         .finding = exact.finding,
+                         .lowerings = std::move(proposal.lowerings),
+                         .speedup_over_exact = *speedup * (winners.empty() ? 1 : winners.back().speedup_over_exact)});
+    } catch (const CannotRun&) {
+      continue;
+    }
+  return winners;
 }
 
 bool Selector::holds_as_written(Outcome& lowered, const Terms& terms) {
@@ -183,7 +194,7 @@ bool Selector::holds_as_written(Outcome& lowered, const Terms& terms) {
   const bool holds = found.excess <= 1;
   if (!holds || objection(lowered, terms)) {
     parts_.narrator.warn(fmt::format(
-        "the written model {}, so no precision was lowered",
+        "a model with lowered layers {}, and was not kept",
         holds ? "did not confirm a gain" : "did not keep to --max-error, or refused inputs that the original takes"));
     return false;
   }

@@ -68,7 +68,8 @@ class Selector {
   bool keep_exact_clean_ups(const std::string& cause);
   bool take_out_clean_ups(const Finding& failure, Instant deadline);
   Outcome passing(RewrittenModel rewritten, const Terms& terms);
-  std::optional<Outcome> fastest_lowered(const Outcome& exact, const Terms& terms);
+  /// The proposals that were each faster than all before them, the exact result first of all.
+  std::vector<Outcome> ever_faster_lowered(const Outcome& exact, const Terms& terms);
   bool holds_as_written(Outcome& lowered, const Terms& terms);
   RewrittenModel without_culprits(const RewrittenModel& failed, const Finding& failure, Instant deadline);
   std::optional<Reason> objection(Outcome& outcome, const Terms& terms);

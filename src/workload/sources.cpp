@@ -1,7 +1,6 @@
 #include "workload/sources.h"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <set>
 
@@ -41,30 +40,23 @@ Workloads read_archives(const fs::path& folder) {
   return workloads;
 }
 
-/// Whether the arrays are for all the inputs that have no default, and for no others.
-bool is_whole_feed(const Feed& feed, const Graph& graph) {
-  std::size_t used = 0;
-  for (const Port& port : graph.inputs()) {
-    const auto given = feed.find(port.name);
-    if (given == feed.end() ? !port.fallback : !has_room_for(graph[port.value].type, given->second.dims()))
-      return false;
-    used += given != feed.end();
-  }
-  return used == feed.size();
-}
-
-/// The recordings that fit the model. Those under its own name go before any others, which may be of another copy of
-/// it.
+/// The recordings that fit the model. A folder of them is named after the end of its model's path, and the longest such
+/// name goes first. Without one, they may be of the same model under another name.
 Workloads read_recordings(const fs::path& folder, const Graph& graph, const fs::path& model) {
-  const std::string stem = model.stem(), qualified = fs::absolute(model).parent_path().filename().string() + "-" + stem;
-  std::array<Workloads, 3> by_rank;
+  std::string path = fs::absolute(model).lexically_normal().replace_extension();
+  std::ranges::replace(path, '/', '-');
+  std::map<std::size_t, std::vector<fs::path>, std::greater<>> by_length;
   for (const fs::path& entry : entries_of(folder)) {
-    Workloads& rank = by_rank.at(entry.filename() == qualified ? 0 : entry.filename() == stem ? 1 : 2);
-    for (Workload& each : fs::is_directory(entry) ? read_archives(entry) : Workloads{}) {
-      if (is_whole_feed(each.feed, graph)) rank.push_back(std::move(each));
-    }
+    const std::string name = entry.filename();
+    if (fs::is_directory(entry)) by_length[path.ends_with("-" + name) ? name.size() : 0].push_back(entry);
   }
-  return !by_rank[0].empty() ? by_rank[0] : !by_rank[1].empty() ? by_rank[1] : by_rank[2];
+  Workloads fitting;
+  for (auto same = by_length.begin(); same != by_length.end() && fitting.empty(); ++same) {
+    for (const fs::path& entry : same->second)
+      std::ranges::copy_if(read_archives(entry), std::back_inserter(fitting),
+                           [&](const Workload& each) { return is_whole_feed(each.feed, graph); });
+  }
+  return fitting;
 }
 
 void read_folder(const fs::path& folder, const Graph& graph, const fs::path& model, Workloads& workloads) {
@@ -165,6 +157,17 @@ Workloads read_workloads(const std::vector<std::string>& sources, const Graph& g
   for (Workload& workload : workloads) make_fit(workload, graph, notes);
   if (note) std::ranges::for_each(notes, note);
   return workloads;
+}
+
+bool is_whole_feed(const Feed& feed, const Graph& graph) {
+  std::size_t used = 0;
+  for (const Port& port : graph.inputs()) {
+    const auto given = feed.find(port.name);
+    if (given == feed.end() ? !port.fallback : !has_room_for(graph[port.value].type, given->second.dims()))
+      return false;
+    used += given != feed.end();
+  }
+  return used == feed.size();
 }
 
 fs::path path_of_source(const std::string& source) { return source.substr(colon_in(source) + 1); }

@@ -18,6 +18,9 @@ namespace equigraph {
 Workloads read_workloads(const std::vector<std::string>& sources, const Graph& graph, const fs::path& model = {},
                          const std::function<void(const std::string&)>& note = {});
 
+/// Whether the arrays are for all the inputs that have no default, and for no others.
+bool is_whole_feed(const Feed& feed, const Graph& graph);
+
 /// The file or folder that a source names.
 fs::path path_of_source(const std::string& source);
 

@@ -1,5 +1,6 @@
 """What the program does with its terminal: help, names that hold escapes, and signals."""
 
+import contextlib
 import os
 import re
 import signal
@@ -8,7 +9,7 @@ import time
 
 import onnx
 import pytest
-from conftest import PROGRAM
+from conftest import PROGRAM, ROOT
 from onnx import parser
 
 
@@ -42,3 +43,23 @@ def test_a_later_signal_ends_a_program_that_cannot_stop():
     os.close(reading)
     os.close(writing)
     assert process.returncode == -signal.SIGTERM
+
+
+def test_a_terminal_gets_a_bar_and_a_file_a_line_for_each_stage(equigraph, tmp_path):
+    command = ["optimize", ROOT / "examples/small_cnn.onnx", "-o", "out.onnx", "--target", "static"]
+    lines = equigraph(*command).stderr
+    stages = ["Loading the model", "Running the original", "Searching", "Checking the result", "Writing the result"]
+    assert [line for line in lines.splitlines() if line in stages] == stages
+    assert "\x1b" not in lines
+
+    screen, terminal = os.openpty()
+    shown = b""
+    with subprocess.Popen([PROGRAM, *command], cwd=tmp_path, env={**os.environ, "TERM": "xterm"}, stderr=terminal):
+        os.close(terminal)
+        with contextlib.suppress(OSError):  # A terminal ends with an error.
+            while part := os.read(screen, 4096):
+                shown += part
+    os.close(screen)
+    assert re.search(rb"\r\[#* *\] searching, about \d+ s left", shown)
+    assert b"\r\x1b[KCleaned:" in shown
+    assert shown.endswith(b"\r\x1b[K")

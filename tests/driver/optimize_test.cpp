@@ -184,8 +184,8 @@ TEST_F(Selection, TakesOutAPlansMovesWhereTheyAreSlower) {
 TEST(Gates, TheLeastSpeedUpIsHeldAgainstTheLowerEndOfTheInterval) {
   OptimizeOptions options;
   options.min_speedup = 1.05;
-  EXPECT_THROW(require_gates({.speedup = Interval{1.1, 0.98, 1.2}}, options), RequirementNotMet);
-  EXPECT_NO_THROW(require_gates({.speedup = Interval{1.1, 1.06, 1.2}}, options));
+  EXPECT_NE(unmet_gate({.speedup = Interval{1.1, 0.98, 1.2}}, true, options), "");
+  EXPECT_EQ(unmet_gate({.speedup = Interval{1.1, 1.06, 1.2}}, true, options), "");
 }
 
 TEST_F(Selection, ADeviceThatComputesNothingVouchesForNothing) {

@@ -79,6 +79,8 @@ def made_concrete(command, folder):
             write_model(folder / word, command)
     (folder / "rules").mkdir()
     (folder / "my.rules").write_text("rule mine: Neg(Relu(Relu(x))) => Neg(Relu(x))")
+    if "FOLDER" in words or "whisper/" in words:
+        write_model(folder / words[1] / "model.onnx", command)
     if "DIR" in words:
         write_test_data(folder / "DIR")
     return words + (["--time-budget", "0.1"] if words[0] in ("optimize", "bench") and "budget" not in command else [])

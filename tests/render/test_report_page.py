@@ -6,6 +6,9 @@ import pytest
 import tricky_models
 from browser import Browser
 from chain import chain
+from test_accuracy import normal, save
+from test_folders import write_model
+from test_max_error import given, network
 from tiny import Graph, typed
 
 pytestmark = pytest.mark.slow
@@ -150,3 +153,43 @@ def test_a_subgraph_folds_and_opens(tricky, page):
     assert "Tanh" not in page.texts(".node .title")
     page.click(".folded", "body of")
     assert "Tanh" in page.texts(".node .title")
+
+
+def test_a_rewrite_in_a_branch_is_shown_there_with_its_sentence(equigraph, page, tmp_path):
+    branch = "g () => (float[8,64] r) { a = MatMul(x, v)  b = MatMul(x, w)  r = Add(a, b) }"
+    graph = f"(float[8,64] x, bool s) => (float[8,64] y) {{ y = If<then_branch = {branch}, else_branch = e () => (float[8,64] n) {{ n = Neg(x) }}>(s) }}"
+    equigraph(
+        "optimize", save(tmp_path / "m.onnx", graph, v=normal(64, 64), w=normal(64, 64, seed=1)), "--target", "static"
+    )
+    page.open(tmp_path / "m.optimized.html")
+    page.click(".rewrite", "factor-matmul")
+    assert page.texts(f"{LEFT} .region .title") == ["− MatMul", "− MatMul", "− Add"]  # noqa: RUF001
+    assert page.texts(".current .sentence")[0].endswith(".")
+
+
+def test_sizes_and_remaining_time_are_shown(optimized, page, tmp_path):
+    optimized(
+        onnx.load(network(tmp_path)), "--target", "cpu", "--threads", 1, "--time-budget", 3, "--axes", "n=32..128"
+    )
+    assert page.texts("#sizes .end") == ["32×1024", "64×1024", "128×1024"]  # noqa: RUF001
+    assert "bound by" in page.texts(".reason tr")[0]
+
+
+def test_lowered_layers_are_tagged(optimized, page, tmp_path):
+    given(tmp_path, 1)
+    optimized(onnx.load(network(tmp_path)), "--target", "static-cuda", "--inputs", "in", "--max-error", 0.01)
+    page.click("#overview")
+    assert page.texts(f"{LEFT} .precision") == []
+    assert set(page.texts(f"{RIGHT} .precision text")) == {"float16"}
+    assert "3 of 3 layers are lowered" in page.texts(".reason p")[0]
+
+
+def test_a_folders_page_holds_that_of_each_model(equigraph, page, tmp_path):
+    for name in "a.onnx", "<b>&.onnx":
+        write_model(tmp_path / "in" / name)
+    equigraph("optimize", "in", "-o", "out", "--target", "static")
+    page.open(tmp_path / "out.html")
+    assert page.texts("tbody th") == ["<b>&.onnx", "a.onnx"]
+    page.click("tbody .link", "a.onnx")
+    page.call("/frame", {"id": 0})
+    assert "a.onnx → a.onnx" in page.texts(".files")[0]

@@ -1,4 +1,4 @@
-// Convolutions along one axis as products whose rows are the windows of the whole batch; and products of bytes.
+// Convolutions along one axis as products whose rows are the windows of the whole batch; and layers of bytes.
 
 #include "rewrite/rules/conv/conv_as_rows.h"
 
@@ -133,6 +133,50 @@ void match_integer_conv_as_rows(const Graph& graph, NodeId root, Sites& sites) {
                    }});
 }
 
+void match_pointwise_integer_conv(const Graph& graph, NodeId root, Sites& sites) {
+  const Node& node = graph[root];
+  if (!node.op || graph[node.input()].type.dtype != DataType::u8 || graph[node.input()].type.rank() != 4) return;
+  const auto is_all = [](const Ints& values, std::int64_t wanted) {
+    return std::ranges::count(values, wanted) == std::ssize(values);
+  };
+  if (graph[node.input()].constant || !graph[node.input(1)].constant || node.attributes.integer("group") != 1 ||
+      !is_all(kernel_of(graph[node.input(1)].type), 1) || !is_all(node.attributes.ints("strides"), 1) ||
+      !is_all(node.attributes.ints("pads"), 0))
+    return;
+  sites.push_back(
+      {{root}, [=](Builder& b) {
+         const Node& conv = b.graph()[root];
+         const Shape shape = b.shape(conv.input(1));
+         const Bytes given{b.transpose(b.reshape(conv.input(1), {shape[0], shape[1]}), {1, 0}), conv.input(3)};
+         const auto narrow = in_seven_bits(b, given);
+         require(narrow || b.type(given.weight).dtype == DataType::u8, "the products may saturate");
+         const ValueId y =
+             product_of_bytes(b, b.transpose(conv.input(), {0, 2, 3, 1}), conv.input(2), narrow.value_or(given));
+         b.replace(conv.output(), b.transpose(y, {0, 3, 1, 2}));
+       }});
+}
+
+/// Float32 holds every whole number up to 2^24, so sums that stay below it are exact in any order.
+void match_integer_conv_in_floats(const Graph& graph, NodeId root, Sites& sites) {
+  constexpr std::int64_t most_terms = (1 << 24) / (UINT8_MAX * UINT8_MAX);
+  const Node& node = graph[root];
+  if (!node.op || graph[node.input()].constant || !graph[node.input(1)].constant ||
+      product(std::span(graph[node.input(1)].type.shape).subspan(1)).size() > most_terms)
+    return;
+  sites.push_back({{root}, [=](Builder& b) {
+                     const Node& conv = b.graph()[root];
+                     const auto cast = [&](ValueId x, DataType to) {
+                       return b.op("Cast", {x}, {{"to", static_cast<std::int64_t>(to)}});
+                     };
+                     const auto centred = [&](std::size_t slot) {
+                       const ValueId floats = cast(conv.input(slot), DataType::f32), zero = conv.input(slot + 2);
+                       return zero == no_value ? floats : b.op("Sub", {floats, cast(zero, DataType::f32)});
+                     };
+                     b.replace(conv.output(),
+                               cast(b.op("Conv", {centred(0), centred(1)}, conv.attributes), DataType::i32));
+                   }});
+}
+
 /// Mostly of seven bits.
 ValueId sample_bytes(Sketch& s, DataType dtype, const Ints& dims) {
   const std::int64_t low = dtype == DataType::u8 ? s.between(0, 127) : -64;
@@ -155,6 +199,14 @@ void sample_integer_conv_as_rows(Sketch& s) {
   const std::int64_t channels = s.between(1, 2), groups = attributes.integer("group");
   const Ints dims{s.between(1, 2), channels * groups, s.between(1, 8)};
   s.output(s.op("ConvInteger", sample_byte_operands(s, dims, {2, channels, s.between(1, 4)}, {}), attributes));
+}
+
+void sample_integer_conv_of_images(Sketch& s) {
+  const std::int64_t channels = s.between(1, 2), groups = s.one_in(8) ? 2 : 1, taps = s.one_in(6) ? 2 : 1;
+  const Attributes attributes{
+      {"strides", Ints{1, s.one_in(8) ? 2 : 1}}, {"pads", Ints{0, s.one_in(8) ? 1 : 0, 0, 0}}, {"group", groups}};
+  const Ints dims{s.between(1, 2), channels * groups, s.between(2, 3), s.between(1, 3)};
+  s.output(s.op("ConvInteger", sample_byte_operands(s, dims, {2, channels, taps, 1}, {}), attributes));
 }
 
 void match_signed_weights(const Graph& graph, NodeId root, Sites& sites) {
@@ -209,6 +261,13 @@ Rules conv_as_rows_rules() {
                 sample_integer_conv_as_rows,
                 "Writes a one-dimensional ConvInteger as one MatMulInteger over the windows of the whole batch, which "
                 "can have a quicker kernel."),
+      make_rule("pointwise-integer-conv", Phase::tuned, Domain::any, {"ConvInteger"}, match_pointwise_integer_conv,
+                sample_integer_conv_of_images,
+                "Writes a 1x1 ConvInteger as a MatMulInteger, whose weights the runtime packs once."),
+      make_rule(
+          "integer-conv-in-floats", Phase::tuned, Domain::any, {"ConvInteger"}, match_integer_conv_in_floats,
+          sample_integer_conv_of_images,
+          "Computes a ConvInteger with short sums in float32, which is exact for them and has far quicker kernels."),
       make_rule(
           "signed-weights", Phase::tuned, Domain::any, {"MatMulInteger"}, match_signed_weights, sample_signed_weights,
           "Shifts the uint8 weights of a MatMulInteger into int8, because processors multiply uint8 by int8 fastest."),

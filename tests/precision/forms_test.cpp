@@ -1,0 +1,161 @@
+#include <gmock/gmock.h>
+
+#include <cmath>
+#include <random>
+
+#include "onnx/import.h"
+#include "precision/laboratory.h"
+#include "precision/rounded_weights.h"
+
+namespace equigraph {
+namespace {
+
+Tensor noise(const Ints& dims, float low, float high, unsigned seed = 0) {
+  std::mt19937 random(seed);
+  std::vector<float> values(product(dims));
+  std::ranges::generate(values, [&] { return std::uniform_real_distribution(low, high)(random); });
+  return Tensor::of(DataType::f32, dims, values);
+}
+
+/// A model of one layer, as `build` adds it.
+Model model_of(const Ints& input, const Recipe& build) {
+  Model model;
+  Builder b(model.graph);
+  const ValueId y = build(b, b.input("x", {DataType::f32, to_shape(input)}));
+  model.graph.add_output({"y", y});
+  return model;
+}
+
+/// Of each form that suits the layer, as the runtime computes it with its optimizer on.
+std::map<std::string, double> errors_of(const Model& exact, const Tensor& x) {
+  Runtime runtime;
+  Stage stage;
+  const std::vector<FloatLayer> layers = lowerable_layers(exact.graph);
+  const Laboratory laboratory(runtime, stage, exact, layers, false);
+  const std::vector<Feed> feeds{{{"x", x}}};
+  const Ranges ranges = laboratory.ranges(feeds, {});
+  const FloatLayer& layer = layers.at(0);
+  std::map<std::string, double> errors;
+  for (const Form& form : all_forms()) {
+    if (const Recipe recipe = form.fit(layer, ranges.at(layer.input), ranges.at(layer.result))) {
+      errors[form.rule + " " + form.variant] = relative_error(
+          laboratory.open(exact).run(feeds[0]), laboratory.open(model_of(x.dims(), recipe)).run(feeds[0]));
+    }
+  }
+  return errors;
+}
+
+Model product_of(const Ints& input, const Tensor& weight) {
+  return model_of(input, [&](Builder& b, ValueId x) {
+    return b.add(b.op("MatMul", {x, b.constant(weight)}), b.constant(noise({weight.dims()[1]}, -1, 1)));
+  });
+}
+
+TEST(Forms, EachIsAsCloseAsItsBitsAllow) {
+  const auto errors = errors_of(product_of({2, 8, 128}, noise({128, 48}, -1, 1)), noise({2, 8, 128}, -1, 1, 1));
+  EXPECT_EQ(errors.size(), 8);
+  for (const auto& [name, error] : errors) {
+    EXPECT_GT(error, 0) << name;
+    EXPECT_LT(error, name.starts_with("int4") ? 0.1 : name.starts_with("int8") ? 0.015 : 0.001) << name;
+  }
+}
+
+// On a processor without VNNI, these are the values on which pairs of full bytes saturate.
+TEST(Forms, NoneSaturatesOnExtremeValues) {
+  for (const auto& [name, error] :
+       errors_of(product_of({8, 128}, noise({128, 48}, 0.9, 1)), noise({8, 128}, 0.9, 1, 1)))
+    EXPECT_LT(error, name.starts_with("int4") ? 0.05 : 0.01) << name;
+  for (const auto& [channels, group] : {std::pair{16, 1}, {3, 1}, {16, 16}, {16, 2}}) {
+    const Model conv = model_of({1, channels, 9, 9}, [&](Builder& b, ValueId x) {
+      return b.op("Conv", {x, b.constant(noise({16, channels / group, 3, 3}, 0.9, 1))}, {{"group", group}});
+    });
+    EXPECT_LT(errors_of(conv, noise({1, channels, 9, 9}, 0.9, 1, 1)).at("int8-conv "), 0.01)
+        << channels << " " << group;
+  }
+}
+
+TEST(Forms, NeighboursFitSixteenBitsUnlessAsked) {
+  constexpr std::int64_t width = 5;
+  const std::vector<float> matrix = noise({64, width}, -1, 1).values<float>();
+  const auto largest_pair = [&](bool may_saturate) {
+    const std::vector<std::int8_t> steps = to_bytes(matrix, width, may_saturate).steps;
+    int largest = 0;
+    for (std::size_t at = width; at < steps.size(); ++at)
+      largest = std::max(largest, std::abs(steps[at] + steps[at - width]));
+    return largest * UINT8_MAX;
+  };
+  EXPECT_LE(largest_pair(false), INT16_MAX);
+  EXPECT_GT(largest_pair(true), INT16_MAX);
+}
+
+TEST(Forms, LoudChannelsAndRowsAreTamed) {
+  std::vector<float> values = noise({8, 128}, -1, 1, 1).values<float>();
+  std::vector<float> weights = noise({128, 48}, -1, 1).values<float>();
+  for (std::size_t row = 0; row < 8; ++row) values[row * 128 + 7] *= 100;
+  for (std::size_t column = 0; column < 48; ++column) weights[7 * 48 + column] /= 100;
+  const auto errors = errors_of(product_of({8, 128}, Tensor::of(DataType::f32, {128, 48}, weights)),
+                                Tensor::of(DataType::f32, {8, 128}, values));
+  EXPECT_LT(errors.at("int8-product smoothed"), errors.at("int8-product plain") / 3);
+  EXPECT_LT(errors.at("int8-product outliers"), errors.at("int8-product smoothed") / 2);
+  EXPECT_LT(errors.at("int8-product rows"), errors.at("int8-product smoothed"));
+}
+
+TEST(Forms, Float16IsNotOfferedNearItsOverflow) {
+  const auto errors = errors_of(product_of({4, 32}, noise({32, 8}, 0, 100)), noise({4, 32}, 0, 100, 1));
+  EXPECT_FALSE(errors.contains("float16-layer "));
+  EXPECT_TRUE(errors.contains("int8-product plain"));
+}
+
+TEST(Forms, WhatFeedsAChoiceOrASizeIsNoCandidate) {
+  const Model model = import_onnx_text(R"(<ir_version: 8, opset_import: ["": 17]>
+    g (float[3,2] x) => (int64[3,1] best, float[?,?] grown, float[3,2] free, int64[2] size) <float[2,2] w = {1, 2, 3, 4}> {
+      early = MatMul(x, w)  scores = MatMul(early, w)  best = ArgMax<axis = 1>(scores)
+      counts = MatMul(x, w)  most = ReduceMax<axes = [0], keepdims = 0>(counts)  repeats = Cast<to = 7>(most)
+      grown = Tile(x, repeats)
+      free = MatMul(early, w)  size = Shape(free)
+    })");
+  EXPECT_THAT(lowerable_layers(model.graph), testing::ElementsAre(testing::Field(&FloatLayer::name, "free")));
+}
+
+TEST(Forms, ASigmoidIsWatchedBehindAnyJoinOrCast) {
+  const Model model = import_onnx_text(R"(<ir_version: 8, opset_import: ["": 17]>
+    g (float[3,2] boxes, float[3,2] logits) => (double[3,4] y) {
+      scores = Sigmoid(logits)  joined = Concat<axis = 1>(boxes, scores)  y = Cast<to = 11>(joined)
+    })");
+  EXPECT_THAT(hidden_by_saturation(model.graph),
+              testing::ElementsAre(testing::Pair("scores", *model.graph.find("logits"))));
+}
+
+TEST(Laboratory, FollowsTheErrorOfALayerInABranch) {
+  const Model model = import_onnx_text(R"(<ir_version: 8, opset_import: ["": 17]>
+    g (float[3,2] x, bool s) => (float[3,2] y) <float[2,2] w = {1, 2, 3, 4}> {
+      y = If<then_branch = a () => (float[3,2] p) { p = MatMul(x, w) }, else_branch = b () => (float[3,2] q) { q = Neg(x) }>(s)
+    })");
+  Runtime runtime;
+  Stage stage;
+  const std::vector<FloatLayer> layers = lowerable_layers(model.graph);
+  const std::vector<Laboratory::Trial> tenth_more{
+      {0, [&](Builder& b, ValueId x) { return b.mul(add_layer(b, layers.at(0), x), b.filled(1.1, x)); }}};
+  const std::vector<Feed> feeds{{{"x", noise({3, 2}, 1, 2)}, {"s", Tensor::scalar(DataType::boolean, 1)}}};
+  const auto factors = Laboratory(runtime, stage, model, layers, false)
+                           .sensitivities(tenth_more, std::vector{0.01}, feeds, Instant::max());
+  EXPECT_NEAR(factors.at(0), 1, 1e-3);
+}
+
+TEST(RelativeError, IsThatOfTheWorstOutputWithoutItsMask) {
+  const auto output = [](const char* name, std::vector<float> values, DataType dtype = DataType::f32) {
+    return Output{name, {Tensor::of(dtype, {std::ssize(values)}, values)}};
+  };
+  EXPECT_NEAR(relative_error({output("a", {3, 4}), output("b", {1})}, {output("a", {3, 5}), output("b", {1})}), 0.2,
+              1e-6);
+  EXPECT_NEAR(relative_error({output("a", {3, 4, -1e9})}, {output("a", {3, 5, -1e9})}), 0.2, 1e-6);
+  EXPECT_NEAR(relative_error({output("a", {0.3, 2e5})}, {output("a", {0.3, 3e5})}), 0.5, 1e-6);
+  EXPECT_EQ(relative_error({output("a", {1, -INFINITY})}, {output("a", {1, -INFINITY})}), 0);
+  EXPECT_EQ(relative_error({output("a", {1, -INFINITY})}, {output("a", {1, INFINITY})}), INFINITY);
+  for (const Output& other : {output("a", {1, NAN}), output("a", {1, INFINITY}), output("a", {1})})
+    EXPECT_EQ(relative_error({output("a", {1, 2})}, {other}), INFINITY);
+  EXPECT_EQ(relative_error({output("a", {1, 200}, DataType::i64)}, {output("a", {1, 201}, DataType::i64)}), INFINITY);
+}
+
+}  // namespace
+}  // namespace equigraph
