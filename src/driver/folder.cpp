@@ -2,6 +2,9 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <set>
+
 #include "driver/destinations.h"
 #include "driver/folder_files.h"
 #include "driver/inputs.h"

@@ -29,7 +29,7 @@ std::int64_t append_file(const fs::path& from, const fs::path& to) {
 
 }  // namespace
 
-FolderFiles::FolderFiles(fs::path folder) : folder_(fs::absolute(std::move(folder))) {
+FolderFiles::FolderFiles(const fs::path& folder) : folder_(fs::absolute(folder)) {
   for (const auto& entry : fs::recursive_directory_iterator(folder_, fs::directory_options::follow_directory_symlink)) {
     const fs::path& path = entry.path();
     if (entry.is_symlink() && entry.is_directory() && lies_in(path.parent_path(), path))

@@ -12,7 +12,7 @@ namespace equigraph {
 class FolderFiles {
  public:
   /// Reads the names of all that is in the folder, through links. Throws `InputError` if no model is.
-  explicit FolderFiles(fs::path folder);
+  explicit FolderFiles(const fs::path& folder);
 
   /// All names are relative to the folder.
   const std::vector<fs::path>& entries() const { return entries_; }

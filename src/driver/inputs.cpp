@@ -288,7 +288,7 @@ std::map<std::string, AxisSizes> parse_axes(const std::string& text) {
   const auto refuse = [&] {
     fail<InputError>("'{}' does not give sizes to axes; write it like batch=1,sequence=16..512", text);
   };
-  const auto size_in = [&](std::string_view digits) {
+  const auto size_in = [&](const std::string& digits) {
     std::int64_t size = -1;
     const char* end = digits.data() + digits.size();
     if (std::from_chars(digits.data(), end, size).ptr != end || size < 0) refuse();
@@ -299,10 +299,10 @@ std::map<std::string, AxisSizes> parse_axes(const std::string& text) {
   for (std::string entry; std::getline(list, entry, ',');) {
     const std::size_t equals = entry.rfind('=');
     if (equals == std::string::npos) refuse();
-    const std::string_view sizes = std::string_view(entry).substr(equals + 1);
+    const std::string sizes = entry.substr(equals + 1);
     const std::size_t dots = sizes.find("..");
     axes[entry.substr(0, equals)] = {size_in(sizes.substr(0, dots)),
-                                     size_in(dots == std::string_view::npos ? sizes : sizes.substr(dots + 2))};
+                                     size_in(dots == std::string::npos ? sizes : sizes.substr(dots + 2))};
   }
   return axes;
 }

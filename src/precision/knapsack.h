@@ -12,6 +12,7 @@ struct Offer {
   double gain;
   double entry = 0, exit = 0;  ///< What conversions cost, where a chain of layers in this form begins and ends here.
   double error = 0;            ///< Squared, at the model's outputs. Such errors add.
+  double first_gain = 0;       ///< On the first workload alone, for the report.
 };
 
 struct Item {

@@ -158,9 +158,10 @@ LoweredModel PrecisionSearch::assemble(const Selection& selection) const {
   std::vector<Lowering> lowerings;
   for (int i = 0; i < std::ssize(layers_); ++i) {
     if (selection[i] == stays_exact) continue;
-    const int form = items_[i].offers[selection[i]].form;
-    lowerings.push_back({layers_[i], &parts_.forms[form], recipes_.at({i, form}),
-                         gain_of(items_, selection, i) * workloads_[0].latency});
+    const Offer& offer = items_[i].offers[selection[i]];
+    const double conversions = offer.gain - gain_of(items_, selection, i);
+    lowerings.push_back({layers_[i], &parts_.forms[offer.form], recipes_.at({i, offer.form}),
+                         (offer.first_gain - conversions) * workloads_[0].latency});
   }
   return (*assembler_)(lowerings, ranges_);
 }

@@ -182,7 +182,10 @@ std::vector<Item> price_forms(Target& target, const Assembler& assembler, std::s
     const double share =
         static_cast<double>(std::ranges::count_if(workloads, runs_it)) / static_cast<double>(workloads.size());
     std::vector<Offer> offers = mean_offers(timings[i], forms, static_cast<double>(timings[i].size()) / share);
-    for (Offer& offer : offers) offer.gain -= share * (stakes[i] / std::ranges::find_if(workloads, runs_it)->latency);
+    for (Offer& offer : offers) {
+      if (runs_it(workloads[0])) offer.first_gain = std::ranges::find(timings[i][0], offer.form, &Offer::form)->gain;
+      offer.gain -= share * (stakes[i] / std::ranges::find_if(workloads, runs_it)->latency);
+    }
     std::erase_if(offers, [](const Offer& offer) { return offer.gain + offer.entry + offer.exit <= 0; });
     items.push_back({std::move(offers)});
   }

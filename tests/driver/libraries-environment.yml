@@ -6,4 +6,4 @@ dependencies:
   - transformers=4.57.6
   - scikit-image
   - pip
-  - pip: [optimum-onnx==0.1.0, sentence-transformers<6, onnx-ir, onnxruntime-genai]
+  - pip: [optimum-onnx==0.1.0, sentence-transformers<6, onnx-ir, onnxruntime-genai==0.11.4]

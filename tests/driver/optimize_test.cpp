@@ -83,7 +83,7 @@ class Selection : public ::testing::Test {
   Selection() {
     options.time_budget = 1.5;
     options.cache = *cache;
-    options.progress = [this](const std::string& line) { is_last |= line.starts_with("Checking"); };
+    options.progress = [this](const std::string& line) { is_last |= line.starts_with("Checking and timing"); };
   }
 
   /// Returns how many nodes are written.

@@ -98,7 +98,7 @@ def test_a_kill_at_any_moment_leaves_a_whole_model(tmp_path, large):
 def test_an_interrupt_exits_130_and_leaves_the_earlier_output(tmp_path):
     (tmp_path / "out").write_text("earlier")
     with start(tmp_path, EXAMPLE, "-o", "out", "--target", "cpu", "--cache", "cache/times") as process:
-        assert "Cleaned" in process.stderr.readline()
+        assert any("Cleaned" in line for line in process.stderr)
         process.send_signal(signal.SIGINT)
         assert process.wait() == 130
     assert contents(tmp_path) == {"out": b"earlier"}

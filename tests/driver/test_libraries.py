@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 from benchmark import python_of
-from conftest import BUILD, ROOT
+from conftest import ROOT
 
 pytestmark = pytest.mark.slow
 
@@ -42,7 +42,8 @@ assert len(tokens("in")) > 8 and tokens("in") == tokens("out")
 @pytest.fixture
 def python(tmp_path):
     program = python_of(".env-libraries", ROOT / "tests/driver/libraries-environment.yml")
-    variables = {"PYTHONPATH": f"{BUILD}/python:{ROOT}/bench/models", "SECONDS_EACH": "10"}
+    variables = {"PYTHONPATH": f"{tmp_path}/packages:{ROOT}/bench/models", "SECONDS_EACH": "10"}
+    variables["LD_PRELOAD"] = str(program.parents[1] / "lib/libstdc++.so.6")  # A wheel would load the system's first.
 
     def call(*arguments):
         result = subprocess.run(
@@ -55,11 +56,13 @@ def python(tmp_path):
 
 
 def test_whisper_transcribes_the_same_through_optimum(python, tmp_path):
+    subprocess.run([ROOT / "scripts/package"], check=True)  # Only the wheel's libraries keep clear of PyTorch's.
+    python("-m", "pip", "install", "--no-deps", "--target", "packages", *(ROOT / "dist").glob("*cp311*.whl"))
     python("-m", "optimum.commands.optimum_cli", "export", "onnx", "-m", "openai/whisper-tiny", "whisper")
     python("-c", SPEECH)
     printed = python(ROOT / "examples/faster_pipeline.py", "whisper", "speech.npy")
     assert "The tokens are the same" in printed
-    assert "brown fox" in printed
+    assert "quick brown" in printed
     assert "copied as it is" not in printed
     assert {path.name for path in (tmp_path / "feeds").iterdir()} == {"encoder_model", "decoder_model_merged"}
 

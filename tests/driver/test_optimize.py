@@ -42,7 +42,7 @@ def test_the_whole_job_on_the_cpu(equigraph, model, tmp_path):
     report = json.loads((tmp_path / "r.json").read_text())
     assert (report["format_version"], report["target"]) == (1, "cpu")
     assert [workload["speedup"] for workload in report["workloads"]] == [report["speedup"]]
-    assert {"rule": "sum-to-add", "sites": 4, "saved_ms": None} in report["rewrites"]
+    assert ("sum-to-add", 4, None) in [(each["rule"], each["sites"], each["saved_ms"]) for each in report["rewrites"]]
     assert (tmp_path / "cache/equigraph/kernels.sqlite").exists()
 
 

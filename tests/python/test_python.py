@@ -231,7 +231,7 @@ def test_progress_goes_to_stderr_or_a_function_or_nowhere(capsys):
         (lambda: eq.optimize(RELU, "no/folder.onnx"), eq.InputError, "cannot write"),
         (lambda: eq.optimize(RELU, report="r.html", no_report=True), eq.InputError, "exclude each other"),
         (lambda: eq.optimize(RELU, inputs=np.ones((1, 4))), TypeError, "arrays by name"),
-        (lambda: eq.optimize(RELU, inputs={"x": np.ones((1, 4))}), eq.InputError, "'x' is float32"),
+        (lambda: eq.optimize(RELU, inputs={"x": np.ones((1, 4), np.uint8)}), eq.InputError, "'x' is float32"),
         (lambda: eq.optimize(RELU, inputs={"x": ["text"]}), eq.InputError, "'x' is float32"),
         (lambda: eq.optimize(RELU, inputs={"x": [1j]}), eq.InputError, "test-data folder"),
         (lambda: eq.optimize(RELU, inputs=[np.ones((1, 4))]), TypeError, "arrays by name"),

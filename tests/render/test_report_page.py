@@ -94,7 +94,7 @@ def test_a_site_that_is_spread_out_is_shown_as_an_excerpt(optimized, page):
         y = g.op("Add", y, g.op("MatMul", g.input(1, 4), weight))
         for op in ["Sin", "Cos", "Erf"] * 5:
             y = g.op(op, y)
-    optimized(g.model([typed(y, np.float32, [1, 4])]), "--target", "static")
+    optimized(g.model([typed(y, np.float32, [1, 4])]), "--target", "static-cuda")
     page.click(".rewrite", "4 MatMul")
     assert len(page.texts(f"{LEFT} .region")) == 4
     assert "Cos" not in page.texts(".node .title")

@@ -17,12 +17,13 @@ function sizePlot(workloads) {
   const least = Math.min(1, ...timed.map((each) => each.speedup.low)) - 0.05;
   const most = Math.max(1, ...timed.map((each) => each.speedup.high)) + 0.05;
   const x = (ratio) => PLOT.left + ((ratio - least) / (most - least)) * (PLOT.width - PLOT.left - PLOT.right);
-  const height = 18 * timed.length + 16;
+  const pitch = Math.min(18, Math.max(12, 100 / timed.length));
+  const height = pitch * timed.length + 20;
   const row = (workload, index) => {
     const { median, low, high } = workload.speedup;
     return svg(
       "g",
-      { transform: `translate(0,${18 * index + 10})` },
+      { transform: `translate(0,${pitch * index + 10})` },
       text(PLOT.left - 6, 3, "end", fit(sizeLabel(workload, timed), PLOT.left - 8, "small", true)),
       svg("line", { class: "range", x1: x(low), x2: x(high) }),
       svg("circle", { class: "measured", cx: x(median), r: 3.5 }),

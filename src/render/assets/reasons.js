@@ -1,7 +1,7 @@
 // Why the result is faster, and why it is not faster still.
 
 const MOST_CAUSES = 5;
-const MOST_LAYERS = 3;
+const MOST_LAYERS = 2;
 
 const CAUSES = {
   arithmetic: "bound by arithmetic",
@@ -11,10 +11,11 @@ const CAUSES = {
   overhead: "the fixed cost of small kernels",
 };
 
-/** Like `layer.0/query, layer.1/query and 4 more`. */
+/** Like `layer.0/query, layer.1/query and 4 more`, with the ends of their paths. */
 function layersText(layers) {
   const more = layers.length - MOST_LAYERS;
-  return layers.slice(0, MOST_LAYERS).join(", ") + (more > 0 ? ` and ${numberText(more)} more` : "");
+  const ends = layers.slice(0, MOST_LAYERS).map((layer) => layer.split("/").slice(-3).join("/"));
+  return ends.join(", ") + (more > 0 ? ` and ${numberText(more)} more` : "");
 }
 
 /** Sets the sum of the rewrites' own times beside the measured gain. */
@@ -61,7 +62,7 @@ function showReasons() {
   const panel = (...children) => html("section", { class: "reason" }, ...children);
   const panels = [
     workloads.filter((each) => each.speedup).length > 1 && panel(html("h2", {}, "Speed-up at each size that was timed"), sizePlot(workloads)),
-    precision && panel(html("h2", {}, "Speed-up against error", precision.trade.length > 0 && "; hollow points are estimates"), precision.trade.length > 0 && tradePlot(precision, speedup.median), inputErrors(precision)),
+    precision && panel(html("h2", {}, "Speed-up against error", precision.trade.length > 0 && html("span", { class: "key" }, "○ estimated")), precision.trade.length > 0 && tradePlot(precision, speedup.median), inputErrors(precision)),
     (remaining.length > 0 || suggestion) && panel(...remainingTime(report)),
   ];
   fill(byId("summary"), {}, panels);

@@ -27,7 +27,7 @@ function reportVerdict() {
       {},
       !latencies.includes(null) && fact("Latency", fromTo(latencies.map(timeText))),
       precision?.layers.length > 0
-        ? fact("Error", `${percentText(precision.error)} of ${percentText(precision.budget)} allowed`)
+        ? fact("Error", `${percentText(precision.error)} of ${percentText(precision.budget)}`)
         : fact("Largest error", errorText(maxError)),
       report.speedup && fact("Nodes", nodeCounts()),
       fact("File", fromTo(models.map((model) => sizeText(model.bytes)))),
