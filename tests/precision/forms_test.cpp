@@ -143,7 +143,7 @@ TEST(Laboratory, FollowsTheErrorOfALayerInABranch) {
 }
 
 TEST(RelativeError, IsThatOfTheWorstOutputWithoutItsMask) {
-  const auto output = [](const char* name, std::vector<float> values, DataType dtype = DataType::f32) {
+  const auto output = [](const char* name, const std::vector<float>& values, DataType dtype = DataType::f32) {
     return Output{name, {Tensor::of(dtype, {std::ssize(values)}, values)}};
   };
   EXPECT_NEAR(relative_error({output("a", {3, 4}), output("b", {1})}, {output("a", {3, 5}), output("b", {1})}), 0.2,
