@@ -149,15 +149,15 @@ def trial(original: Path, tool: str, args: argparse.Namespace) -> Result:
     return Result(ratios, *usage, size, error, printed, second_feed=second, saved=saved)
 
 
-def in_float16(original: Path) -> Path:
+def in_float16(original: Path) -> Path | None:
+    """None if the runtime's script cannot convert the model."""
     converted = original.with_stem(f"{original.stem}_float16")
     if converted.exists():
         return converted
     for index, file in enumerate(saved_feeds(original)):
         feed = {name: x.astype(np.float16) if x.dtype == np.float32 else x for name, x in np.load(file).items()}
         np.savez(converted.with_suffix(f".feed{index}.npz"), **feed)
-    subprocess.run(peer_command("float16", original, converted), check=True)
-    return converted
+    return converted if measured(peer_command("float16", original, converted)) else None
 
 
 def counted(model: Path, feed: Path, estimate: int | None = None) -> Count:
@@ -207,7 +207,8 @@ def print_launches(names: list[str], args: argparse.Namespace) -> None:
         counts: Counts = {}
         for name in names:
             model = generated(name, args)
-            counts[name] = launch_row(in_float16(model) if precision == "float16" else model, args)
+            chosen = in_float16(model) if precision == "float16" else model
+            counts[name] = launch_row(chosen, args) if chosen else {ORIGINAL: Count(fault="cannot be converted")}
         print(f"Counts of launches + transfers, in {precision}:\n\n{launch_table(counts, columns)}\n", flush=True)
 
 
