@@ -7,6 +7,7 @@ from pathlib import Path
 import judge
 import numpy as np
 from benchmark import GENERATORS, python_of
+
 from precision import Reference, lowered_file, own_cells, parse_arguments
 
 
@@ -28,7 +29,9 @@ def main() -> None:
     reference, before = Reference(original), answers(original, sentences)
     print("| Budget | Speed-up | Error, given | Error, further | Seconds | Accuracy | Answers changed |")
     print(
-        f"| --- | --: | --: | --: | --: | --: | --: |\n| The original |  |  |  |  | {np.mean(before == labels):.1%} |  |"
+        "| --- | --: | --: | --: | --: | --: | --: |",
+        f"| The original |  |  |  |  | {np.mean(before == labels):.1%} |  |",
+        sep="\n",
     )
     for budget in args.budgets:
         _, cells = own_cells(reference, budget, args)

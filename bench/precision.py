@@ -1,6 +1,6 @@
 """Judge --max-error beside ONNX Runtime's stock recipes, with ONNX Runtime alone, and print a table.
 
-Each model has ten varied real inputs. Every tool gets the first seven, and the other three show whether its error holds.
+Each model has ten varied real inputs. Every tool gets the first seven. The other three show whether its error holds.
 """
 
 import argparse

@@ -8,11 +8,10 @@ import os
 import sys
 import time
 
+import equigraph
 import numpy as np
 from optimum.onnxruntime import ORTModelForSpeechSeq2Seq
 from transformers import AutoProcessor
-
-import equigraph
 
 
 def transcribe(folder: str, sounds: list[np.ndarray]) -> list[list[int]]:

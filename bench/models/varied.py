@@ -16,7 +16,6 @@ import scipy.signal
 import skimage.data
 from deployed import Feed, picture
 from huggingface_hub import hf_hub_download
-from tokenizers import Tokenizer
 
 TEXTS = [
     deployed.PROSE,
@@ -88,12 +87,9 @@ def ocr_detector(_: Path) -> list[Feed]:
 
 
 def magika(path: Path) -> list[Feed]:
-    here = Path(__file__)
-    files = [json.__file__, sys.executable, path, here.parents[2] / "README.md", here.parents[2] / "CMakeLists.txt"]
-    files += [
-        here.parents[2] / name for name in ("docs/images/report.png", "src/ir/graph.cpp", "src/render/assets/draw.js")
-    ]
-    files += [here.parents[2] / name for name in ("src/render/assets/page.html", "scripts/environment.sh")]
+    own = "README.md CMakeLists.txt docs/images/report.png src/ir/graph.cpp src/render/assets/draw.js"
+    own += " src/render/assets/page.html scripts/environment.sh"
+    files = [json.__file__, sys.executable, str(path), *(str(Path(__file__).parents[2] / x) for x in own.split())]
     contents = [Path(file).read_bytes() for file in files]
     return [{"bytes": np.array([[*content[:1024], *content[-1024:]]], np.int32)} for content in contents]
 

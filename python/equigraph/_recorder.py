@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import hashlib
+import itertools
 import os
 import random
 import threading
@@ -99,7 +100,7 @@ class Recorder:
             own.mkdir(exist_ok=True)
             spreads = [sample.spread() for sample in sorted(kinds.values(), key=lambda sample: -sample.seen)]
             feeds = [spread[turn] for turn in range(self.most) for spread in spreads if turn < len(spread)]
-            free = (file for number in range(1 << 30) if not (file := own / f"{number}.npz").exists())
+            free = itertools.filterfalse(Path.exists, (own / f"{number}.npz" for number in itertools.count()))
             for feed, target in zip(feeds[: self.most], free, strict=False):
                 save_feed(feed, target)
         for file, cause in self.missed.items():

@@ -66,7 +66,8 @@ class Job {
 
   Report run() && {
     narrator_.begin("choosing the inputs");
-    const Tuning tuning{budget(), target_.measures(), [&](const std::string& warning) { narrator_.warn(warning); }};
+    const Tuning tuning{exact_budget(), target_.measures(),
+                        [&](const std::string& warning) { narrator_.warn(warning); }};
     const Workloads workloads = workloads_for(*reference_.file, original_.graph, options_, workbench_.runtime, tuning);
     if (options_.max_error)
       real_ = real_workloads(workloads, read_workloads(options_.inputs, original_.graph, report_.original.file),
@@ -169,7 +170,10 @@ class Job {
     // A target that loads slowly keeps what it has loaded, so only the result is still to load.
     const Seconds timing =
         target_.loads_slowly() ? baseline.load + shortest_timing({}, run) : shortest_timing(baseline.load, run);
-    return {exact_budget(), now() - narrator_.start(), timing, check};
+    Schedule schedule(exact_budget(), now() - narrator_.start(), timing, check);
+    // The last check and timing then come out of the time for precisions.
+    if (options_.max_error) schedule.search = Schedule(exact_budget(), {}, {}).search;
+    return schedule;
   }
 
   SearchOptions search_options(Checker& checker, const Baseline& baseline, const std::vector<SizedWorkload>& workloads,

@@ -69,8 +69,8 @@ def test_whisper_transcribes_the_same_through_optimum(python, tmp_path):
 
 def test_a_cached_snapshot_embeds_the_same_in_sentence_transformers(python, equigraph):
     wanted = '["*.json", "*.txt", "onnx/model.onnx"]'
-    fetch = f"import huggingface_hub as hub; print(hub.snapshot_download('Xenova/all-MiniLM-L6-v2', allow_patterns={wanted}))"
-    snapshot = python("-c", fetch).strip()
+    fetch = f"print(hub.snapshot_download('Xenova/all-MiniLM-L6-v2', allow_patterns={wanted}))"
+    snapshot = python("-c", "import huggingface_hub as hub;" + fetch).strip()
     equigraph("optimize", snapshot, "-o", "out", "--time-budget", 10)
     python("-c", f"FOLDERS = {snapshot!r}, 'out'" + EMBED)
 

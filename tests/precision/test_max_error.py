@@ -117,7 +117,8 @@ def test_a_plan_has_the_precisions_and_its_replay_measures_again(optimize, tmp_p
 
 def test_layers_in_a_branch_are_lowered_where_inputs_reach_them(optimize, tmp_path):
     branch = f"g () => (float[n,{WIDTH}] e) {{ {LAYERS} }}"
-    graph = f"(float[n,{WIDTH}] x, bool s) => (float[n,{WIDTH}] y) {{ y = If<then_branch = {branch}, else_branch = {branch}>(s) }}"
+    graph = f"(float[n,{WIDTH}] x, bool s) => (float[n,{WIDTH}] y) "
+    graph += f"{{ y = If<then_branch = {branch}, else_branch = {branch}>(s) }}"
     save(tmp_path / "m.onnx", graph, **{f"w{i}": normal(WIDTH, WIDTH, seed=i, scale=1 / 24) for i in range(3)})
     feed = {"x": normal(1024, WIDTH), "s": np.array(True)}
     np.savez(tmp_path / "in.npz", **feed)

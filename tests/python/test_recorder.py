@@ -1,12 +1,11 @@
 """Recording a pipeline's inputs, and optimizing with them."""
 
+import equigraph
 import numpy as np
 import onnxruntime as ort
 import pytest
 from test_accuracy import normal
 from test_folders import write_model
-
-import equigraph
 
 QUIET = {"target": "static", "progress": None}
 

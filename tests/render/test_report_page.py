@@ -157,7 +157,8 @@ def test_a_subgraph_folds_and_opens(tricky, page):
 
 def test_a_rewrite_in_a_branch_is_shown_there_with_its_sentence(equigraph, page, tmp_path):
     branch = "g () => (float[8,64] r) { a = MatMul(x, v)  b = MatMul(x, w)  r = Add(a, b) }"
-    graph = f"(float[8,64] x, bool s) => (float[8,64] y) {{ y = If<then_branch = {branch}, else_branch = e () => (float[8,64] n) {{ n = Neg(x) }}>(s) }}"
+    graph = "(float[8,64] x, bool s) => (float[8,64] y) "
+    graph += f"{{ y = If<then_branch = {branch}, else_branch = e () => (float[8,64] n) {{ n = Neg(x) }}>(s) }}"
     equigraph(
         "optimize", save(tmp_path / "m.onnx", graph, v=normal(64, 64), w=normal(64, 64, seed=1)), "--target", "static"
     )
