@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import hashlib
+import importlib
 import itertools
 import os
 import random
@@ -137,8 +138,7 @@ def record(folder: StrPath, *, most: int = 7) -> Iterator[None]:
 
     Each model gets a folder with at most `most` varied inputs, as .npz files. Files that are there already stay.
     """
-    import onnxruntime
-
+    onnxruntime = importlib.import_module("onnxruntime")  # The package does not depend on it.
     if most < 1:
         raise InputError(f"most is a number of inputs, and so at least 1, not {most}")
     Path(folder).mkdir(parents=True, exist_ok=True)
