@@ -37,10 +37,12 @@ ValueId before_casts(const Graph& graph, ValueId value) {
   return value;
 }
 
-/// The one whole number that a value holds.
+/// The one whole number that a value holds. Some exporters compare their counts as floats, and so with a zero of
+/// floats.
 std::optional<Dim> number_in(const Graph& graph, ValueId id) {
   const Value& value = graph[before_casts(graph, id)];
   if (value.contents) return value.contents->size() == 1 ? std::optional(value.contents->front()) : std::nullopt;
+  if (value.constant && product(value.type.shape) == 1 && uniform_value(value) == 0) return 0;
   const auto known = known_ints(value);
   return known && known->size() == 1 ? std::optional<Dim>(known->front()) : std::nullopt;
 }
