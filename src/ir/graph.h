@@ -163,6 +163,9 @@ struct Model {
   Graph graph;
   std::string envelope{};      ///< Metadata, opsets and functions, serialized. Empty for a graph built in memory.
   bool external_data = false;  ///< Whether the file kept weights in other files.
+  /// Whether the file may let a runtime take axes of one name for equal where they meet in a node. Its fusions need
+  /// that.
+  bool shares_axis_names = true;
 };
 
 /// A line a node, like `y = Relu(x) : float32[1,8]`.

@@ -47,7 +47,7 @@ void export_onnx(const Model& model, const fs::path& file, const ExportOptions& 
     proto.set_producer_name("equigraph");
     proto.add_opset_import()->set_version(model.graph.opset());
   }
-  export_graph(model.graph, *proto.mutable_graph(), options, proto.ir_version());
+  export_graph(model, *proto.mutable_graph(), options, proto.ir_version());
   import_contrib_domain(proto);
   write_model(proto, file);
 }

@@ -300,8 +300,8 @@ class GraphExporter {
 
 }  // namespace
 
-void export_graph(const Graph& graph, onnx::GraphProto& proto, const ExportOptions& options, std::int64_t ir_version) {
-  GraphExporter(graph, proto, options, ir_version, Namesakes(graph)).run();
+void export_graph(const Model& model, onnx::GraphProto& proto, const ExportOptions& options, std::int64_t ir_version) {
+  GraphExporter(model.graph, proto, options, ir_version, Namesakes(model.graph, !model.shares_axis_names)).run();
 }
 
 void export_function_body(const Graph& graph, onnx::GraphProto& proto) {

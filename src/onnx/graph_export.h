@@ -8,7 +8,7 @@
 
 namespace equigraph {
 
-void export_graph(const Graph& graph, onnx::GraphProto& proto, const ExportOptions& options, std::int64_t ir_version);
+void export_graph(const Model& model, onnx::GraphProto& proto, const ExportOptions& options, std::int64_t ir_version);
 
 /// For the body of a function, which can have no weights but Constant nodes.
 void export_function_body(const Graph& graph, onnx::GraphProto& proto);

@@ -19,7 +19,10 @@ std::vector<Dim> parts_of(const Dim& extent) {
 /// Groups the extents that meet in a node of a graph or of its bodies.
 class Meetings {
  public:
-  explicit Meetings(const Graph& graph) { visit(graph); }
+  Meetings(const Graph& graph, bool are_all_apart) {
+    visit(graph);
+    if (are_all_apart) parents_.clear();
+  }
 
   /// One extent stands for its whole group.
   std::string group_of(const std::string& extent) {
@@ -88,7 +91,7 @@ struct NamedAxis {
 
 }  // namespace
 
-Namesakes::Namesakes(const Graph& graph) {
+Namesakes::Namesakes(const Graph& graph, bool are_all_apart) {
   std::map<std::string, std::vector<NamedAxis>> by_name;
   for (const Port& port : graph.inputs()) {
     if (port.declaration.empty()) continue;  // It is declared with our own names, which differ where the extents do.
@@ -101,7 +104,7 @@ Namesakes::Namesakes(const Graph& graph) {
   }
   std::erase_if(by_name, [](const auto& entry) { return entry.second.size() < 2; });
   if (by_name.empty()) return;
-  Meetings meetings(graph);
+  Meetings meetings(graph, are_all_apart);
   std::map<std::string, int> uses = meetings.uses_by_group();
   for (const auto& [name, axes] : by_name) {
     // The most used group keeps the name, and so still fuses with the inputs themselves.

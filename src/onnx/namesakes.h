@@ -17,7 +17,8 @@ namespace equigraph {
 class Namesakes {
  public:
   Namesakes() = default;
-  explicit Namesakes(const Graph& graph);
+  /// With `are_all_apart`, those that meet get other names too.
+  Namesakes(const Graph& graph, bool are_all_apart);
 
   /// A name for each axis of a tensor, which is empty where the runtime's own will do. No entries if that is so for
   /// all.

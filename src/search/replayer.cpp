@@ -34,6 +34,7 @@ Replayer::Replayer(Model original, const Rules& rules, std::int64_t weight_limit
       left_out_(std::move(left_out)),
       original_(std::move(original)),
       cleaned_{original_} {
+  cleaned_.model.shares_axis_names = !left_out_.contains(axis_sharing_step);
   if (!left_out_.contains(function_step)) shrink_functions();
   Rewriter rewriter = rewriter_for(cleaned_.model.graph);
   simplifier_.clean(rewriter);

@@ -6,6 +6,9 @@
 
 namespace equigraph {
 
+/// It is left out like a clean-up, which then clears `Model::shares_axis_names`.
+inline const std::string axis_sharing_step = "share-axis-names";
+
 /// An edit inside a body, by the `scoped_name` of the first output of each node that it removed and added.
 struct BodyEdit {
   std::string rule;

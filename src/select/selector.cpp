@@ -221,6 +221,15 @@ RewrittenModel Selector::without_culprits(const RewrittenModel& failed, const Fi
   const std::string& cause = failure.difference.cause;
   if (is_untouched(failed))
     fail<DeviceError>("the model fails its check even unchanged ({}); this is a bug in Equigraph", cause);
+  // A cleaned model shows the runtime more of its shapes, which may then reuse a buffer for an axis of the same name.
+  if (failure.is_at_edge && failure.difference.fault == Fault::refused && failed.model.shares_axis_names) {
+    Model apart = failed.model;
+    apart.shares_axis_names = false;
+    if (parts_.checker.again(apart, failure).agrees()) {
+      parts_.replay = parts_.replay.without({axis_sharing_step});
+      return parts_.replay(failed.moves);
+    }
+  }
   const Finding cleaned = failed.moves.empty() ? failure : parts_.checker.again(parts_.replay({}).model, failure);
   if (!cleaned.agrees())
     return take_out_clean_ups(cleaned, deadline) ? parts_.replay(failed.moves)

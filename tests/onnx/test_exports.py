@@ -137,6 +137,19 @@ def test_axes_of_one_name_that_meet_keep_it_for_the_runtimes_fusions(optimize):
     assert not optimize(g.model([typed(z, np.float32, ["batch", "sequence", WIDTH])])).graph.value_info
 
 
+def test_positions_may_still_be_broadcast_once_the_runtime_sees_their_names(optimize):
+    """The original hides the names of the tokens' axes behind a Reshape that changes nothing."""
+    g = Graph(0)
+    tokens, places = (g.declare(["batch", "sequence"], np.int64, name) for name in ("input_ids", "position_ids"))
+    target = g.op("Concat", np.array([-1]), g.op("Shape", tokens, start=1), axis=0)
+    words, positions = (g.op("Gather", g.random(128, WIDTH), x) for x in (g.op("Reshape", tokens, target), places))
+    y = g.op("Exp", g.op("Sin", g.op("Cos", g.op("Add", words, positions))))
+    feeds = [{"input_ids": np.ones((3, 5), np.int64), "position_ids": np.ones((n, 5), np.int64)} for n in (3, 1)]
+    written = optimize(g.model([typed(y, np.float32, ["batch", "sequence", WIDTH])]), feeds=feeds).graph
+    assert [each.name for each in written.value_info]
+    assert "Concat" not in {node.op_type for node in written.node}
+
+
 def shaped_by_arithmetic(dtype, target):
     g = Graph(0)
     x = noise(g, "x", ["batch", 6, 8], (2, 6, 8), (3, 6, 8))
