@@ -63,6 +63,7 @@ std::optional<Dim> combine(const std::string& op, const Shape& x) {
   if (op == "Where" && x[0].is_static()) return x[0] != 0 ? x[1] : x[2];
   if (op == "Equal" && x[0] == x[1]) return 1;
   if (op == "Equal" && (is_never_negative(x[0] - x[1] - 1) || is_never_negative(x[1] - x[0] - 1))) return 0;
+  if (op == "Equal" && x[1] == 0 && is_never_negative(x[0])) return Dim(1) - at_most(x[0], 1);
   return std::nullopt;
 }
 

@@ -135,6 +135,24 @@ ValueId first_along(Builder& b, ValueId x, int axis, const Extent& count) {
   return add_typed(b, {.op_type = "Slice", .inputs = {x, start, list_of(b, {count}), axes}}, type);
 }
 
+ValueId never_empty(Builder& b, ValueId x) {
+  require(b.graph().opset() >= 11, "a Pad with computed pads needs opset 11");
+  Type type = b.type(x);
+  for (Dim& extent : type.shape) extent = extent + 1 - at_most(extent, 1);
+  const ValueId lacking = b.op("Cast", {b.op("Equal", {shape_of(b, x), number_of(b, 0)})},
+                               {{"to", static_cast<std::int64_t>(DataType::i64)}});
+  const ValueId pads = b.concat({b.constant(Tensor::ints(Ints(type.shape.size()))), lacking}, 0);
+  return add_typed(b, {.op_type = "Pad", .inputs = {x, pads}}, type);
+}
+
+ValueId rows_like(Builder& b, ValueId x, ValueId like) {
+  Type type = b.type(like);
+  type.shape.back() = b.shape(x).back();
+  const std::int64_t axes = type.rank() - 1;
+  const ValueId starts = b.constant(Tensor::ints(Ints(axes))), ends = b.slice(shape_of(b, like), 0, 0, axes);
+  return add_typed(b, {.op_type = "Slice", .inputs = {x, starts, ends, b.constant(Tensor::ints(iota(axes)))}}, type);
+}
+
 ValueId sum_of_type(Builder& b, ValueId x, ValueId y, const Type& type) {
   return add_typed(b, {"Add", find_op("Add"), {x, y}}, type);
 }

@@ -57,6 +57,12 @@ ValueId cropped(Builder& b, ValueId x, const Ints& before, const Ints& after, co
 /// The first `count` places of `x` along `axis`, which has at least as many.
 ValueId first_along(Builder& b, ValueId x, int axis, const Extent& count);
 
+/// `x` with one place of zeros along each axis that is empty, and else as it is.
+ValueId never_empty(Builder& b, ValueId x);
+
+/// The start of `x` that has the extents of `like` along all axes but the last. None of its own is smaller.
+ValueId rows_like(Builder& b, ValueId x, ValueId like);
+
 /// `x + y`. The caller vouches that both have this type, although their extents may be spelled otherwise.
 ValueId sum_of_type(Builder& b, ValueId x, ValueId y, const Type& type);
 

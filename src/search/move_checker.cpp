@@ -64,10 +64,13 @@ std::optional<Reason> MoveChecker::foregone_objection(const Move& move) const {
   const auto found = records_.find(move.rule());
   if (found == records_.end()) return std::nullopt;
   const Record& record = found->second;
-  if (record.spreading >= thresholds::telling_sites && record.passed == 0) return Reason::outliers;
+  if (record.spreading >= thresholds::telling_sites && record.passed.empty()) return Reason::outliers;
   const std::optional<ValueId> root = rewriter_.graph().find(move.steps[0].at);
   const bool can_be_empty = root && !is_static(rewriter_.graph()[*root].type.shape);
-  if (record.refused >= thresholds::telling_sites && record.passed == 0 && can_be_empty) return Reason::runtime;
+  const auto refused = record.refused.find(move.steps.back().variant);
+  if (refused != record.refused.end() && refused->second >= thresholds::telling_sites &&
+      !record.passed.contains(refused->first) && can_be_empty)
+    return Reason::runtime;
   if (record.inexact >= thresholds::telling_sites && must_be_exact(move)) return Reason::precision;
   return std::nullopt;
 }
@@ -96,12 +99,12 @@ std::optional<Reason> MoveChecker::objection(const Move& move) {
   unchecked_ += found ? 0 : 1;
   if (!found) return std::nullopt;
   Record& record = records_[move.rule()];
-  record.refused += found->fault == Fault::refused ? 1 : 0;
+  if (found->fault == Fault::refused) ++record.refused[move.steps.back().variant];
   if (is_wrong(*found)) return reason_for(*found);
   if (is_strict) record.inexact += found->error > 0 ? 1 : -1;
   if (is_strict && found->error > 0) return Reason::precision;
   if (!found->agrees() && shows_spread(move, record)) return Reason::outliers;
-  ++record.passed;
+  record.passed.insert(move.steps.back().variant);
   return std::nullopt;
 }
 

@@ -3,6 +3,7 @@
 #include <functional>
 #include <map>
 #include <optional>
+#include <set>
 
 #include "search/move.h"
 #include "search/rejections.h"
@@ -48,8 +49,9 @@ class MoveChecker {
  private:
   /// How a rule's sites have fared.
   struct Record {
-    int inexact = 0;  ///< Less those that were exact.
-    int passed = 0, refused = 0;
+    int inexact = 0;                     ///< Less those that were exact.
+    std::set<std::string> passed;        ///< The variants that did.
+    std::map<std::string, int> refused;  ///< By variant, since one may be made to take what another refuses.
     int spreading = 0, contained = 0;  ///< Of those whose regions spread outliers: where the model shows that, or not.
   };
 

@@ -81,6 +81,16 @@ def test_a_kernel_that_refuses_an_empty_sequence_is_not_brought_in(optimize, tmp
     assert judge.fault(model, tmp_path / "out.onnx", feeds) == ""
 
 
+@pytest.mark.parametrize("opset", [11, 17])
+def test_its_other_variant_takes_empty_rows(optimize, tmp_path, opset):
+    graph = "(float[batch,sequence,64] x) => (float[?,?,64] y) { p = MatMul(x, w)  r = Relu(p)  y = MatMul(r, w) }"
+    model = save(tmp_path / "m.onnx", graph, opset, w=normal(64, 64, scale=0.1))
+    optimize(model, *STATIC, *plan(tmp_path / "plan.json", "products-as-convs", "p", "never empty"))
+    assert operators(tmp_path / "out.onnx")["Conv"] == 2
+    feeds = [{"x": normal(*shape, 64)} for shape in [(1, 0), (0, 3), (0, 0), (1, 1), (2, 5)]]
+    assert judge.fault(model, tmp_path / "out.onnx", feeds) == ""
+
+
 def test_it_is_where_the_original_refuses_that_too(optimize, tmp_path):
     graph = """(float[1,sequence,64] x) => (float[1,64] y) {
         p = MatMul(x, w)  r = Relu(p)  q = MatMul(r, w)  t = Tanh(q)  m = ReduceMax<axes=[1]>(t)  s = Sub(t, m)

@@ -36,6 +36,20 @@ TEST(Winograd, TilesTheHeightOrBothAxes) {
   }
 }
 
+TEST(Winograd, TilesAnyHeightWithAnyPads) {
+  for (const char* pads : {"[1,1,1,1]", "[0,0,0,0]", "[2,0,0,1]", "[0,1,2,1]"}) {
+    const Model model = parse(fmt::format(
+        "(float[n,2,h,v] x, float[3,2,3,3] w, float[3] wb) => (float[] y) {{ y = Conv<pads={}>(x, w, wb) }}", pads));
+    for (const char* rule : {"winograd-2x3", "winograd-4x3"}) {
+      const Model tiled = rewritten(model, rule).value();
+      for (std::int64_t height = 3; height <= 7; ++height) {
+        const Feed feed = draw_feed_at(model.graph, {{"n", height % 3}, {"h", height}, {"v", 9 - height / 2}}).value();
+        EXPECT_TRUE(difference(run(model, feed), run(tiled, feed)).agrees()) << rule << pads << height;
+      }
+    }
+  }
+}
+
 // The heads are split by the length of another input, which nothing says is that of `x`.
 TEST(ComputedReshapes, AreCrossedAsConstantOnesAre) {
   const auto model = [](const std::string& rest) {

@@ -7,6 +7,7 @@
 
 #include "ir/precision.h"
 #include "ops/op.h"
+#include "rewrite/computed_shapes.h"
 #include "rewrite/regions/layers.h"
 #include "rewrite/rules/conv/conv_by_phase.h"
 #include "rewrite/rules/families.h"
@@ -45,18 +46,24 @@ class Winograd {
     std::vector<ValueId> columns;
     for (auto first = parts.begin(); first != parts.end(); first += tile_)
       columns.push_back(b_.concat({first, first + tile_}, width));
-    Shape whole = result_;
-    for (int axis = height; axis <= last_axis_; ++axis) whole[axis] = tiles(axis) * tile_;
     ValueId y = b_.concat(columns, 1);
+    const std::int64_t filters = result_[1].size();
+    const Extent rows = times(b_, extent_of(b_, parts[0], height), tile_);
+    const Extent row = times(b_, extent_of(b_, parts[0], width), last_axis_ == width ? tile_ : 1);
     if (last_axis_ == width)
-      y = b_.transpose(b_.reshape(y, {whole[0], tile_, whole[1] * whole[height] * tiles(width)}), {0, 2, 1});
-    y = b_.reshape(y, whole);
-    for (int axis = height; axis <= last_axis_; ++axis) y = b_.slice(y, axis, 0, result_[axis].size());
+      y = b_.transpose(b_.reshape(y, {result_[0], tile_, rows.dim * b_.type(parts[0]).dim(width) * filters}),
+                       {0, 2, 1});
+    y = reshape_batch(b_, y, {fixed_extent(b_, filters), rows, row});
+    for (int axis = height; axis <= last_axis_; ++axis)
+      y = first_along(b_, y, axis, {result_[axis], plus(b_, extent_of(b_, conv_.x, axis).value, growth(axis))});
     return y;
   }
 
  private:
-  std::int64_t tiles(int axis) const { return (result_[axis].size() + tile_ - 1) / tile_; }
+  /// How much longer the result is than the input.
+  std::int64_t growth(int axis) const {
+    return attributes_.ints("pads")[axis - height] + attributes_.ints("pads")[axis] - 2;
+  }
 
   ValueId table(const Ints& values, int axis) {
     return b_.constant(Tensor::of(b_.type(conv_.x).dtype,
@@ -78,8 +85,9 @@ class Winograd {
       rows.erase(rows.begin());
       --lead;
     }
-    pads[axis] =
-        std::max<std::int64_t>((tiles(axis) - 1) * tile_ + std::ssize(rows) - lead - b_.type(x).dim(axis).size(), 0);
+    // The last tile starts at most this far before the last result.
+    const std::int64_t back = result_[axis].is_static() ? (result_[axis].size() - 1) % tile_ : 0;
+    pads[axis] = std::max<std::int64_t>(growth(axis) - 1 - back + std::ssize(rows) - lead, 0);
     strides[axis - height] = tile_;
     return depthwise(x, table(rows, axis), {{"pads", pads}, {"strides", strides}});
   }
@@ -155,7 +163,8 @@ Rule winograd(const char* name, std::int64_t tile, int last_axis, const char* su
     for (int axis = height; axis <= last_axis; ++axis) {
       const bool is_plain =
           attributes.ints("strides")[axis - height] == 1 && attributes.ints("dilations")[axis - height] == 1;
-      if (!is_plain || graph[conv->weight].type.dim(axis) != 3 || !graph[conv->x].type.dim(axis).is_static()) return;
+      if (!is_plain || graph[conv->weight].type.dim(axis) != 3) return;
+      if (last_axis == width && !graph[conv->x].type.dim(axis).is_static()) return;
     }
     sites.push_back(with_activation(graph, {root}, [=, layer = *conv](Builder& b, const Node* activation) {
       return Winograd(b, layer, tables, last_axis).build(activation);

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "ops/op.h"
+#include "rewrite/computed_shapes.h"
 #include "rewrite/empty_tensors.h"
 #include "rewrite/regions/layers.h"
 #include "rewrite/rules/families.h"
@@ -103,23 +104,25 @@ void transposed(Builder& b, const Chain& chain) {
   for (std::size_t i = 0; i < exits.size(); ++i) b.replace(chain.exits[i], b.transpose(exits[i], swap));
 }
 
-void as_convs(Builder& b, const Chain& chain) {
-  const Shape& shape = b.shape(chain.x);
+/// A convolution refuses an image without pixels, where a product takes no rows. So it `pads` one, if asked to.
+void as_convs(Builder& b, const Chain& chain, bool pads) {
+  const ValueId rows = pads ? never_empty(b, chain.x) : chain.x;
+  const Shape& shape = b.shape(rows);
   const bool is_image = shape.size() == 4, keeps_axes = is_image || !is_static(shape);
   require(shape.size() <= 4 || !keeps_axes, "the rows do not make an image");
   const Attributes units{{"axes", iota(4 - std::min<std::int64_t>(std::ssize(shape), 4))}};
-  const ValueId image =
-      is_image     ? chain.x
-      : keeps_axes ? b.op("Unsqueeze", {chain.x}, units)
-                   : b.reshape(chain.x, {1, 1, product(std::span(shape).first(shape.size() - 1)), shape.back()});
+  const ValueId image = is_image ? rows
+                        : keeps_axes
+                            ? b.op("Unsqueeze", {rows}, units)
+                            : b.reshape(rows, {1, 1, product(std::span(shape).first(shape.size() - 1)), shape.back()});
   const auto exits = rebuilt(b, chain, b.transpose(image, {0, 3, 1, 2}), 3, [&](const Layer& layer, ValueId x) {
     const ValueId weight = b.op("Unsqueeze", {b.transpose(layer.weight, {1, 0})}, {{"axes", Ints{2, 3}}});
     return b.op("Conv", {x, weight, layer.bias == no_value ? no_value : bias_vector(b, layer)});
   });
   for (std::size_t i = 0; i < exits.size(); ++i) {
-    const ValueId y = b.transpose(exits[i], {0, 2, 3, 1});
-    b.replace(chain.exits[i],
-              keeps_axes && !is_image ? b.op("Squeeze", {y}, units) : b.reshape(y, b.shape(chain.exits[i])));
+    ValueId y = b.transpose(exits[i], {0, 2, 3, 1});
+    y = keeps_axes && !is_image ? b.op("Squeeze", {y}, units) : b.reshape(y, b.shape(chain.exits[i]));
+    b.replace(chain.exits[i], pads ? rows_like(b, y, chain.x) : y);
   }
 }
 
@@ -163,23 +166,28 @@ void sample_chain(Sketch& s) {
   s.output(s.one_in(4) ? y : sample_dense(s, y, s.between(1, 2)));
 }
 
-Rule relaying(const char* name, void (*relay)(Builder&, const Chain&), const char* summary) {
-  const auto match = [relay](const Graph& graph, NodeId root, Sites& sites) {
-    if (const auto chain = chain_at(graph, root); chain && !may_come_empty(graph[chain->x].type))
-      sites.push_back({chain->matched, [=](Builder& b) { relay(b, *chain); }});
-  };
-  return make_rule(name, Phase::tuned, Domain::reals, {"MatMul"}, match, sample_chain, summary);
+void match_transposed(const Graph& graph, NodeId root, Sites& sites) {
+  if (const auto chain = chain_at(graph, root); chain && !may_come_empty(graph[chain->x].type))
+    sites.push_back({chain->matched, [=](Builder& b) { transposed(b, *chain); }});
+}
+
+void match_convs(const Graph& graph, NodeId root, Sites& sites) {
+  const auto chain = chain_at(graph, root);
+  if (!chain || may_come_empty(graph[chain->x].type)) return;
+  sites.push_back({chain->matched, [=](Builder& b) { as_convs(b, *chain, false); }});
+  if (const Type& rows = graph[chain->x].type; rows.rank() < 4 && !is_static(rows.shape))
+    sites.push_back({chain->matched, [=](Builder& b) { as_convs(b, *chain, true); }, "never empty"});
 }
 
 }  // namespace
 
 Rules product_layouts_rules() {
-  return {relaying("transpose-products", transposed,
-                   "Runs a chain of matrix products transposed, with the weights on the left, which can be quicker "
-                   "when there are few rows."),
-          relaying("products-as-convs", as_convs,
-                   "Runs a chain of matrix products as 1x1 convolutions, whose kernels can be quicker and can fuse an "
-                   "activation."),
+  return {make_rule("transpose-products", Phase::tuned, Domain::reals, {"MatMul"}, match_transposed, sample_chain,
+                    "Runs a chain of matrix products transposed, with the weights on the left, which can be quicker "
+                    "when there are few rows."),
+          make_rule("products-as-convs", Phase::tuned, Domain::reals, {"MatMul"}, match_convs, sample_chain,
+                    "Runs a chain of matrix products as 1x1 convolutions, whose kernels can be quicker and can fuse an "
+                    "activation."),
           make_rule("tile-rows", Phase::tuned, Domain::reals, {"MatMul"}, match_tiles, sample_chain,
                     "Runs a chain of matrix products on a few rows at a time, so that what passes between them stays "
                     "in the cache.")};
