@@ -15,8 +15,11 @@ import numpy as np
 from benchmark import GENERATORS, generated, measured, peer_command, python_of
 from peers import RECIPES
 
-MODELS = """minilm whisper_encoder whisper_decoder smollm2 ocr_recognizer ocr_detector magika piper detr
-    resnet18_float"""
+SETS = {
+    "studied": """minilm whisper_encoder whisper_decoder smollm2 ocr_recognizer ocr_detector magika piper detr
+        resnet18_float""",
+    "unseen": "distilgpt2 wav2vec2 ocr6_recognizer page_orientation glyph_detector",
+}
 GIVEN, ALL = 7, 10
 
 
@@ -90,7 +93,7 @@ def own_cells(reference: Reference, budget: float, args: argparse.Namespace) -> 
 
 def parse_arguments(description: str | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("models", nargs="*", default=MODELS.split())
+    parser.add_argument("models", nargs="*", default=["studied"], help=f"names, or the sets {', '.join(SETS)}")
     parser.add_argument("--budgets", nargs="+", type=float, default=[0.05, 0.01])
     parser.add_argument("--time-budget", type=float, default=120)
     parser.add_argument("--flags", default="", help="further flags for Equigraph, in one word")
@@ -102,7 +105,7 @@ def parse_arguments(description: str | None) -> argparse.Namespace:
 def main() -> None:
     args = parse_arguments(__doc__)
     rows: dict[float, list[tuple[float, float, str]]] = {budget: [] for budget in args.budgets}
-    for name in args.models:
+    for name in [name for given in args.models for name in SETS.get(given, given).split()]:
         reference = Reference(generated(name, args))
         stock = stock_results(reference, max(args.budgets))
         for budget in args.budgets:

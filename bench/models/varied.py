@@ -1,4 +1,4 @@
-"""Ten varied real inputs for models of deployed.py: varied.py OUT_DIR NAME...
+"""Ten varied real inputs for models of deployed.py and more_deployed.py: varied.py OUT_DIR NAME...
 
 Each model must be in OUT_DIR already. Its inputs become <name>.varied0.npz to <name>.varied9.npz.
 """
@@ -44,15 +44,19 @@ def photos(height: int, width: int) -> list[np.ndarray]:
 
 
 @functools.cache
-def spectra() -> list[np.ndarray]:
-    from transformers import WhisperFeatureExtractor
-
+def speeches() -> list[np.ndarray]:
+    """At 16 kHz."""
     sounds = []
     for voice in VOICES:
         session = ort.InferenceSession(hf_hub_download("rhasspy/piper-voices", voice))
         sounds += [session.run(None, feed)[0].ravel() for feed in deployed.utterances(voice, PHRASES)]
-    resampled = [scipy.signal.resample_poly(sound, 320, 441) for sound in sounds]
-    return [WhisperFeatureExtractor()(x, sampling_rate=16000, return_tensors="np").input_features for x in resampled]
+    return [scipy.signal.resample_poly(sound, 320, 441).astype(np.float32) for sound in sounds]
+
+
+def spectra() -> list[np.ndarray]:
+    from transformers import WhisperFeatureExtractor
+
+    return [WhisperFeatureExtractor()(x, sampling_rate=16000, return_tensors="np").input_features for x in speeches()]
 
 
 def minilm(_: Path) -> list[Feed]:
@@ -69,9 +73,9 @@ def whisper_decoder(path: Path) -> list[Feed]:
     return feeds
 
 
-def smollm2(path: Path) -> list[Feed]:
+def language_model(repository: str, path: Path) -> list[Feed]:
     """A prefill for every fourth text, and a decode step after the others."""
-    return [deployed.decode_and_prefill(path, deployed.SMOLLM, text)[i % 4 == 1] for i, text in enumerate(TEXTS)]
+    return [deployed.decode_and_prefill(path, repository, text)[i % 4 == 1] for i, text in enumerate(TEXTS)]
 
 
 def ocr_recognizer(_: Path) -> list[Feed]:
@@ -80,10 +84,10 @@ def ocr_recognizer(_: Path) -> list[Feed]:
     return [{"x": picture(strip, 48, 320)} for strip in strips]
 
 
-def ocr_detector(_: Path) -> list[Feed]:
+def pages(height: int, width: int) -> list[np.ndarray]:
     page, text = skimage.data.page(), skimage.data.text()
     parts = [page, text, page[:, 128:], page[:100], text[:, 200:], 255 - page, page[60:], text[50:], page[:, :250]]
-    return [{"x": picture(part, 320, 480)} for part in [*parts, 255 - text]]
+    return [picture(part, height, width) for part in [*parts, 255 - text]]
 
 
 def magika(path: Path) -> list[Feed]:
@@ -98,13 +102,18 @@ MAKERS: dict[str, Callable[[Path], list[Feed]]] = {
     "minilm": minilm,
     "whisper_encoder": lambda _: [{"input_features": spectrum} for spectrum in spectra()],
     "whisper_decoder": whisper_decoder,
-    "smollm2": smollm2,
+    "smollm2": functools.partial(language_model, deployed.SMOLLM),
     "ocr_recognizer": ocr_recognizer,
-    "ocr_detector": ocr_detector,
+    "ocr_detector": lambda _: [{"x": page} for page in pages(320, 480)],
     "magika": magika,
     "piper": lambda _: deployed.utterances(VOICES[0], [*PHRASES, *(text[len(text) // 3 :] for text in PHRASES)]),
     "detr": lambda _: [{"pixel_values": image} for image in photos(320, 352)],
     "resnet18_float": lambda _: [{"input": image} for image in photos(224, 224)],
+    "distilgpt2": functools.partial(language_model, "distilbert/distilgpt2"),
+    "wav2vec2": lambda _: [{"input_values": sound[None]} for sound in speeches()],
+    "ocr6_recognizer": ocr_recognizer,
+    "page_orientation": lambda _: [{"x": np.rot90(x, i, (2, 3)).copy()} for i, x in enumerate(pages(224, 224))],
+    "glyph_detector": lambda _: [{"images": 127.5 * (page + 1)} for page in pages(416, 416)],
 }
 
 

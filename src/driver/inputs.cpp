@@ -181,11 +181,15 @@ Workloads users_workloads(const std::vector<WorkloadRequest>& requests, const In
   Workloads workloads(requests.size());
   std::size_t timed = 0;
   Seconds runs{};
+  const bool are_samples = is_limited && tuning->are_samples;
+  std::set<InputShapes> sampled;
   for (const std::size_t i : spread_order(requests, axes)) {
     const bool is_timed =
-        !is_limited || timed < always_timed ||
-        (runs * runs_of_each < tuning->budget &&
-         static_cast<double>(timed) < std::max(tuning->budget.count() / seconds_for_each, fewest_by_count));
+        are_samples
+            ? timed < always_timed && sampled.insert(axes.shapes(requests[i].sizes)).second
+            : !is_limited || timed < always_timed ||
+                  (runs * runs_of_each < tuning->budget &&
+                   static_cast<double>(timed) < std::max(tuning->budget.count() / seconds_for_each, fewest_by_count));
     const std::optional<Workload> found = is_timed ? finder.find(requests[i]) : std::nullopt;
     workloads[i] = found ? *found : finder.guess(requests[i]);
     workloads[i].is_timed = is_timed;
@@ -196,10 +200,11 @@ Workloads users_workloads(const std::vector<WorkloadRequest>& requests, const In
     if (workloads[i].is_timed) tell_choice(workloads[i], requests[i], axes, options);
   }
   if (timed == requests.size()) return workloads;
-  tuning->warn(fmt::format(
-      "the time budget allows for timing {} of the {} workloads, the smallest and the largest among them; the others "
-      "are checked as far as time allows",
-      timed, requests.size()));
+  if (!are_samples)
+    tuning->warn(fmt::format(
+        "the time budget allows for timing {} of the {} workloads, the smallest and the largest among them; the others "
+        "are checked as far as time allows",
+        timed, requests.size()));
   std::ranges::stable_partition(workloads, &Workload::is_timed);
   return workloads;
 }

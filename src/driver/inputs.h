@@ -19,6 +19,8 @@ struct Tuning {
   Seconds budget;     ///< No more are timed than this allows. The others are only checked.
   bool covers_range;  ///< Whether a user who gives no sizes gets a range of them.
   std::function<void(const std::string&)> warn;
+  /// Whether the user's are there to measure an error on. Then no two of one size are timed, and three at most.
+  bool are_samples = false;
 };
 
 /// The workloads of the model in `file`, whose graph is `graph`: the user's, or else those that are found for it. Those

@@ -67,7 +67,7 @@ class Job {
   Report run() && {
     narrator_.begin("choosing the inputs");
     const Tuning tuning{exact_budget(), target_.measures(),
-                        [&](const std::string& warning) { narrator_.warn(warning); }};
+                        [&](const std::string& warning) { narrator_.warn(warning); }, options_.max_error.has_value()};
     const Workloads workloads = workloads_for(*reference_.file, original_.graph, options_, workbench_.runtime, tuning);
     if (options_.max_error)
       real_ = real_workloads(workloads, read_workloads(options_.inputs, original_.graph, report_.original.file),
@@ -76,7 +76,7 @@ class Job {
     const Instant start = now();
     const StagedModel original_file = repeatable_file(original_, *reference_.file, workbench_.stage);
     const CheckOptions standard{
-        {options_.rtol, options_.atol}, std::max(budget() / 40, Seconds(1)), options_.fast_math};
+        {options_.rtol, options_.atol}, std::max(exact_budget() / 40, Seconds(1)), options_.fast_math};
     Checker checker(workbench_.runtime, workbench_.stage,
                     calibrate(original_, original_file, workloads, standard, workbench_.runtime, workbench_.stage));
     const Seconds check = now() - start;

@@ -57,7 +57,7 @@ std::vector<Form> choose_forms(const Target& target, const OptimizeOptions& opti
   std::vector<Form> forms{half_form()};
   if (target.identity().name == "cpu") {
     forms = byte_product_forms(options.assume_vnni);
-    forms.push_back(byte_conv_form(options.assume_vnni));
+    std::ranges::move(byte_conv_forms(options.assume_vnni), std::back_inserter(forms));
     if (options.allow_contrib) std::ranges::move(block_product_forms(), std::back_inserter(forms));
   }
   for (const std::string& glob : options.skip_rules)

@@ -1,5 +1,8 @@
 #include "precision/assembly.h"
 
+#include <ranges>
+
+#include "ops/op.h"
 #include "rewrite/conditioning.h"
 #include "search/scope.h"
 
@@ -10,6 +13,26 @@ bool is_same_layer(const std::optional<FloatLayer>& found, const FloatLayer& lay
   const auto is_same = [](const ConstantPtr& a, const ConstantPtr& b) { return a && b ? identical(*a, *b) : a == b; };
   return found && found->input == layer.input && found->result == layer.result && found->window == layer.window &&
          is_same(found->weight, layer.weight) && is_same(found->bias, layer.bias);
+}
+
+/// Whether the edits only reshape layers, so that each can still be lowered as the kind that it was.
+bool keeps_layers(const Graph& graph, const Graph::Changes& changes) {
+  int convolutions = 0, products = 0;
+  // A convolution that only scales each channel is there for the layout.
+  const auto is_linear = [&](NodeId id) {
+    if (!graph[id].op || graph[id].op->kind != OpKind::linear) return false;
+    const Type& weight = graph[graph[id].input(1)].type;
+    return product(weight.shape) != weight.dim(0);
+  };
+  const auto count_of = [&](NodeId id) -> int& {
+    return has_trait(graph[id], Trait::filters) ? convolutions : products;
+  };
+  for (const NodeId id : changes.removed | std::views::filter(is_linear)) ++count_of(id);
+  const int removed = convolutions + products;
+  for (const NodeId id : changes.added | std::views::filter(is_linear)) {
+    if (--count_of(id) < 0 || !graph[graph[id].input(1)].constant) return false;
+  }
+  return convolutions + products < removed;
 }
 
 /// Lowers the layers of one graph in order, and between them the nodes that their forms carry.
@@ -48,10 +71,19 @@ void lower_graph(Rewriter& rewriter, const BodyPath& scope, const std::vector<Lo
 
 Assembler::Assembler(const Replayer& replay, std::vector<Move> moves, bool are_settled)
     : replay_(replay), moves_(std::move(moves)) {
-  std::vector<Move> firm = moves_;
-  std::erase_if(firm, [&](const Move& move) { return !are_settled && !move.is_portable(); });
-  base_ = replay_(firm).model;
-  if (firm.size() == moves_.size()) return;
+  const RewrittenModel firm = replay_(moves_, [&](Rewriter& rewriter, const Move& move) {
+    if (are_settled || move.is_portable()) return true;
+    const Rewriter::Mark start = rewriter.mark();
+    const bool keeps = apply_move(rewriter, replay_.simplifier(), move) == Rewriter::Outcome::applied &&
+                       keeps_layers(rewriter.graph(), rewriter.graph().changes_since(start.checkpoint));
+    rewriter.rollback(start);
+    return keeps;
+  });
+  base_ = firm.model;
+  if (are_settled || firm.moves.size() == moves_.size()) return;
+  const auto is_firm = [&](const Move& move) {
+    return move.is_portable() || std::ranges::count(firm.moves, move.steps, &Move::steps) > 0;
+  };
   // The error is also measured in front of a saturating operator, which must therefore stay as it is.
   std::set<std::string> watched;
   for (const auto& [name, operand] : hidden_by_saturation(base_.graph)) watched.insert(name);
@@ -63,7 +95,7 @@ Assembler::Assembler(const Replayer& replay, std::vector<Move> moves, bool are_s
     const std::vector<NodeId> nodes = graph.changes_since(start.checkpoint).removed;
     rewriter.rollback(start);
     std::set<std::string> names;
-    for (const NodeId id : move.is_portable() ? std::vector<NodeId>{} : nodes) {
+    for (const NodeId id : is_firm(move) ? std::vector<NodeId>{} : nodes) {
       if (!graph[id].outputs.empty() && graph[id].output() != no_value)
         names.insert(scoped_name(move.scope, graph[graph[id].output()].name));
     }

@@ -27,7 +27,8 @@ struct LoweredModel {
 };
 
 /// Exact moves and lossy forms compete for each layer. The best exact form is seldom the best start for an integer one,
-/// so layers are lowered as the portable moves leave them, and a tuned move gives way if it rewrites a lowered layer.
+/// so a tuned move gives way if it rewrites a lowered layer. Layers are lowered as the other moves leave them: the
+/// portable ones, and those that only reshape layers.
 class Assembler {
  public:
   /// `replay` must outlive this. If `are_settled`, no move gives way.

@@ -8,7 +8,8 @@ namespace equigraph {
 
 std::vector<Form> all_forms() {
   std::vector<Form> forms = byte_product_forms(false);
-  forms.insert(forms.end(), {byte_conv_form(false), half_form()});
+  std::ranges::move(byte_conv_forms(false), std::back_inserter(forms));
+  forms.push_back(half_form());
   std::ranges::move(block_product_forms(), std::back_inserter(forms));
   return forms;
 }
@@ -19,8 +20,11 @@ std::vector<float> finite_elements(const ConstantPtr& weight) {
   return elements;
 }
 
-Seen any_range(const FloatLayer& layer) {
-  return {layer.ceiling ? 0.0F : -1.0F, 1, std::vector(layer.channels(), 1.0F), std::vector(layer.channels(), 0.0F)};
+Seen any_range(const FloatLayer& layer, std::int64_t channels) {
+  Seen seen{std::vector(channels, layer.ceiling ? 0.0F : -1.0F), std::vector(channels, 1.0F),
+            std::vector(channels, 0.0F)};
+  seen.highs[0] = 4;  // A form that evens out channels has something to do.
+  return seen;
 }
 
 }  // namespace equigraph

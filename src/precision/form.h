@@ -28,7 +28,7 @@ struct Form {
 
 /// For a processor. `may_saturate` allows weights on which one without VNNI goes wrong.
 std::vector<Form> byte_product_forms(bool may_saturate);
-Form byte_conv_form(bool may_saturate);
+std::vector<Form> byte_conv_forms(bool may_saturate);
 /// These write an operator of com.microsoft.
 std::vector<Form> block_product_forms();
 /// For an accelerator.
@@ -40,6 +40,6 @@ std::vector<Form> all_forms();
 std::vector<float> finite_elements(const ConstantPtr& weight);
 
 /// Stands for ranges where only the time of a form matters.
-Seen any_range(const FloatLayer& layer);
+Seen any_range(const FloatLayer& layer, std::int64_t channels);
 
 }  // namespace equigraph

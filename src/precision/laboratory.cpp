@@ -9,7 +9,6 @@
 #include "check/precision.h"
 #include "check/taps.h"
 #include "ops/op.h"
-#include "support/interrupt.h"
 
 namespace equigraph {
 namespace {
@@ -77,12 +76,12 @@ void add_switch(Graph& graph, const FloatLayer& layer, const Recipe& recipe, Val
 }
 
 void widen_range(Seen& seen, const std::vector<float>& lows, const std::vector<float>& highs) {
-  seen.peaks.resize(lows.size());
+  seen.lows.resize(lows.size());
+  seen.highs.resize(lows.size());
   for (std::size_t i = 0; i < lows.size(); ++i) {
     const bool is_finite = std::isfinite(lows[i]) && std::isfinite(highs[i]);
-    seen.low = std::min(seen.low, lows[i]);
-    seen.high = is_finite ? std::max(seen.high, highs[i]) : INFINITY;
-    seen.peaks[i] = std::max({seen.peaks[i], -lows[i], highs[i]});
+    seen.lows[i] = std::min(seen.lows[i], lows[i]);
+    seen.highs[i] = is_finite ? std::max(seen.highs[i], highs[i]) : INFINITY;
   }
 }
 
@@ -121,7 +120,7 @@ Ranges Laboratory::ranges(std::span<const Feed> feeds, std::span<const Form> for
     for (const FloatLayer& layer : layers_) {
       if (layer.scope != scope) continue;
       channel_axes[graph.find(layer.input).value()] = layer.channel_axis();
-      channel_axes.try_emplace(graph.find(layer.result).value());
+      channel_axes.try_emplace(graph.find(layer.result).value(), layer.channel_axis());
     }
     for (const NodeId id : channel_axes.empty() ? std::vector<NodeId>{} : graph.sorted()) {
       const auto carries = [&](const Form& form) { return form.carries && form.carries(graph, graph[id]); };
@@ -163,8 +162,8 @@ Ranges Laboratory::ranges(std::span<const Feed> feeds, std::span<const Form> for
   return ranges;
 }
 
-std::vector<Laboratory::LocalErrors> Laboratory::local_errors(std::span<const Trial> trials,
-                                                              std::span<const Feed> feeds, Instant deadline) const {
+std::vector<LocalErrors> Laboratory::local_errors(std::span<const Trial> trials, std::span<const Feed> feeds,
+                                                  Instant deadline) const {
   const auto add_taps = [&](Graph& graph, const BodyPath& scope) {
     Taps taps;
     Builder b(graph, "trial");
@@ -203,8 +202,8 @@ std::vector<Laboratory::LocalErrors> Laboratory::local_errors(std::span<const Tr
   return all;
 }
 
-std::vector<double> Laboratory::sensitivities(std::span<const Trial> trials, std::span<const double> local,
-                                              std::span<const Feed> feeds, Instant deadline) const {
+std::vector<double> Laboratory::follow(std::span<const Trial> trials, std::span<const LocalErrors> local,
+                                       std::span<const Feed> feeds, Instant deadline) const {
   const auto gate_name = [](std::size_t trial) { return fmt::format("lowers {}", trial); };
   RepeatableSession session = open(tapped(with_saturations_shown(model_), [&](Graph& graph, const BodyPath& scope) {
     Taps taps;
@@ -216,31 +215,22 @@ std::vector<double> Laboratory::sensitivities(std::span<const Trial> trials, std
     return taps;
   }));
   const auto run = [&](Feed feed, std::size_t first, std::size_t end) {
-    check_interrupt();
     for (std::size_t i = 0; i < trials.size(); ++i)
       feed[gate_name(i)] = Tensor::scalar(DataType::boolean, first <= i && i < end ? 1 : 0);
     return session.run(feed);
   };
   std::vector<Outputs> exact;
-  for (const Feed& feed : feeds) exact.push_back(run(feed, 0, 0));
-  std::vector<double> factors(trials.size());
-  std::multimap<double, std::pair<std::size_t, std::size_t>, std::greater<>> groups;
-  const auto measure = [&](std::size_t first, std::size_t end) {
-    constexpr double ruinous = 100;
-    double error = 0;
-    for (std::size_t i = 0; i < feeds.size(); ++i)
-      error = std::clamp(std::pow(relative_error(exact[i], run(feeds[i], first, end)), 2), error, ruinous);
-    const double own = std::reduce(local.begin() + first, local.begin() + end);
-    std::fill(factors.begin() + first, factors.begin() + end, own > 0 ? error / own : 1);
-    if (end - first > 1) groups.emplace(error, std::pair{first, end});
-  };
-  measure(0, trials.size());
-  while (!groups.empty() && now() < deadline) {
-    const auto [first, end] = groups.extract(groups.begin()).mapped();
-    measure(first, std::midpoint(first, end));
-    measure(std::midpoint(first, end), end);
+  std::vector<LocalErrors> timed(local.begin(), local.end());
+  session.load();
+  for (std::size_t feed = 0; feed < local.size(); ++feed) {
+    const Instant start = now();
+    exact.push_back(run(feeds[feed], 0, 0));
+    timed[feed].time = now() - start;
   }
-  return factors;
+  const auto error_on = [&](std::size_t feed, std::size_t first, std::size_t end) {
+    return std::pow(relative_error(exact[feed], run(feeds[feed], first, end)), 2);
+  };
+  return sensitivities(timed, error_on, deadline);
 }
 
 }  // namespace equigraph

@@ -6,6 +6,7 @@
 
 #include "check/repeatable.h"
 #include "precision/form.h"
+#include "precision/sensitivity.h"
 
 namespace equigraph {
 
@@ -33,20 +34,13 @@ class Laboratory {
     int layer;
     Recipe recipe;
   };
-  struct LocalErrors {
-    Seconds time;  ///< That the run took.
-    /// Of each trial, squared and relative, at the layer's own result. Nothing if the feed does not reach it.
-    std::vector<std::optional<double>> errors{};
-  };
   /// For each feed, or for those that `deadline` allows. Each layer gets its exact operand.
   std::vector<LocalErrors> local_errors(std::span<const Trial> trials, std::span<const Feed> feeds,
                                         Instant deadline) const;
 
-  /// How many times its local error each trial's is at the outputs, both squared. There is one trial a layer, with its
-  /// local error on these feeds. Neighbouring trials are measured together, and apart while `deadline` allows, those
-  /// that do the most harm first.
-  std::vector<double> sensitivities(std::span<const Trial> trials, std::span<const double> local,
-                                    std::span<const Feed> feeds, Instant deadline) const;
+  /// The `sensitivities` of these trials, one a layer. `local` has their errors on the first feeds.
+  std::vector<double> follow(std::span<const Trial> trials, std::span<const LocalErrors> local,
+                             std::span<const Feed> feeds, Instant deadline) const;
 
  private:
   Runtime& runtime_;

@@ -22,8 +22,10 @@ struct FloatLayer {
   std::optional<Attributes> window{};  ///< Set for a convolution.
   std::optional<float> ceiling{};      ///< If set, the result is clipped to lie between 0 and this.
 
-  /// The extent of the axis of the input that is summed over, and the place of that axis.
+  /// The extent of the axis of the input that is summed over.
   std::int64_t channels() const;
+  /// That of the result, on the same axis.
+  std::int64_t width() const { return weight->type.dim(window ? 0 : 1).size(); }
   int channel_axis() const { return window ? 1 : operand.rank() - 1; }
 };
 

@@ -8,26 +8,6 @@
 #include "precision/prices.h"
 
 namespace equigraph {
-namespace {
-
-/// The quickest feeds that reach every trial between them, and further ones while all take less than `affordable`.
-std::vector<std::size_t> feeds_to_follow(const std::vector<Laboratory::LocalErrors>& local, Seconds affordable) {
-  std::multimap<Seconds, std::size_t> quickest;
-  for (std::size_t feed = 0; feed < local.size(); ++feed) quickest.emplace(local[feed].time, feed);
-  std::vector<std::size_t> feeds;
-  std::set<std::size_t> reached;
-  for (const auto& [time, feed] : quickest) {
-    const std::size_t before = reached.size();
-    for (std::size_t trial = 0; trial < local[feed].errors.size(); ++trial) {
-      if (local[feed].errors[trial]) reached.insert(trial);
-    }
-    affordable -= time;
-    if (reached.size() > before || affordable > Seconds{}) feeds.push_back(feed);
-  }
-  return feeds;
-}
-
-}  // namespace
 
 Laboratory PrecisionSearch::laboratory() const {
   return {parts_.runtime, parts_.stage, assembler_->base(), layers_, parts_.budget.is_random()};
@@ -105,7 +85,7 @@ void PrecisionSearch::fit_recipes() {
     check_interrupt();
     const FloatLayer& layer = layers_[entry.first.first];
     const Seen *input = ranges_.of(layer.scope, layer.input), *result = ranges_.of(layer.scope, layer.result);
-    if (input && result && std::ssize(input->means) == layer.channels())
+    if (input && result && std::ssize(input->means) == layer.channels() && std::ssize(result->means) == layer.width())
       entry.second = parts_.forms[entry.first.second].fit(layer, *input, *result);
   });
   for (int i = 0; i < std::ssize(layers_); ++i)
@@ -115,40 +95,37 @@ void PrecisionSearch::fit_recipes() {
 // A run for each form of each layer would take too long. So one form a layer is followed to the outputs, and the others
 // are set beside it by their errors at the layer itself.
 void PrecisionSearch::measure_errors() {
-  constexpr double local_share = 0.2, followed_share = 0.45;
+  constexpr double local_share = 0.2, followed_share = 0.55;
   std::vector<Laboratory::Trial> trials;
   for (int i = 0; i < std::ssize(layers_); ++i) {
     for (const Offer& offer : items_[i].offers) trials.push_back({i, recipes_[{i, offer.form}]});
   }
   if (trials.empty()) return;
   const std::vector<Feed> feeds = parts_.budget.fitting_feeds();
-  const auto local = laboratory().local_errors(trials, feeds, after_share(local_share));
-  const Instant end = after_share(followed_share);
-  const std::vector<std::size_t> probing = feeds_to_follow(local, (end - now()) / static_cast<double>(layers_.size()));
+  std::vector<LocalErrors> local = laboratory().local_errors(trials, feeds, after_share(local_share));
   std::vector<Laboratory::Trial> followed;
-  std::vector<double> followed_errors;
+  std::vector<LocalErrors> followed_errors(local.size());
   for (std::size_t trial = 0; Item& item : items_) {
     std::optional<std::pair<double, std::size_t>> mildest;
     for (Offer& offer : item.offers) {
       offer.error = NAN;
-      double probed = 0;
-      for (std::size_t feed = 0; feed < local.size(); ++feed) {
-        const std::optional<double> error = local[feed].errors[trial];
-        if (error) offer.error = std::fmax(offer.error, std::isfinite(*error) ? *error : 1);
-        if (error && std::ranges::count(probing, feed) > 0) probed = std::fmax(probed, *error);
+      for (LocalErrors& feed : local) {
+        std::optional<double>& error = feed.errors[trial];
+        if (error && !std::isfinite(*error)) error = 1;
+        if (error) offer.error = std::fmax(offer.error, *error);
       }
-      if (!std::isnan(offer.error)) mildest = std::min(mildest.value_or(std::pair{probed, trial}), {probed, trial});
+      if (!std::isnan(offer.error) && (!mildest || offer.error < mildest->first)) mildest = {offer.error, trial};
       ++trial;
     }
     std::erase_if(item.offers, [](const Offer& offer) { return std::isnan(offer.error); });
     if (!mildest) continue;
     followed.push_back(trials[mildest->second]);
-    followed_errors.push_back(mildest->first);
+    for (std::size_t feed = 0; feed < local.size(); ++feed)
+      followed_errors[feed].errors.push_back(local[feed].errors[mildest->second]);
   }
   if (followed.empty()) return;
-  std::vector<Feed> probes;
-  for (const std::size_t feed : probing) probes.push_back(feeds[feed]);
-  const std::vector<double> factors = laboratory().sensitivities(followed, followed_errors, probes, end);
+  const std::vector<double> factors =
+      laboratory().follow(followed, followed_errors, feeds, after_share(followed_share));
   for (std::size_t i = 0; i < followed.size(); ++i) {
     for (Offer& offer : items_[followed[i].layer].offers) offer.error *= factors[i];
   }
@@ -173,13 +150,15 @@ double PrecisionSearch::excess_of(const LoweredModel& lowered) {
 // Squared errors add well enough to rank layers, but not to promise. So each built model corrects the next allowance.
 std::optional<LoweredModel> PrecisionSearch::own_choice() {
   constexpr int most_builds = 8, builds_in_any_case = 4;
-  constexpr double aim = 0.96, close_enough = 0.9, steepest_cut = 0.1;
+  constexpr double aim = 0.96, close_enough = 0.9, steepest_cut = 0.1, overestimate = 2.5;
   std::optional<LoweredModel> best;
   std::set<Selection> tried{Selection(items_.size(), stays_exact)};
   double allowance = std::pow(aim * parts_.budget.spendable(), 2), holds = 0, breaks = INFINITY;
   allowance_ = allowance;
   for (int build = 0; build < most_builds && (now() < deadline_ || (!best && build < builds_in_any_case)); ++build) {
-    const Selection selection = best_within(items_, allowance);
+    Selection selection = best_within(items_, allowance);
+    // The next layer may be a large step, whose predicted error is too high. That is worth a build.
+    if (tried.contains(selection) && std::isinf(breaks)) selection = best_within(items_, overestimate * allowance);
     if (!tried.insert(selection).second) break;
     LoweredModel lowered = assemble(selection);
     const double predicted = error_of(items_, selection), excess = excess_of(lowered);

@@ -41,7 +41,7 @@ std::vector<Offer> time_forms(Target& target, const FloatLayer& layer, std::span
   std::vector<Model> windows{window_of(operand, opset, [&](Builder& b, ValueId x) { return add_layer(b, layer, x); })};
   std::vector<Offer> offers;
   for (int form = 0; form < std::ssize(forms); ++form) try {
-      const Recipe recipe = forms[form].fit(layer, any_range(layer), any_range(layer));
+      const Recipe recipe = forms[form].fit(layer, any_range(layer, layer.channels()), any_range(layer, layer.width()));
       if (!recipe) continue;
       windows.push_back(window_of(operand, opset, recipe));
       offers.push_back({form, 0});
@@ -70,7 +70,7 @@ std::vector<Offer> time_forms(Target& target, const FloatLayer& layer, std::span
 std::vector<Offer> time_forms_in_part(Target& target, FloatLayer layer, std::span<const Form> forms,
                                       const Type& operand, int opset) {
   constexpr std::int64_t most_bytes = 8 << 20, whole_vectors = 64;
-  const std::int64_t width = layer.weight->type.dim(1).size(), parts = layer.weight->type.bytes() / most_bytes;
+  const std::int64_t width = layer.width(), parts = layer.weight->type.bytes() / most_bytes;
   if (layer.window || parts < 2 || width < parts * whole_vectors)
     return time_forms(target, layer, forms, operand, opset);
   const std::int64_t kept = width / parts / whole_vectors * whole_vectors;
@@ -186,7 +186,7 @@ std::vector<Item> price_forms(Target& target, const Assembler& assembler, std::s
       if (runs_it(workloads[0])) offer.first_gain = std::ranges::find(timings[i][0], offer.form, &Offer::form)->gain;
       offer.gain -= share * (stakes[i] / std::ranges::find_if(workloads, runs_it)->latency);
     }
-    std::erase_if(offers, [](const Offer& offer) { return offer.gain + offer.entry + offer.exit <= 0; });
+    std::erase_if(offers, [&](const Offer& offer) { return offer.gain <= 0 && !forms[offer.form].carries; });
     items.push_back({std::move(offers)});
   }
   return items;

@@ -10,9 +10,9 @@
 
 namespace equigraph {
 
-/// An item for each layer, with an offer for each form that is faster on every workload that runs the layer, and no
-/// errors yet. A gain is less what the exact moves that would give way to it gain. The workloads have latencies. The
-/// heaviest layers go first, and those that `deadline` leaves have no offer.
+/// An item for each layer, with an offer for each form that is faster on every workload that runs the layer, or that
+/// makes chains, and no errors yet. A gain is less what the exact moves that would give way to it gain. The workloads
+/// have latencies. The heaviest layers go first, and those that `deadline` leaves have no offer.
 std::vector<Item> price_forms(Target& target, const Assembler& assembler, std::span<const FloatLayer> layers,
                               std::span<const Form> forms, const std::vector<SizedWorkload>& workloads,
                               Instant deadline);

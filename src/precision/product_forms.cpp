@@ -13,37 +13,61 @@ namespace {
 struct Narrowing {
   bool smooths = false;         ///< Large channels are scaled down, and their weights up.
   bool keeps_outliers = false;  ///< The largest channels get a product of their own, in float32.
+  bool rotates = false;         ///< Neighbouring channels are mixed, which spreads a large one over them all.
   bool scales_rows = false;     ///< Each row is divided by its largest magnitude.
 };
 
-constexpr std::int64_t outlier_channels = 16;
-
-float median_of(std::vector<float> values) {
-  std::ranges::nth_element(values, values.begin() + std::ssize(values) / 2);
-  return values[values.size() / 2];
-}
+constexpr std::int64_t outlier_channels = 16, rotated_channels = 32;
 
 /// What to multiply each channel by, so that the operand and the weights share the spread between channels. A quiet
 /// channel counts as an ordinary one, since it may be loud on another input.
 std::vector<float> smoothing(const Seen& input, std::span<const float> matrix, std::int64_t width) {
-  std::vector<float> weights(input.peaks.size()), factors;
+  const std::vector<float> peaks = input.peaks();
+  std::vector<float> weights(peaks.size()), factors;
   for (std::size_t row = 0; row < weights.size(); ++row) {
     for (const float weight : matrix.subspan(row * width, width))
       weights[row] = std::max(weights[row], std::abs(weight));
   }
-  const float usual_peak = median_of(input.peaks), usual_weight = median_of(weights);
+  const float usual_peak = median_of(peaks), usual_weight = median_of(weights);
   const auto excess = [](float value, float usual) { return usual > 0 ? std::max(value / usual, 1.0F) : 1; };
   for (std::size_t row = 0; row < weights.size(); ++row)
-    factors.push_back(std::sqrt(excess(weights[row], usual_weight) / excess(input.peaks[row], usual_peak)));
+    factors.push_back(std::sqrt(excess(weights[row], usual_weight) / excess(peaks[row], usual_peak)));
   return factors;
 }
 
 Ints loudest_channels(const Seen& input) {
-  Ints channels = iota(std::ssize(input.peaks));
-  std::ranges::stable_sort(channels, std::greater(), [&](std::int64_t channel) { return input.peaks[channel]; });
+  const std::vector<float> peaks = input.peaks();
+  Ints channels = iota(std::ssize(peaks));
+  std::ranges::stable_sort(channels, std::greater(), [&](std::int64_t channel) { return peaks[channel]; });
   channels.resize(outlier_channels);
   std::ranges::sort(channels);
   return channels;
+}
+
+/// Multiplies each block of a matrix's rows by Hadamard's matrix, scaled to be its own inverse.
+void rotate_rows(std::span<float> matrix, std::int64_t width) {
+  const float half_root = std::sqrt(0.5F);
+  for (std::int64_t gap = width; gap < rotated_channels * width; gap *= 2) {
+    for (std::int64_t first = 0; first < std::ssize(matrix); first += 2 * gap) {
+      for (std::int64_t at = first; at < first + gap; ++at) {
+        const float upper = half_root * matrix[at], lower = half_root * matrix[at + gap];
+        matrix[at] = upper + lower;
+        matrix[at + gap] = upper - lower;
+      }
+    }
+  }
+}
+
+/// The same for the last axis of a value.
+ValueId add_rotation(Builder& b, ValueId x) {
+  std::vector<float> rotation(rotated_channels * rotated_channels);
+  for (std::int64_t i = 0; i < rotated_channels; ++i) rotation[i * rotated_channels + i] = 1;
+  rotate_rows(rotation, rotated_channels);
+  Shape blocks = b.shape(x);
+  blocks.back() = blocks.back().floor_divide(rotated_channels);
+  blocks.emplace_back(rotated_channels);
+  const ValueId matrix = b.constant(tensor_of(DataType::f32, {rotated_channels, rotated_channels}, rotation));
+  return b.reshape(b.op("MatMul", {b.reshape(x, blocks), matrix}), b.shape(x));
 }
 
 /// In the spelling that ONNX Runtime makes one kernel of.
@@ -57,7 +81,8 @@ ValueId add_byte_product(Builder& b, ValueId x, const Tensor& steps, const Tenso
 Recipe fit_byte_product(const FloatLayer& layer, const Seen& input, Narrowing narrowing, bool may_saturate) {
   const std::int64_t depth = layer.channels();
   if (layer.window || (narrowing.keeps_outliers && depth < 8 * outlier_channels)) return {};
-  const std::int64_t width = layer.weight->type.dim(1).size();
+  if (narrowing.rotates && depth % rotated_channels != 0) return {};
+  const std::int64_t width = layer.width();
   std::vector<float> matrix = finite_elements(layer.weight), bias = finite_elements(layer.bias), kept;
   if (matrix.empty() || bias.empty() != !layer.bias) return {};
   std::vector<float> factors = narrowing.smooths ? smoothing(input, matrix, width) : std::vector(depth, 1.0F);
@@ -66,15 +91,21 @@ Recipe fit_byte_product(const FloatLayer& layer, const Seen& input, Narrowing na
     kept.insert(kept.end(), matrix.begin() + channel * width, matrix.begin() + (channel + 1) * width);
     factors[channel] = 0;
   }
+  std::vector<float> means = input.means;
   for (std::int64_t row = 0; row < depth; ++row) {
+    means[row] *= factors[row];
     const float inverse = factors[row] == 0 ? 0 : 1 / factors[row];
     for (float& weight : std::span(matrix).subspan(row * width, width)) weight *= inverse;
+  }
+  if (narrowing.rotates) {
+    rotate_rows(matrix, width);
+    rotate_rows(means, 1);
   }
   const ByteWeights rounded = to_bytes(matrix, width, may_saturate);
   // On the mean input, the rounding of the weights is a constant, which the bias takes back.
   for (std::int64_t row = 0; row < depth && !bias.empty(); ++row) {
     for (std::int64_t column = 0, at = row * width; column < width; ++column, ++at)
-      bias[column] -= input.means[row] * factors[row] * (rounded.steps[at] * rounded.scales[column] - matrix[at]);
+      bias[column] -= means[row] * (rounded.steps[at] * rounded.scales[column] - matrix[at]);
   }
   return [=, steps = tensor_of(DataType::i8, {depth, width}, rounded.steps),
           scales = tensor_of(DataType::f32, {width}, rounded.scales)](Builder& b, ValueId x) {
@@ -83,6 +114,7 @@ Recipe fit_byte_product(const FloatLayer& layer, const Seen& input, Narrowing na
     };
     const std::int64_t last = b.type(x).rank() - 1;
     ValueId y = narrowing.smooths ? b.mul(x, floats({depth}, factors)) : x;
+    if (narrowing.rotates) y = add_rotation(b, y);
     if (narrowing.scales_rows) {
       constexpr double least_peak = 1e-20;  // A row may be all zeros.
       const ValueId peaks =
@@ -102,7 +134,7 @@ Recipe fit_block_product(const FloatLayer& layer, int bits, std::int64_t block) 
   const std::int64_t depth = layer.channels();
   if (layer.window || depth % least_block != 0) return {};
   while (depth % block != 0) block /= 2;
-  const std::int64_t width = layer.weight->type.dim(1).size();
+  const std::int64_t width = layer.width();
   const std::vector<float> matrix = finite_elements(layer.weight);
   if (matrix.empty()) return {};
   return [=, rounded = to_blocks(matrix, width, bits, block), bias = layer.bias](Builder& b, ValueId x) {
@@ -125,8 +157,13 @@ std::vector<Form> byte_product_forms(bool may_saturate) {
                            const Seen&) { return fit_byte_product(layer, input, narrowing, may_saturate); },
                 .is_stock = !narrowing.smooths};
   };
-  return {form("plain", {}), form("smoothed", {true}), form("outliers", {true, true}),
-          form("rows", {true, false, true}), form("rows and outliers", {true, true, true})};
+  return {form("plain", {}),
+          form("smoothed", {.smooths = true}),
+          form("outliers", {.smooths = true, .keeps_outliers = true}),
+          form("rotated", {.smooths = true, .rotates = true}),
+          form("rows", {.smooths = true, .scales_rows = true}),
+          form("rotated rows", {.smooths = true, .rotates = true, .scales_rows = true}),
+          form("rotated rows and outliers", {true, true, true, true})};
 }
 
 std::vector<Form> block_product_forms() {

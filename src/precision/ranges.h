@@ -2,6 +2,7 @@
 
 // What the values of a model were seen to be, on real inputs.
 
+#include <algorithm>
 #include <map>
 #include <string>
 #include <vector>
@@ -11,12 +12,24 @@
 namespace equigraph {
 
 struct Seen {
-  float low = 0, high = 0;  ///< They enclose zero.
-  /// For each channel of a layer's input, its largest magnitude and its mean.
-  std::vector<float> peaks{}, means{};
+  /// For each channel at an end of a layer, and else for the whole. The first two enclose zero.
+  std::vector<float> lows{}, highs{}, means{};
 
-  float magnitude() const { return std::max(-low, high); }
+  float low() const { return std::ranges::min(lows); }
+  float high() const { return std::ranges::max(highs); }
+  float magnitude() const { return std::max(-low(), high()); }
+  /// The largest magnitude in each channel.
+  std::vector<float> peaks() const {
+    std::vector<float> all(lows.size());
+    std::ranges::transform(lows, highs, all.begin(), [](float low, float high) { return std::max(-low, high); });
+    return all;
+  }
 };
+
+inline float median_of(std::vector<float> values) {
+  std::ranges::nth_element(values, values.begin() + std::ssize(values) / 2);
+  return values[values.size() / 2];
+}
 
 /// By `scoped_name`. A value that no input reached, or that was not finite, is missing.
 struct Ranges : std::map<std::string, Seen> {

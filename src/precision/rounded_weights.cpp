@@ -11,9 +11,11 @@ int nearest(float value) { return static_cast<int>(value + std::copysign(0.5F, v
 
 }  // namespace
 
-ByteWeights to_bytes(std::span<const float> matrix, std::int64_t width, bool may_saturate) {
+ByteWeights to_bytes(std::span<const float> matrix, std::int64_t width, bool may_saturate,
+                     std::vector<float> least_peaks) {
   const std::int64_t count = std::ssize(matrix);
-  ByteWeights rounded{std::vector<std::int8_t>(count), std::vector<float>(width)};
+  least_peaks.resize(width);
+  ByteWeights rounded{std::vector<std::int8_t>(count), std::move(least_peaks)};
   for (std::int64_t row = 0; row < count; row += width) {
     const std::int64_t before = may_saturate || row == 0 ? -1 : row - width;
     for (std::int64_t column = 0; column < width; ++column) {

@@ -15,8 +15,10 @@ struct ByteWeights {
 };
 
 /// An x86 processor without VNNI adds two neighbouring products of bytes in 16 bits, and saturates. So unless
-/// `may_saturate`, no two neighbours in a column add up to more than 128, which costs about half a bit.
-ByteWeights to_bytes(std::span<const float> matrix, std::int64_t width, bool may_saturate);
+/// `may_saturate`, no two neighbours in a column add up to more than 128, which costs about half a bit. Each column's
+/// scale covers its entry in `least_peaks` too.
+ByteWeights to_bytes(std::span<const float> matrix, std::int64_t width, bool may_saturate,
+                     std::vector<float> least_peaks = {});
 
 /// The operands of MatMulNBits: the packed steps, and a scale for each `block` rows of each column.
 std::pair<Tensor, Tensor> to_blocks(std::span<const float> matrix, std::int64_t width, int bits, std::int64_t block);

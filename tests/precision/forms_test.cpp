@@ -53,7 +53,7 @@ Model product_of(const Ints& input, const Tensor& weight) {
 
 TEST(Forms, EachIsAsCloseAsItsBitsAllow) {
   const auto errors = errors_of(product_of({2, 8, 128}, noise({128, 48}, -1, 1)), noise({2, 8, 128}, -1, 1, 1));
-  EXPECT_EQ(errors.size(), 8);
+  EXPECT_EQ(errors.size(), 10);
   for (const auto& [name, error] : errors) {
     EXPECT_GT(error, 0) << name;
     EXPECT_LT(error, name.starts_with("int4") ? 0.1 : name.starts_with("int8") ? 0.015 : 0.001) << name;
@@ -100,6 +100,36 @@ TEST(Forms, LoudChannelsAndRowsAreTamed) {
   EXPECT_LT(errors.at("int8-product rows"), errors.at("int8-product smoothed"));
 }
 
+TEST(Forms, ARotationTamesAnOutlierThatIsElsewhereInEachRow) {
+  std::vector<float> values = noise({128, 128}, -1, 1, 1).values<float>();
+  for (std::size_t row = 0; row < 128; ++row) values[row * 128 + row] = row % 2 == 0 ? 30 : -30;
+  const auto errors =
+      errors_of(product_of({128, 128}, noise({128, 48}, -1, 1)), Tensor::of(DataType::f32, {128, 128}, values));
+  EXPECT_LT(errors.at("int8-product rotated rows"), errors.at("int8-product rows") / 2);
+}
+
+TEST(Forms, AConvolutionEvensOutALoudChannel) {
+  std::vector<float> values = noise({1, 16, 8, 8}, -0.2, 1, 1).values<float>();
+  std::vector<float> weights = noise({16, 16, 1, 1}, -1, 1).values<float>();
+  for (std::size_t place = 0; place < 64; ++place) values[place] *= 100;
+  for (std::size_t filter = 0; filter < 16; ++filter) weights[filter * 16] /= 100;
+  const Model conv = model_of({1, 16, 8, 8}, [&](Builder& b, ValueId x) {
+    return b.op("Conv", {x, b.constant(Tensor::of(DataType::f32, {16, 16, 1, 1}, weights))});
+  });
+  const auto errors = errors_of(conv, Tensor::of(DataType::f32, {1, 16, 8, 8}, values));
+  EXPECT_LT(errors.at("int8-conv smoothed"), errors.at("int8-conv ") / 3);
+}
+
+TEST(Forms, AFilterThatIsAllBiasDoesNotKeepAConvolutionExact) {
+  std::vector<float> weights = noise({4, 4, 1, 1}, -1, 1).values<float>();
+  std::fill_n(weights.begin(), 4, 1e-12F);
+  const Model conv = model_of({1, 4, 8, 8}, [&](Builder& b, ValueId x) {
+    return b.op("Conv",
+                {x, b.constant(Tensor::of(DataType::f32, {4, 4, 1, 1}, weights)), b.constant(noise({4}, 0.5, 1))});
+  });
+  EXPECT_LT(errors_of(conv, noise({1, 4, 8, 8}, -1, 1, 1)).at("int8-conv "), 0.015);
+}
+
 TEST(Forms, Float16IsNotOfferedNearItsOverflow) {
   const auto errors = errors_of(product_of({4, 32}, noise({32, 8}, 0, 100)), noise({4, 32}, 0, 100, 1));
   EXPECT_FALSE(errors.contains("float16-layer "));
@@ -138,7 +168,7 @@ TEST(Laboratory, FollowsTheErrorOfALayerInABranch) {
       {0, [&](Builder& b, ValueId x) { return b.mul(add_layer(b, layers.at(0), x), b.filled(1.1, x)); }}};
   const std::vector<Feed> feeds{{{"x", noise({3, 2}, 1, 2)}, {"s", Tensor::scalar(DataType::boolean, 1)}}};
   const auto factors = Laboratory(runtime, stage, model, layers, false)
-                           .sensitivities(tenth_more, std::vector{0.01}, feeds, Instant::max());
+                           .follow(tenth_more, std::vector{LocalErrors{{}, {0.01}}}, feeds, now() + Seconds(100));
   EXPECT_NEAR(factors.at(0), 1, 1e-3);
 }
 
