@@ -171,6 +171,29 @@ std::vector<std::size_t> spread_order(const std::vector<WorkloadRequest>& reques
   return order;
 }
 
+/// Which of the real inputs that sample an error are worth timing: a few sizes, and each setting of the flags and
+/// numbers that may pick a branch.
+class SampleChoice {
+ public:
+  explicit SampleChoice(std::size_t most_sizes) : most_sizes_(most_sizes) {}
+
+  bool takes(const Feed& feed) {
+    Feed switches = feed;
+    std::erase_if(switches, [](const auto& input) {
+      const Tensor& value = input.second;
+      return value.dtype() == DataType::boolean ? value.count() != 1 : is_float(value.dtype()) || !value.dims().empty();
+    });
+    const bool is_new = settings_.size() < most_sizes_ && std::ranges::count(settings_, switches) == 0;
+    if (is_new) settings_.push_back(std::move(switches));
+    return (sizes_.size() < most_sizes_ && sizes_.insert(shapes_of(feed)).second) || is_new;
+  }
+
+ private:
+  std::size_t most_sizes_;
+  std::vector<Feed> settings_;
+  std::set<InputShapes> sizes_;
+};
+
 /// What the user asked for stays even if it does not run, so that they are told why.
 Workloads users_workloads(const std::vector<WorkloadRequest>& requests, const InputAxes& axes, WorkloadFinder& finder,
                           const RunOptions& options, const std::optional<Tuning>& tuning) {
@@ -181,15 +204,16 @@ Workloads users_workloads(const std::vector<WorkloadRequest>& requests, const In
   Workloads workloads(requests.size());
   std::size_t timed = 0;
   Seconds runs{};
-  const bool are_samples = is_limited && tuning->are_samples;
-  std::set<InputShapes> sampled;
+  const auto is_real = [](const WorkloadRequest& request) { return !request.given.empty(); };
+  const bool are_samples = is_limited && tuning->are_samples && std::ranges::all_of(requests, is_real);
+  const auto is_affordable = [&] {
+    return !is_limited || timed < always_timed ||
+           (runs * runs_of_each < tuning->budget &&
+            static_cast<double>(timed) < std::max(tuning->budget.count() / seconds_for_each, fewest_by_count));
+  };
+  SampleChoice samples(always_timed);
   for (const std::size_t i : spread_order(requests, axes)) {
-    const bool is_timed =
-        are_samples
-            ? timed < always_timed && sampled.insert(axes.shapes(requests[i].sizes)).second
-            : !is_limited || timed < always_timed ||
-                  (runs * runs_of_each < tuning->budget &&
-                   static_cast<double>(timed) < std::max(tuning->budget.count() / seconds_for_each, fewest_by_count));
+    const bool is_timed = are_samples ? samples.takes(requests[i].given) : is_affordable();
     const std::optional<Workload> found = is_timed ? finder.find(requests[i]) : std::nullopt;
     workloads[i] = found ? *found : finder.guess(requests[i]);
     workloads[i].is_timed = is_timed;

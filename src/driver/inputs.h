@@ -19,7 +19,7 @@ struct Tuning {
   Seconds budget;     ///< No more are timed than this allows. The others are only checked.
   bool covers_range;  ///< Whether a user who gives no sizes gets a range of them.
   std::function<void(const std::string&)> warn;
-  /// Whether the user's are there to measure an error on. Then no two of one size are timed, and three at most.
+  /// Whether the user's are there to measure an error on. Of many, only a few that differ are then timed.
   bool are_samples = false;
 };
 

@@ -59,8 +59,9 @@ class SiteFinder {
   bool is_needless() const {
     if (const auto value = graph_.find(hint_.anchor.name()); value && graph_[*value].constant)
       return anchors_.contains(hint_.anchor.tensor);
-    if (named_ == no_node)
-      return anchors_.contains(hint_.anchor.tensor) && !hint_.anchor.made.empty() && !edits_[1].empty();
+    // A body keeps no trace of the nodes that the clean-ups removed, or took out of it.
+    const bool may_have_gone = !hint_.scope.empty() || (!hint_.anchor.made.empty() && !edits_[1].empty());
+    if (named_ == no_node) return anchors_.contains(hint_.anchor.tensor) && may_have_gone;
     if (!graph_[named_].alive) return true;
     std::set<NodeId> around{named_};
     for (const ValueId input : graph_[named_].inputs) {

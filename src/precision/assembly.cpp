@@ -22,7 +22,7 @@ bool keeps_layers(const Graph& graph, const Graph::Changes& changes) {
   const auto is_linear = [&](NodeId id) {
     if (!graph[id].op || graph[id].op->kind != OpKind::linear) return false;
     const Type& weight = graph[graph[id].input(1)].type;
-    return product(weight.shape) != weight.dim(0);
+    return weight.rank() == 0 || product(weight.shape) != weight.dim(0);
   };
   const auto count_of = [&](NodeId id) -> int& {
     return has_trait(graph[id], Trait::filters) ? convolutions : products;

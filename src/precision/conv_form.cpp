@@ -31,7 +31,8 @@ struct ByteScale {
 /// A value with its quiet channels scaled up, so that a loud one does not leave them few steps.
 struct Evened {
   /// With a `strength` of 1 all channels come to span the same, and with 0 nothing changes.
-  Evened(const Seen& given, float strength) : seen(given), factors(given.lows.size(), 1) {
+  Evened(const Seen& given, std::int64_t channels, float strength) : seen(given), factors(channels, 1) {
+    if (given.axis != 1) return;
     // The range of one channel says little of the next input. So it gets room, and a quiet one counts as ordinary.
     constexpr float room = 2;
     const std::vector<float> peaks = given.peaks();
@@ -85,7 +86,8 @@ Recipe fit_byte_conv(const FloatLayer& layer, const Seen& operand, const Seen& r
   if (weight.empty() || bias.empty() != !layer.bias) return {};
   // The operand shares its spread with the weights. That of the result costs nothing, since each filter has a scale.
   const float ceiling = layer.ceiling.value_or(INFINITY);
-  const Evened input(operand, smooths ? 0.5 : 0), output(result, smooths && std::isinf(ceiling) ? 1 : 0);
+  const Evened input(operand, layer.channels(), smooths ? 0.5 : 0),
+      output(result, layer.width(), smooths && std::isinf(ceiling) ? 1 : 0);
   if (smooths && !input.changes() && !output.changes()) return {};
   const ByteScale in = ByteScale::of(input.seen), out = ByteScale::of(output.seen, ceiling);
   const Ints dims = sizes(layer.weight->type.shape);

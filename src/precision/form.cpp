@@ -23,6 +23,7 @@ std::vector<float> finite_elements(const ConstantPtr& weight) {
 Seen any_range(const FloatLayer& layer, std::int64_t channels) {
   Seen seen{std::vector(channels, layer.ceiling ? 0.0F : -1.0F), std::vector(channels, 1.0F),
             std::vector(channels, 0.0F)};
+  seen.axis = layer.channel_axis();
   seen.highs[0] = 4;  // A form that evens out channels has something to do.
   return seen;
 }

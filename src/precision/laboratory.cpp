@@ -114,7 +114,7 @@ RepeatableSession Laboratory::open(const Model& model) const {
 }
 
 Ranges Laboratory::ranges(std::span<const Feed> feeds, std::span<const Form> forms) const {
-  std::vector<std::string> names;
+  std::vector<std::pair<std::string, std::optional<int>>> names;
   const auto add_taps = [&](Graph& graph, const BodyPath& scope) {
     std::map<ValueId, std::optional<int>> channel_axes;
     for (const FloatLayer& layer : layers_) {
@@ -135,7 +135,7 @@ Ranges Laboratory::ranges(std::span<const Feed> feeds, std::span<const Form> for
     for (const auto& [value, axis] : channel_axes) {
       for (const char* op_type : {"ReduceMin", "ReduceMax", "ReduceMean"})
         taps.outputs.push_back({fmt::format("{} {}", op_type, names.size()), add_reduction(b, op_type, value, axis)});
-      names.push_back(scoped_name(scope, graph[value].name));
+      names.emplace_back(scoped_name(scope, graph[value].name), axis);
     }
     return taps;
   };
@@ -148,9 +148,10 @@ Ranges Laboratory::ranges(std::span<const Feed> feeds, std::span<const Form> for
     for (std::size_t i = 0; i < names.size(); ++i) {
       const std::vector<float>& means = taps[fmt::format("ReduceMean {}", i)];
       if (means.empty()) continue;  // Its branch was not taken.
-      Seen& seen = ranges[names[i]];
+      Seen& seen = ranges[names[i].first];
+      seen.axis = names[i].second;
       widen_range(seen, taps[fmt::format("ReduceMin {}", i)], taps[fmt::format("ReduceMax {}", i)]);
-      const float count = ++counts[names[i]];
+      const float count = ++counts[names[i].first];
       seen.means.resize(means.size());
       for (std::size_t channel = 0; channel < means.size(); ++channel)
         seen.means[channel] += (means[channel] - seen.means[channel]) / count;

@@ -85,7 +85,7 @@ void PrecisionSearch::fit_recipes() {
     check_interrupt();
     const FloatLayer& layer = layers_[entry.first.first];
     const Seen *input = ranges_.of(layer.scope, layer.input), *result = ranges_.of(layer.scope, layer.result);
-    if (input && result && std::ssize(input->means) == layer.channels() && std::ssize(result->means) == layer.width())
+    if (input && result && std::ssize(input->means) == layer.channels())
       entry.second = parts_.forms[entry.first.second].fit(layer, *input, *result);
   });
   for (int i = 0; i < std::ssize(layers_); ++i)

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -14,6 +15,7 @@ namespace equigraph {
 struct Seen {
   /// For each channel at an end of a layer, and else for the whole. The first two enclose zero.
   std::vector<float> lows{}, highs{}, means{};
+  std::optional<int> axis{};  ///< Of those channels. Where two layers meet, it is that of the second.
 
   float low() const { return std::ranges::min(lows); }
   float high() const { return std::ranges::max(highs); }

@@ -120,6 +120,22 @@ TEST(Forms, AConvolutionEvensOutALoudChannel) {
   EXPECT_LT(errors.at("int8-conv smoothed"), errors.at("int8-conv ") / 3);
 }
 
+TEST(Forms, AConvolutionMayFeedAProductAlongAnotherAxis) {
+  const Model both = model_of({1, 4, 9}, [&](Builder& b, ValueId x) {
+    return b.op("MatMul", {b.op("Conv", {x, b.constant(noise({6, 4, 1}, -1, 1))}), b.constant(noise({9, 2}, -1, 1))});
+  });
+  Runtime runtime;
+  Stage stage;
+  const std::vector<FloatLayer> layers = lowerable_layers(both.graph);
+  const std::vector<Feed> feeds{{{"x", noise({1, 4, 9}, -1, 1, 1)}}};
+  const Laboratory laboratory(runtime, stage, both, layers, false);
+  const Ranges ranges = laboratory.ranges(feeds, {});
+  const Recipe recipe =
+      byte_conv_forms(false)[0].fit(layers[0], ranges.at(layers[0].input), ranges.at(layers[0].result));
+  const std::vector<Laboratory::Trial> trials{{0, recipe}};
+  EXPECT_LT(laboratory.local_errors(trials, feeds, Instant::max()).at(0).errors.at(0).value(), 1e-3);
+}
+
 TEST(Forms, AFilterThatIsAllBiasDoesNotKeepAConvolutionExact) {
   std::vector<float> weights = noise({4, 4, 1, 1}, -1, 1).values<float>();
   std::fill_n(weights.begin(), 4, 1e-12F);

@@ -127,6 +127,19 @@ def test_layers_in_a_branch_are_lowered_where_inputs_reach_them(optimize, tmp_pa
     assert error_on(tmp_path, feed | {"s": np.array(False)}) == 0
 
 
+@pytest.mark.parametrize(
+    ("rows", "flags", "timed"),
+    [([4] * 5, [1] * 5, [0]), ([4, 2, 9, 5, 3], [1] * 5, [0, 1, 2]), ([4] * 5, [1, 1, 1, 0, 1], [0, 3])],
+)
+def test_of_many_inputs_only_a_few_that_differ_are_timed(optimize, tmp_path, rows, flags, timed):
+    graph = "(float[n,8] x, bool s) => (float[n,8] y) { p = MatMul(x, w)  y = Where(s, p, x) }"
+    (tmp_path / "in").mkdir()
+    for i, (count, flag) in enumerate(zip(rows, flags, strict=True)):
+        np.savez(tmp_path / "in" / f"{i}.npz", x=normal(count, 8, seed=i), s=np.array(bool(flag)))
+    report = optimize(save(tmp_path / "m.onnx", graph, w=normal(8, 8)), *CPU, "--inputs", "in", "--max-error", 0.05)
+    assert [each["name"] for each in report["workloads"] if each["speedup"]] == [f"in/{i}.npz" for i in timed]
+
+
 @pytest.mark.parametrize("budget", [0.01, 0.05])
 def test_on_the_cpu_the_reported_errors_are_true_and_within_the_budget(optimize, tmp_path, budget):
     feeds = given(tmp_path, 7, rows=16)

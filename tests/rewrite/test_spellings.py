@@ -1,5 +1,7 @@
 """Models in unusual spellings come out in the forms that the rules and the runtime know, with the same answers."""
 
+import json
+
 import judge
 import more_reported_models
 import numpy as np
@@ -54,6 +56,17 @@ def test_a_recurrent_layer_takes_empty_and_broadcast_inputs_as_its_loop_did(equi
         feed = {"x": np.full((steps, rows, 1), 0.5, np.float32), "first": np.full((rows and 2, 2), 0.25, np.float32)}
         want, got = (judge.open_session(tmp_path / name, True).run(None, feed)[0] for name in ("m.onnx", "out.onnx"))
         np.testing.assert_allclose(got, want, rtol=1e-5, strict=True)
+
+
+def test_a_step_at_a_product_that_has_left_its_loop_is_needless(equigraph, tmp_path):
+    text = f"""<ir_version: 8, {HEADER} g (float[3,1,2] x, float[1,2] first) => (float[1,2] last)
+      <float[2,2] w = {{0.5, -1, 1, 2}}> {{
+      last = Scan(first, x) <num_scan_inputs = 1, body = cell (float[1,2] h, float[1,2] row) => (float[1,2] new) {{
+        a = MatMul(row, w)  s = Add(a, h)  new = Sin(s) }}> }}"""
+    onnx.save(parser.parse_model(text), tmp_path / "m.onnx")
+    step = {"rule": "transpose-products", "anchor": "a", "scope": [{"at": "last", "attribute": "body"}]}
+    (tmp_path / "plan.json").write_text(json.dumps({"format_version": 2, "steps": [step]}))
+    assert "made 1 needless" in equigraph("optimize", "m.onnx", "--target", "static", "--plan", "plan.json").stdout
 
 
 @pytest.mark.parametrize(("inner", "is_inlined"), [("MatMul", True), ("Add", False)])

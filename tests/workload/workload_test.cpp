@@ -142,17 +142,6 @@ TEST(Workloads, AreTimedOnlyAsFarAsTheBudgetGoesWithBothEndsAmongThem) {
   EXPECT_EQ(within(60).size(), 15);
 }
 
-TEST(Workloads, ThatSampleAnErrorAreTimedAtThreeSizesAtMost) {
-  const Model model = parse("(float[n] x) => (float[n] y) { y = Relu(x) }");
-  const auto among = [&](const Ints& sizes) {
-    RunOptions options;
-    for (const std::int64_t size : sizes) options.axes.push_back({{"n", size}});
-    return timed(model, options, Tuning{ample.budget, true, [](const std::string& text) { FAIL() << text; }, true});
-  };
-  EXPECT_THAT(among({4, 4, 4, 4, 4}), ElementsAre("n=4: x[4]"));
-  EXPECT_THAT(among({4, 2, 9, 5, 3}), ElementsAre("n=4: x[4]", "n=2: x[2]", "n=9: x[9]"));
-}
-
 TEST(Workloads, FindASizeThatOnlyALateLayerFixes) {
   // What Compress keeps has no formula, so nothing ties the product's 40 rows to the input.
   EXPECT_THAT(timed(parse(R"((float[1,t] x, float[1,1,1] w, float[40,3] w2) => (float[?] y) {

@@ -85,7 +85,7 @@ class Winograd {
       rows.erase(rows.begin());
       --lead;
     }
-    // The last tile starts at most this far before the last result.
+    // The last tile starts at least this far before the last result.
     const std::int64_t back = result_[axis].is_static() ? (result_[axis].size() - 1) % tile_ : 0;
     pads[axis] = std::max<std::int64_t>(growth(axis) - 1 - back + std::ssize(rows) - lead, 0);
     strides[axis - height] = tile_;

@@ -72,7 +72,6 @@ void hoist_product(Builder& b, NodeId id, NodeId product, std::size_t part) {
   if (node.is("Gemm") && node.attributes.integer("transB") != 0) weight = b.transpose(weight, {1, 0});
   // The body may not know how wide a state is.
   const Dim depth = b.type(weight).dim(0), own = parts.size() == 1 ? depth : b.shape(sequence.whole).back();
-  require(own.is_static(), "the sequence's width is dynamic");
   Ints widths(parts.size(), (depth - own).size());
   widths[part] = own.size();
   const std::vector<ValueId> weights = b.split(weight, 0, widths);
@@ -115,7 +114,8 @@ void match_input_product(const Graph& graph, NodeId root, Sites& sites) {
   for (const NodeId id : loop.body.sorted()) {
     const std::vector<ValueId> parts = projected_parts(loop, loop.body[id]);
     for (std::size_t part = 0; part < parts.size(); ++part) {
-      if (rows_of(loop, parts[part]))
+      const auto sequence = rows_of(loop, parts[part]);
+      if (sequence && (parts.size() == 1 || graph[sequence->whole].type.dim(-1).is_static()))
         return sites.push_back({{root}, [=](Builder& b) { hoist_product(b, root, id, part); }});
     }
   }
