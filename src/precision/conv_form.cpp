@@ -33,11 +33,15 @@ struct Evened {
   /// With a `strength` of 1 all channels come to span the same, and with 0 nothing changes.
   Evened(const Seen& given, std::int64_t channels, float strength) : seen(given), factors(channels, 1) {
     if (given.axis != 1) return;
-    // The range of one channel says little of the next input. So it gets room, and a quiet one counts as ordinary.
-    constexpr float room = 2;
     const std::vector<float> peaks = given.peaks();
     const float usual = median_of(peaks), top = given.magnitude(), low = given.low(), high = given.high();
-    for (std::size_t i = 0; i < peaks.size() && usual > 0; ++i) {
+    if (usual == 0) return;
+    // The range of one channel says little of the next input. So a quiet one counts as ordinary, and each gets twice
+    // the room that any input would have needed, had it not been seen.
+    float room = 2;
+    for (std::size_t i = 0; i < peaks.size(); ++i)
+      room = std::max(room, 2 * peaks[i] / std::max(given.runners_up[i], usual));
+    for (std::size_t i = 0; i < peaks.size(); ++i) {
       factors[i] = std::pow(std::max(top / (room * std::max(peaks[i], usual)), 1.0F), strength);
       seen.lows[i] = factors[i] * std::max(room * given.lows[i], low);
       seen.highs[i] = factors[i] * std::min(room * given.highs[i], high);

@@ -25,6 +25,7 @@ Seen any_range(const FloatLayer& layer, std::int64_t channels) {
             std::vector(channels, 0.0F)};
   seen.axis = layer.channel_axis();
   seen.highs[0] = 4;  // A form that evens out channels has something to do.
+  seen.runners_up = seen.highs;
   return seen;
 }
 

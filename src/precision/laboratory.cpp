@@ -78,8 +78,11 @@ void add_switch(Graph& graph, const FloatLayer& layer, const Recipe& recipe, Val
 void widen_range(Seen& seen, const std::vector<float>& lows, const std::vector<float>& highs) {
   seen.lows.resize(lows.size());
   seen.highs.resize(lows.size());
+  seen.runners_up.resize(lows.size());
+  const std::vector<float> peaks = seen.peaks();
   for (std::size_t i = 0; i < lows.size(); ++i) {
     const bool is_finite = std::isfinite(lows[i]) && std::isfinite(highs[i]);
+    seen.runners_up[i] = std::max(seen.runners_up[i], std::min(peaks[i], std::max(-lows[i], highs[i])));
     seen.lows[i] = std::min(seen.lows[i], lows[i]);
     seen.highs[i] = is_finite ? std::max(seen.highs[i], highs[i]) : INFINITY;
   }

@@ -157,8 +157,10 @@ std::optional<LoweredModel> PrecisionSearch::own_choice() {
   allowance_ = allowance;
   for (int build = 0; build < most_builds && (now() < deadline_ || (!best && build < builds_in_any_case)); ++build) {
     Selection selection = best_within(items_, allowance);
-    // The next layer may be a large step, whose predicted error is too high. That is worth a build.
-    if (tried.contains(selection) && std::isinf(breaks)) selection = best_within(items_, overestimate * allowance);
+    // The next layer may be a large step, whose predicted error is too high, or one layer may have spoilt the last
+    // build.
+    if (tried.contains(selection))
+      selection = best_within(items_, std::isinf(breaks) ? overestimate * allowance : std::sqrt(allowance * breaks));
     if (!tried.insert(selection).second) break;
     LoweredModel lowered = assemble(selection);
     const double predicted = error_of(items_, selection), excess = excess_of(lowered);

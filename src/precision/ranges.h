@@ -15,7 +15,8 @@ namespace equigraph {
 struct Seen {
   /// For each channel at an end of a layer, and else for the whole. The first two enclose zero.
   std::vector<float> lows{}, highs{}, means{};
-  std::optional<int> axis{};  ///< Of those channels. Where two layers meet, it is that of the second.
+  std::vector<float> runners_up{};  ///< The largest magnitude in each channel, without the input that had its peak.
+  std::optional<int> axis{};        ///< Of those channels. Where two layers meet, it is that of the second.
 
   float low() const { return std::ranges::min(lows); }
   float high() const { return std::ranges::max(highs); }

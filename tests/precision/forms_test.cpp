@@ -27,12 +27,12 @@ Model model_of(const Ints& input, const Recipe& build) {
 }
 
 /// Of each form that suits the layer, as the runtime computes it with its optimizer on.
-std::map<std::string, double> errors_of(const Model& exact, const Tensor& x) {
+std::map<std::string, double> errors_of(const Model& exact, const Tensor& x, const std::optional<Tensor>& other = {}) {
   Runtime runtime;
   Stage stage;
   const std::vector<FloatLayer> layers = lowerable_layers(exact.graph);
   const Laboratory laboratory(runtime, stage, exact, layers, false);
-  const std::vector<Feed> feeds{{{"x", x}}};
+  const std::vector<Feed> feeds{{{"x", x}}, {{"x", other.value_or(x)}}};
   const Ranges ranges = laboratory.ranges(feeds, {});
   const FloatLayer& layer = layers.at(0);
   std::map<std::string, double> errors;
@@ -118,6 +118,9 @@ TEST(Forms, AConvolutionEvensOutALoudChannel) {
   });
   const auto errors = errors_of(conv, Tensor::of(DataType::f32, {1, 16, 8, 8}, values));
   EXPECT_LT(errors.at("int8-conv smoothed"), errors.at("int8-conv ") / 3);
+  // Where one input alone has it, the next may have another.
+  EXPECT_FALSE(errors_of(conv, Tensor::of(DataType::f32, {1, 16, 8, 8}, values), noise({1, 16, 8, 8}, -0.2, 1, 2))
+                   .contains("int8-conv smoothed"));
 }
 
 TEST(Forms, AConvolutionMayFeedAProductAlongAnotherAxis) {
