@@ -47,7 +47,6 @@ class Job {
   Job(const JobSetting& shared, Model original, ModelSummary input, const fs::path& output)
       : options_(shared.options),
         narrator_(shared.narrator),
-        rules_(shared.rules),
         workbench_(shared.workbench),
         target_(shared.target),
         cache_(cache_file_for(options_, target_), target_.identity(),
@@ -56,6 +55,7 @@ class Job {
         report_{.original = std::move(input), .optimized = {output}},
         output_(output, report_.original.file),
         reference_(settle_original()),
+        rules_(rules_for(shared.rules, original_.graph, *reference_.file, target_, options_)),
         plan_(options_.plan.empty() ? Plan{} : read_plan(options_.plan, rules_, original_.graph)),
         replay_(original_, rules_, weight_limit(original_, report_.original.bytes, options_.max_size_growth),
                 plan_.left_out),
@@ -407,7 +407,6 @@ class Job {
 
   const OptimizeOptions& options_;
   Narrator& narrator_;
-  const Rules& rules_;
   Workbench& workbench_;
   Target& target_;
   KernelCache cache_;
@@ -415,6 +414,7 @@ class Job {
   Report report_;
   PendingOutput output_;
   Reference reference_;
+  Rules rules_;
   Plan plan_;
   Replayer replay_;
   FittedPlan fitted_;

@@ -10,6 +10,7 @@
 #include "precision/form.h"
 #include "rewrite/text/load.h"
 #include "support/fail.h"
+#include "target/static/launch_count.h"
 #include "verify/verify.h"
 
 namespace equigraph {
@@ -58,6 +59,18 @@ Rules choose_rules(const OptimizeOptions& options) {
   }
   if (!keeps_generated)
     std::erase_if(rules, [&](const Rule& rule) { return is_generated(rule) && !own_names.contains(rule.name); });
+  return rules;
+}
+
+// A cleaned model shows more of its shapes, above all once a quantizer has annotated them. The runtime then makes a
+// fusion that loses on a CPU. If it does not make that in the original, no device loses by our preventing it.
+Rules rules_for(Rules rules, const Graph& graph, const fs::path& file, const Target& target,
+                const OptimizeOptions& options) {
+  const auto prevention = std::ranges::find(rules, "residual-as-sum", &Rule::name);
+  if (!options.portable || target.identity().name != "cpu" || prevention == rules.end()) return rules;
+  const ShapeKnowledge shapes = ShapeKnowledge::of(graph, file);
+  if (!count_launches(graph, {.shapes = &shapes}).by_operator.contains("com.microsoft.SkipLayerNormalization"))
+    prevention->phase = Phase::finish;
   return rules;
 }
 

@@ -150,7 +150,7 @@ void Draft::copy(const Graph& graph) {
     Operands inputs;
     for (const ValueId input : node.inputs)
       inputs.push_back(made.contains(input) ? made[input] : made[input] = constant(evaluate(*graph[input].constant)));
-    const Operands results = multi(node.op_type, inputs, respelled(graph, node), node.outputs.size());
+    const Operands results = multi(std::string(node.op->name), inputs, respelled(graph, node), node.outputs.size());
     for (std::size_t i = 0; i < results.size(); ++i) made[node.outputs[i]] = results[i];
   }
   for (const Port& port : graph.outputs()) {
@@ -190,7 +190,9 @@ std::string Draft::text() const {
                                   elements(tensor)));
   }
   for (std::string& name : outputs) name += place_ == Place::graph ? "" : "_outside";
-  const std::string opset = fmt::format("\"\": {}", opset_),
+  const bool has_contrib =
+      std::ranges::any_of(nodes_, [](const std::string& node) { return node.find("com.microsoft") != node.npos; });
+  const std::string opset = fmt::format(R"("": {}{})", opset_, has_contrib ? R"(, "com.microsoft": 1)" : ""),
                     nodes = fmt::format("{{\n  {}\n}}", fmt::join(nodes_, "\n  "));
   std::string body = nodes;
   if (place_ == Place::branches) {

@@ -235,7 +235,7 @@ std::vector<Op> elementwise_ops() {
       commuting(define("Mul", arithmetic, directly(Fn::mul), binary(MagnitudeLaw::product, factor, factor))),
       partial(define("Div", arithmetic, directly(Fn::div), binary(MagnitudeLaw::quotient, factor, divisor))),
       partial(define("Pow", {.inputs = 2, .work = 12}, directly(Fn::pow), extreme)),
-      define("Sum", {Op::variadic, Takes::numbers}, folded_with(Fn::add)),
+      define("Sum", any_count, folded_with(Fn::add)),
       define("Max", any_count, folded_with(Fn::max), extreme),
       define("Min", any_count, folded_with(Fn::min), extreme),
       commuting(define("And", logic, directly(Fn::min))),

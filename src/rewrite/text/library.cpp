@@ -49,6 +49,16 @@ bool is_read_only_by(const Graph& graph, Given x) {
                              [&](NodeId id) { return graph[id].is(text_of(x.values[0])); });
 }
 
+/// A layer normalization that is spelled out takes the mean of its operand, and subtracts that.
+bool is_only_normalized(const Graph& graph, Given x) {
+  const ValueId value = x.tensors[0];
+  if (const NodeId reader = graph.sole_reader(value); reader != no_node) return graph[reader].is("LayerNormalization");
+  return graph[value].uses.size() == 2 && std::ranges::any_of(graph.readers(value), [&](NodeId id) {
+           const Node* mean = graph[id].is("Sub") ? graph.producer(graph[id].input(1), "ReduceMean") : nullptr;
+           return mean && mean->input() == value;
+         });
+}
+
 /// The binary digits that a type holds, beside its sign.
 int digits_of(DataType dtype) {
   if (is_float(dtype)) return 1 - std::ilogb(precision_of(dtype).epsilon);
@@ -83,6 +93,7 @@ constexpr auto predicates = std::to_array<Predicate>({
     {"read_once", 1, 0, [](const Graph& graph, Given x) { return graph[x.tensors[0]].uses.size() == 1; }},
     {"made_by", 1, 1, is_made_by},
     {"read_only_by", 1, 1, is_read_only_by},
+    {"only_normalized", 1, 0, is_only_normalized},
     {"needless_cast", 3, 0, is_needless_cast},
 });
 

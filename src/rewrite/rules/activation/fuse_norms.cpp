@@ -219,6 +219,22 @@ void match_skip_norm(const Graph& graph, NodeId root, Sites& sites) {
   sites.push_back({rooted(root, nodes), [=](Builder& b) { fuse_skip_norm(b, *norm, sum); }});
 }
 
+/// In the spelling that a runtime joins into a LayerNormalization, in any opset.
+void match_split_skip_norm(const Graph& graph, NodeId root, Sites& sites) {
+  if (!graph[root].op || graph[graph[root].input()].type.dtype != DataType::f32) return;
+  sites.push_back({{root}, [=](Builder& b) {
+                     const Node norm = b.graph()[root];
+                     const auto mean = [&](ValueId of) { return b.op("ReduceMean", {of}, {{"axes", Ints{-1}}}); };
+                     const ValueId sum = b.op("Sum", {b.add(norm.input(), norm.input(4)), norm.input(1)});
+                     const ValueId d = b.op("Sub", {sum, mean(sum)});
+                     const ValueId variance =
+                         b.add(mean(b.op("Pow", {d, b.filled(2, d)})), b.filled(norm.attributes.real("epsilon"), d));
+                     const ValueId normal = b.op("Div", {d, b.op("Sqrt", {variance})});
+                     replace_nominally(b, norm.output(), b.add(b.mul(normal, norm.input(2)), norm.input(3)));
+                     if (norm.outputs.size() > 1) replace_nominally(b, norm.outputs[1], sum);
+                   }});
+}
+
 ValueId sample_spelled_out(Sketch& s, ValueId x) {
   const auto mean = [&](ValueId of) { return s.op("ReduceMean", {of}, {{"axes", Ints{s.one_in(12) ? 0 : -1}}}); };
   const ValueId d = s.one_in(3) ? x : s.op("Sub", {x, mean(s.one_in(10) ? s.op("Relu", {x}) : x)});
@@ -261,6 +277,15 @@ void sample_skip_norm(Sketch& s) {
   if (s.one_in(2)) s.output(s.one_in(2) ? sum : s.op("Relu", {sum}));
 }
 
+void sample_split_skip_norm(Sketch& s) {
+  const Ints dims = s.between(1, 3, 3);
+  std::vector<ValueId> inputs{s.data(dims), s.data({s.one_in(3) ? 1 : dims[0], dims[1], dims[2]})};
+  for (std::int64_t count = s.between(1, 3); count > 0; --count) inputs.push_back(s.weight({dims[2]}));
+  for (const ValueId result :
+       s.multi("com.microsoft.SkipLayerNormalization", inputs, {{"epsilon", 0.5F}}, s.one_in(2) ? 1 : 2))
+    s.output(result);
+}
+
 }  // namespace
 
 Rules fuse_norms_rules() {
@@ -271,6 +296,10 @@ Rules fuse_norms_rules() {
       make_rule("layer-norm-as-instance-norm", Phase::tuned, Domain::reals, {"LayerNormalization", "Div", "Mul"},
                 match_instance_norm, sample_norm,
                 "Computes a layer normalization with InstanceNormalization, whose kernel can be the quicker one."),
+      make_rule("split-skip-norm", Phase::tuned, Domain::reals, {"com.microsoft.SkipLayerNormalization"},
+                match_split_skip_norm, sample_split_skip_norm,
+                "Takes a SkipLayerNormalization apart into a sum and a normalization, whose kernels are several times "
+                "quicker on a CPU."),
       {.name = "contrib-skip-norm",
        .roots = {"LayerNormalization", "RMSNormalization", "Div", "Mul"},
        .match = match_skip_norm,
