@@ -74,7 +74,7 @@ struct Suggestion {
 struct LoweredLayer {
   std::string node;                ///< The first output of the original's layer.
   std::string form;                ///< The name of the lossy rule.
-  std::string precision;           ///< `int8`, `int4` or `float16`.
+  std::string precision;           ///< `int16`, `int8`, `int4` or `float16`.
   std::vector<std::string> nodes;  ///< Those of the result that compute it.
 };
 

@@ -170,9 +170,9 @@ std::vector<Form> byte_conv_forms(bool may_saturate) {
                 .variant = variant,
                 .precision = "int8",
                 .summary = "Convolves bytes, and keeps the values between such layers in bytes.",
-                .fit = [=](const FloatLayer& layer, const Seen& input, const Seen& result) {
-                  return fit_byte_conv(layer, input, result, smooths, may_saturate);
-                }};
+                .fit = [=](const FloatLayer& layer, const Seen& input,
+                           const Seen& result) { return fit_byte_conv(layer, input, result, smooths, may_saturate); },
+                .has_fixed_scales = true};
   };
   Form chained = form("", false);
   chained.carries = [](const Graph& graph, const Node& node) {

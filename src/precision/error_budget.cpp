@@ -5,6 +5,8 @@
 #include <array>
 #include <cmath>
 
+#include "precision/faint_inputs.h"
+
 namespace equigraph {
 namespace {
 
@@ -44,6 +46,12 @@ std::string ErrorBudget::caveat() const {
 
 bool ErrorBudget::is_held_back(std::size_t input) const { return (input + 1) % inputs_for_each_held_back == 0; }
 
+std::vector<Feed> ErrorBudget::all_feeds() const {
+  std::vector<Feed> feeds;
+  for (const Workload& input : inputs_) feeds.push_back(input.feed);
+  return feeds;
+}
+
 std::vector<Feed> ErrorBudget::fitting_feeds() const {
   std::vector<Feed> feeds;
   for (std::size_t i = 0; i < inputs_.size(); ++i) {
@@ -52,7 +60,7 @@ std::vector<Feed> ErrorBudget::fitting_feeds() const {
   return feeds;
 }
 
-std::vector<Outputs> ErrorBudget::outputs_of(RepeatableSession session) const {
+std::vector<Outputs> ErrorBudget::outputs_of(RepeatableSession& session) const {
   std::vector<Outputs> outputs;
   for (const Workload& input : inputs_) outputs.push_back(session.run(input.feed));
   return outputs;
@@ -72,8 +80,7 @@ std::vector<Outputs> ErrorBudget::original_outputs() const {
 }
 
 std::vector<Outputs> ErrorBudget::deployed_outputs_of(const fs::path& file) const {
-  std::vector<Feed> feeds;
-  for (const Workload& input : inputs_) feeds.push_back(input.feed);
+  const std::vector<Feed> feeds = all_feeds();
   std::vector<Outputs> outputs;
   const std::size_t for_each_load = is_random_ ? 1 : feeds.size();
   for (std::size_t first = 0; first < feeds.size(); first += for_each_load) {
@@ -93,12 +100,32 @@ ErrorBudget::Measurement ErrorBudget::compare(const std::vector<Outputs>& want, 
   return found;
 }
 
-ErrorBudget::Measurement ErrorBudget::of_model(const Model& model, const Model& exact, const Laboratory& laboratory,
-                                               Stage& stage) try {
-  if (exact_.empty()) exact_ = outputs_of(laboratory.open(with_saturations_shown(exact)));
+double ErrorBudget::excess_when_faint(RepeatableSession& session, const Model& exact, const Laboratory& laboratory) {
+  if (!faint_) {
+    faint_.emplace();
+    RepeatableSession reference = laboratory.open(with_saturations_shown(exact));
+    for (Feed& feed : faint_copies(all_feeds())) {
+      if (auto outputs = reference.attempt(feed, standard_.patience))
+        faint_->emplace_back(std::move(feed), std::move(*outputs));
+    }
+  }
+  double worst = 0;
+  for (const auto& [feed, want] : *faint_) worst = std::max(worst, relative_error(want, session.run(feed)));
+  return worst / spendable();
+}
+
+ErrorBudget::Measurement ErrorBudget::of_model(const Model& model, bool has_fixed_scales, const Model& exact,
+                                               const Laboratory& laboratory, Stage& stage) try {
+  if (exact_.empty()) {
+    RepeatableSession reference = laboratory.open(with_saturations_shown(exact));
+    exact_ = outputs_of(reference);
+  }
   const Model shown = with_saturations_shown(model);
-  return compare(exact_, target_.has_own_kernels() ? deployed_outputs_of(*stage.write(shown))
-                                                   : outputs_of(laboratory.open(shown)));
+  if (target_.has_own_kernels()) return compare(exact_, deployed_outputs_of(*stage.write(shown)));
+  RepeatableSession session = laboratory.open(shown);
+  Measurement found = compare(exact_, outputs_of(session));
+  if (has_fixed_scales) found.excess = std::max(found.excess, excess_when_faint(session, exact, laboratory));
+  return found;
 } catch (const RuntimeFailure&) {
   return {.excess = INFINITY};
 }
@@ -106,13 +133,15 @@ ErrorBudget::Measurement ErrorBudget::of_model(const Model& model, const Model& 
 ErrorBudget::Measurement ErrorBudget::of_file(const Model& model, const fs::path& file, const Laboratory& laboratory,
                                               Stage& stage) try {
   exact_.clear();
+  faint_.reset();
   const StagedModel repeatable = repeatable_file(model, file, stage);
   RepeatableSession session(runtime_, repeatable, Level::all, false);
   for (const Case& each : standard_.cases) {
     if (each.is_edge && each.is_in(Setup::optimizer)) session.run(each.workload.feed, standard_.patience);
   }
-  return compare(original_outputs(),
-                 target_.measures() ? deployed_outputs_of(*repeatable) : outputs_of(laboratory.open(model)));
+  if (target_.measures()) return compare(original_outputs(), deployed_outputs_of(*repeatable));
+  RepeatableSession rounded = laboratory.open(model);
+  return compare(original_outputs(), outputs_of(rounded));
 } catch (const RuntimeFailure&) {
   return {.excess = INFINITY};
 }

@@ -33,15 +33,19 @@ class ErrorBudget {
     std::map<std::size_t, double> absolute{};  ///< The largest error, by the number of the workload.
     double excess = 0;                         ///< The largest error over what is allowed. Infinite if the model fails.
   };
-  /// Measures a model beside `exact`, at its outputs and in front of what saturates there.
-  Measurement of_model(const Model& model, const Model& exact, const Laboratory& laboratory, Stage& stage);
+  /// Measures a model beside `exact`, at its outputs and in front of what saturates there. One that has
+  /// fixed scales must hold on `faint_copies` of the inputs too.
+  Measurement of_model(const Model& model, bool has_fixed_scales, const Model& exact, const Laboratory& laboratory,
+                       Stage& stage);
   /// The last word: the written file as it is deployed, beside the original. It must also run at the edges of the
   /// sizes.
   Measurement of_file(const Model& model, const fs::path& file, const Laboratory& laboratory, Stage& stage);
 
  private:
   bool is_held_back(std::size_t input) const;
-  std::vector<Outputs> outputs_of(RepeatableSession session) const;
+  std::vector<Feed> all_feeds() const;
+  std::vector<Outputs> outputs_of(RepeatableSession& session) const;
+  double excess_when_faint(RepeatableSession& session, const Model& exact, const Laboratory& laboratory);
   std::vector<Outputs> original_outputs() const;
   std::vector<Outputs> deployed_outputs_of(const fs::path& file) const;
   Measurement compare(const std::vector<Outputs>& want, const std::vector<Outputs>& got) const;
@@ -54,6 +58,7 @@ class ErrorBudget {
   Runtime& runtime_;
   bool is_random_ = false;
   std::vector<Outputs> exact_;
+  std::optional<std::vector<std::pair<Feed, Outputs>>> faint_;  ///< With the exact outputs. Made when first needed.
 };
 
 }  // namespace equigraph

@@ -13,7 +13,7 @@ using Recipe = std::function<ValueId(Builder& b, ValueId x)>;
 
 struct Form {
   std::string rule, variant;
-  std::string precision;  ///< `int8`, `int4` or `float16`.
+  std::string precision;  ///< `int16`, `int8`, `int4` or `float16`.
   std::string summary;
   /// Rounds the weights. It gives no recipe for a layer that the form does not suit.
   std::function<Recipe(const FloatLayer& layer, const Seen& input, const Seen& result)> fit;
@@ -23,7 +23,9 @@ struct Form {
   /// Makes such a node do so, if what it reads is converted. It is called for each in order, after the layers before
   /// it.
   std::function<void(Builder& b, NodeId node, const BodyPath& scope, const Ranges& ranges)> carry{};
-  bool is_stock = false;  ///< Other tools give this form to every layer.
+  bool is_stock = false;          ///< Other tools give this form to every layer.
+  bool has_fixed_scales = false;  ///< It rounds in steps that suit the inputs which were seen.
+  bool is_nearly_exact = false;   ///< Its error would be lost among those of other layers in other forms.
 };
 
 /// For a processor. `may_saturate` allows weights on which one without VNNI goes wrong.

@@ -106,7 +106,7 @@ void PrecisionSearch::measure_errors() {
   std::vector<Laboratory::Trial> followed;
   std::vector<LocalErrors> followed_errors(local.size());
   for (std::size_t trial = 0; Item& item : items_) {
-    std::optional<std::pair<double, std::size_t>> mildest;
+    std::optional<std::pair<std::pair<bool, double>, std::size_t>> mildest;
     for (Offer& offer : item.offers) {
       offer.error = NAN;
       for (LocalErrors& feed : local) {
@@ -114,7 +114,8 @@ void PrecisionSearch::measure_errors() {
         if (error && !std::isfinite(*error)) error = 1;
         if (error) offer.error = std::fmax(offer.error, *error);
       }
-      if (!std::isnan(offer.error) && (!mildest || offer.error < mildest->first)) mildest = {offer.error, trial};
+      const std::pair rank(parts_.forms[offer.form].is_nearly_exact, offer.error);
+      if (!std::isnan(offer.error) && (!mildest || rank < mildest->first)) mildest = {rank, trial};
       ++trial;
     }
     std::erase_if(item.offers, [](const Offer& offer) { return std::isnan(offer.error); });
@@ -144,7 +145,11 @@ LoweredModel PrecisionSearch::assemble(const Selection& selection) const {
 }
 
 double PrecisionSearch::excess_of(const LoweredModel& lowered) {
-  return parts_.budget.of_model(lowered.rewritten.model, assembler_->base(), laboratory(), parts_.stage).excess;
+  const bool has_fixed_scales =
+      std::ranges::any_of(lowered.lowerings, [](const Lowering& each) { return each.form->has_fixed_scales; });
+  return parts_.budget
+      .of_model(lowered.rewritten.model, has_fixed_scales, assembler_->base(), laboratory(), parts_.stage)
+      .excess;
 }
 
 // Squared errors add well enough to rank layers, but not to promise. So each built model corrects the next allowance.

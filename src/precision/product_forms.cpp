@@ -15,6 +15,7 @@ struct Narrowing {
   bool keeps_outliers = false;  ///< The largest channels get a product of their own, in float32.
   bool rotates = false;         ///< Neighbouring channels are mixed, which spreads a large one over them all.
   bool scales_rows = false;     ///< Each row is divided by its largest magnitude.
+  bool refines = false;         ///< The same, and on both sides a second byte holds what the first one leaves.
 };
 
 constexpr std::int64_t outlier_channels = 16, rotated_channels = 32;
@@ -70,12 +71,54 @@ ValueId add_rotation(Builder& b, ValueId x) {
   return b.reshape(b.op("MatMul", {b.reshape(x, blocks), matrix}), b.shape(x));
 }
 
+/// The largest magnitude in each row.
+ValueId add_peaks(Builder& b, ValueId x) {
+  constexpr double least_peak = 1e-20;  // A row may be all zeros.
+  const std::int64_t last = b.type(x).rank() - 1;
+  return b.add(b.op("ReduceMax", {b.op("Abs", {x})}, {{"axes", Ints{last}}}), b.filled(least_peak, x));
+}
+
+ValueId add_integer_product(Builder& b, ValueId bytes, ValueId zero, const Tensor& steps) {
+  const ValueId sums = b.op("MatMulInteger", {bytes, b.constant(steps), zero});
+  return b.op("Cast", {sums}, {{"to", static_cast<std::int64_t>(DataType::f32)}});
+}
+
 /// In the spelling that ONNX Runtime makes one kernel of.
 ValueId add_byte_product(Builder& b, ValueId x, const Tensor& steps, const Tensor& scales) {
   const std::vector<ValueId> rounded = b.multi("DynamicQuantizeLinear", {x}, {}, 3);
-  const ValueId sums = b.op("MatMulInteger", {rounded[0], b.constant(steps), rounded[2]});
-  const ValueId floats = b.op("Cast", {sums}, {{"to", static_cast<std::int64_t>(DataType::f32)}});
-  return b.mul(floats, b.mul(rounded[1], b.constant(scales)));
+  const ValueId sums = add_integer_product(b, rounded[0], rounded[2], steps);
+  return b.mul(sums, b.mul(rounded[1], b.constant(scales)));
+}
+
+/// The second bytes are further rows, so that one kernel reads each weight once.
+ValueId add_refined_product(Builder& b, ValueId x, const Tensor& steps, const Tensor& scales) {
+  constexpr double coarse_step = 1.0 / INT8_MAX, fine_step = coarse_step / (2 * INT8_MAX);
+  const Attributes first_axis{{"axes", Ints{0}}};
+  const ValueId zero = b.constant(Tensor::scalar(DataType::u8, INT8_MAX + 1));
+  const auto converted = [&](const char* op_type, ValueId value, double step) {
+    return b.op(op_type, {value, b.filled(step, x), zero});
+  };
+  const ValueId peaks = add_peaks(b, x), unit = b.op("Unsqueeze", {b.op("Div", {x, peaks})}, first_axis);
+  const ValueId coarse = converted("QuantizeLinear", unit, coarse_step);
+  const ValueId rest = b.op("Sub", {unit, converted("DequantizeLinear", coarse, coarse_step)});
+  const ValueId bytes = b.concat({coarse, converted("QuantizeLinear", rest, fine_step)}, 0);
+  const ValueId sums = add_integer_product(b, bytes, zero, steps);
+  const std::vector<ValueId> rows =
+      b.split(b.mul(sums, b.mul(b.constant(scales), b.filled(coarse_step, x))), 0, {1, 1});
+  const ValueId both = b.add(rows[0], b.mul(rows[1], b.filled(fine_step / coarse_step, x)));
+  return b.mul(b.op("Squeeze", {both}, first_axis), peaks);
+}
+
+/// The matrix, and as further columns what its rounding leaves.
+std::vector<float> with_remainders(const std::vector<float>& matrix, const ByteWeights& rounded) {
+  const std::int64_t width = std::ssize(rounded.scales);
+  std::vector<float> both;
+  for (std::int64_t row = 0; row < std::ssize(matrix); row += width) {
+    both.insert(both.end(), matrix.begin() + row, matrix.begin() + row + width);
+    for (std::int64_t column = 0; column < width; ++column)
+      both.push_back(matrix[row + column] - rounded.steps[row + column] * rounded.scales[column]);
+  }
+  return both;
 }
 
 Recipe fit_byte_product(const FloatLayer& layer, const Seen& input, Narrowing narrowing, bool may_saturate) {
@@ -101,24 +144,27 @@ Recipe fit_byte_product(const FloatLayer& layer, const Seen& input, Narrowing na
     rotate_rows(matrix, width);
     rotate_rows(means, 1);
   }
-  const ByteWeights rounded = to_bytes(matrix, width, may_saturate);
+  ByteWeights rounded = to_bytes(matrix, width, may_saturate);
+  const std::int64_t columns = narrowing.refines ? 2 * width : width;
+  if (narrowing.refines) rounded = to_bytes(with_remainders(matrix, rounded), columns, may_saturate);
   // On the mean input, the rounding of the weights is a constant, which the bias takes back.
-  for (std::int64_t row = 0; row < depth && !bias.empty(); ++row) {
+  for (std::int64_t row = 0; row < depth && !bias.empty() && !narrowing.refines; ++row) {
     for (std::int64_t column = 0, at = row * width; column < width; ++column, ++at)
       bias[column] -= means[row] * (rounded.steps[at] * rounded.scales[column] - matrix[at]);
   }
-  return [=, steps = tensor_of(DataType::i8, {depth, width}, rounded.steps),
-          scales = tensor_of(DataType::f32, {width}, rounded.scales)](Builder& b, ValueId x) {
+  return [=, steps = tensor_of(DataType::i8, {depth, columns}, rounded.steps),
+          scales = tensor_of(DataType::f32, {columns}, rounded.scales)](Builder& b, ValueId x) {
     const auto floats = [&](Ints dims, const std::vector<float>& elements) {
       return elements.empty() ? no_value : b.constant(tensor_of(DataType::f32, std::move(dims), elements));
     };
     const std::int64_t last = b.type(x).rank() - 1;
     ValueId y = narrowing.smooths ? b.mul(x, floats({depth}, factors)) : x;
     if (narrowing.rotates) y = add_rotation(b, y);
-    if (narrowing.scales_rows) {
-      constexpr double least_peak = 1e-20;  // A row may be all zeros.
-      const ValueId peaks =
-          b.add(b.op("ReduceMax", {b.op("Abs", {y})}, {{"axes", Ints{last}}}), b.filled(least_peak, x));
+    if (narrowing.refines) {
+      const std::vector<ValueId> halves = b.split(add_refined_product(b, y, steps, scales), last, {width, width});
+      y = b.add(halves[0], halves[1]);
+    } else if (narrowing.scales_rows) {
+      const ValueId peaks = add_peaks(b, y);
       y = b.mul(add_byte_product(b, b.op("Div", {y, peaks}), steps, scales), peaks);
     } else {
       y = add_byte_product(b, y, steps, scales);
@@ -157,13 +203,19 @@ std::vector<Form> byte_product_forms(bool may_saturate) {
                            const Seen&) { return fit_byte_product(layer, input, narrowing, may_saturate); },
                 .is_stock = !narrowing.smooths};
   };
+  Form wide = form("", {.smooths = true, .refines = true});
+  wide.rule = "int16-product";
+  wide.precision = "int16";
+  wide.summary = "Multiplies in two bytes for each number, so that few rows wait half as long for their weights.";
+  wide.is_nearly_exact = true;
   return {form("plain", {}),
           form("smoothed", {.smooths = true}),
           form("outliers", {.smooths = true, .keeps_outliers = true}),
           form("rotated", {.smooths = true, .rotates = true}),
           form("rows", {.smooths = true, .scales_rows = true}),
           form("rotated rows", {.smooths = true, .rotates = true, .scales_rows = true}),
-          form("rotated rows and outliers", {true, true, true, true})};
+          form("rotated rows and outliers", {true, true, true, true}),
+          wide};
 }
 
 std::vector<Form> block_product_forms() {

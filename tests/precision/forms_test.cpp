@@ -4,8 +4,9 @@
 #include <random>
 
 #include "onnx/import.h"
-#include "precision/laboratory.h"
+#include "precision/error_budget.h"
 #include "precision/rounded_weights.h"
+#include "target/static/static_target.h"
 
 namespace equigraph {
 namespace {
@@ -53,7 +54,7 @@ Model product_of(const Ints& input, const Tensor& weight) {
 
 TEST(Forms, EachIsAsCloseAsItsBitsAllow) {
   const auto errors = errors_of(product_of({2, 8, 128}, noise({128, 48}, -1, 1)), noise({2, 8, 128}, -1, 1, 1));
-  EXPECT_EQ(errors.size(), 10);
+  EXPECT_EQ(errors.size(), 11);
   for (const auto& [name, error] : errors) {
     EXPECT_GT(error, 0) << name;
     EXPECT_LT(error, name.starts_with("int4") ? 0.1 : name.starts_with("int8") ? 0.015 : 0.001) << name;
@@ -106,6 +107,46 @@ TEST(Forms, ARotationTamesAnOutlierThatIsElsewhereInEachRow) {
   const auto errors =
       errors_of(product_of({128, 128}, noise({128, 48}, -1, 1)), Tensor::of(DataType::f32, {128, 128}, values));
   EXPECT_LT(errors.at("int8-product rotated rows"), errors.at("int8-product rows") / 2);
+}
+
+TEST(Forms, ASecondByteLeavesLittleErrorEvenBesideOutliers) {
+  std::vector<float> values = noise({128, 128}, -1, 1, 1).values<float>();
+  for (std::size_t row = 0; row < 128; ++row) values[row * 128 + row] = row % 2 == 0 ? 30 : -30;
+  const auto errors =
+      errors_of(product_of({128, 128}, noise({128, 48}, -1, 1)), Tensor::of(DataType::f32, {128, 128}, values));
+  EXPECT_LT(errors.at("int16-product "), errors.at("int8-product rows") / 100);
+}
+
+TEST(Forms, EachTakesDynamicAxes) {
+  const Model model = import_onnx_text(R"(<ir_version: 8, opset_import: ["": 17]>
+    g (float[n,m,128] x) => (float[n,m,128] y) { y = Identity(x) })");
+  const Model product = product_of({1, 128}, noise({128, 48}, -1, 1));
+  const FloatLayer layer = lowerable_layers(product.graph).at(0);
+  for (const Form& form : byte_product_forms(false)) {
+    Graph graph = model.graph;
+    Builder b(graph);
+    const Recipe recipe = form.fit(layer, any_range(layer, 128), any_range(layer, 48));
+    EXPECT_EQ(b.type(recipe(b, graph.inputs()[0].value)).dim(-1), 48) << form.rule << " " << form.variant;
+  }
+}
+
+TEST(Forms, AFixedScaleIsTriedOnFaintInputs) {
+  const Model exact = model_of(
+      {1, 8, 8, 8}, [&](Builder& b, ValueId x) { return b.op("Conv", {x, b.constant(noise({8, 8, 1, 1}, -1, 1))}); });
+  const Workloads inputs{{.feed = {{"x", noise({1, 8, 8, 8}, -1, 1, 1)}}},
+                         {.feed = {{"x", noise({1, 8, 8, 8}, -0.3, 0.3, 2)}}}};
+  Runtime runtime;
+  Stage stage;
+  const Calibration standard{.original = exact, .patience = Seconds(100)};
+  const auto target = make_static_target();
+  ErrorBudget budget(0.1, inputs, {0, 1}, standard, *target, runtime);
+  const std::vector<FloatLayer> layers = lowerable_layers(exact.graph);
+  const Laboratory laboratory(runtime, stage, exact, layers, false);
+  const Ranges ranges = laboratory.ranges(budget.fitting_feeds(), {});
+  const Form form = byte_conv_forms(false)[0];
+  const Model lowered = model_of({1, 8, 8, 8}, form.fit(layers[0], ranges.at("x"), ranges.at(layers[0].result)));
+  EXPECT_LT(budget.of_model(lowered, false, exact, laboratory, stage).excess, 1);
+  EXPECT_GT(budget.of_model(lowered, form.has_fixed_scales, exact, laboratory, stage).excess, 1);
 }
 
 TEST(Forms, AConvolutionEvensOutALoudChannel) {
