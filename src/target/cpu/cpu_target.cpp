@@ -229,7 +229,7 @@ class CpuTarget : public Target {
 
   /// Drawing an image takes longer than convolving it, so inputs of floats are kept, by their type.
   Feed feed_for(const Graph& graph) {
-    constexpr std::size_t most_kept = 32;
+    constexpr std::size_t most_bytes = 64 << 20;
     const auto key = [&](const Port& port) {
       std::string text(name_of(graph[port.value].type.dtype));
       for (const Dim& dim : graph[port.value].type.shape) text += fmt::format(" {}", dim.sample().value_or(-1));
@@ -240,7 +240,9 @@ class CpuTarget : public Target {
       if (const auto kept = floats_.find(key(port)); kept != floats_.end()) feed.emplace(port.name, kept->second);
     }
     if (feed.size() == graph.inputs().size()) return feed;
-    if (floats_.size() > most_kept) floats_.clear();
+    std::size_t kept_bytes = 0;
+    for (const auto& [type, tensor] : floats_) kept_bytes += tensor.bytes().size();
+    if (kept_bytes > most_bytes) floats_.clear();
     feed = draw_feed(graph);
     for (const Port& port : graph.inputs()) {
       const Type& type = graph[port.value].type;
