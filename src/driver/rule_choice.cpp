@@ -63,14 +63,15 @@ Rules choose_rules(const OptimizeOptions& options) {
 }
 
 // A cleaned model shows more of its shapes, above all once a quantizer has annotated them. The runtime then makes a
-// fusion that loses on a CPU. If it does not make that in the original, no device loses by our preventing it.
+// fusion that loses on a CPU. It is prevented only where the original does not get it either, since a GPU gains by it.
 Rules rules_for(Rules rules, const Graph& graph, const fs::path& file, const Target& target,
                 const OptimizeOptions& options) {
-  const auto prevention = std::ranges::find(rules, "residual-as-sum", &Rule::name);
-  if (!options.portable || target.identity().name != "cpu" || prevention == rules.end()) return rules;
-  const ShapeKnowledge shapes = ShapeKnowledge::of(graph, file);
-  if (!count_launches(graph, {.shapes = &shapes}).by_operator.contains("com.microsoft.SkipLayerNormalization"))
-    prevention->phase = Phase::finish;
+  const auto is_fused = [&] {
+    const ShapeKnowledge shapes = ShapeKnowledge::of(graph, file);
+    return count_launches(graph, {.shapes = &shapes}).by_operator.contains("com.microsoft.SkipLayerNormalization");
+  };
+  if (!options.portable || target.identity().name != "cpu" || is_fused())
+    std::erase_if(rules, [](const Rule& rule) { return rule.name == "fence-residual"; });
   return rules;
 }
 

@@ -110,7 +110,8 @@ std::string Judge::fault_of(const Model& model, bool is_tuned) const {
     for (const auto& [feed, outputs, has_empty_tensor] : answers_) {
       may_refuse = is_tuned && has_empty_tensor;
       sizes = sizes_of(feed);
-      const Difference found = difference(outputs, session.run(feed));
+      // Where terms cancel to exactly 0, any error would count as infinite, as a NaN does.
+      const Difference found = difference(outputs, session.run(feed), {}, std::vector(outputs.size(), 1e-30));
       if (!found.agrees() && !(std::isfinite(found.excess) && found.error < rounding))
         return fmt::format("{}, on {}", found.cause, sizes);
     }

@@ -50,8 +50,14 @@ bool is_read_only_by(const Graph& graph, Given x) {
 }
 
 /// A layer normalization that is spelled out takes the mean of its operand, and subtracts that.
-bool is_only_normalized(const Graph& graph, Given x) {
+bool is_normalized_residual(const Graph& graph, Given x) {
   const ValueId value = x.tensors[0];
+  const auto is_sequence = [&](ValueId term) {
+    return graph[term].type.rank() == 3 && graph[term].type.dtype == DataType::f32;
+  };
+  const NodeId sum = graph[value].producer;
+  if (sum == no_node || graph[sum].inputs.size() != 2 || !std::ranges::all_of(graph[sum].inputs, is_sequence))
+    return false;
   if (const NodeId reader = graph.sole_reader(value); reader != no_node) return graph[reader].is("LayerNormalization");
   return graph[value].uses.size() == 2 && std::ranges::any_of(graph.readers(value), [&](NodeId id) {
            const Node* mean = graph[id].is("Sub") ? graph.producer(graph[id].input(1), "ReduceMean") : nullptr;
@@ -93,7 +99,7 @@ constexpr auto predicates = std::to_array<Predicate>({
     {"read_once", 1, 0, [](const Graph& graph, Given x) { return graph[x.tensors[0]].uses.size() == 1; }},
     {"made_by", 1, 1, is_made_by},
     {"read_only_by", 1, 1, is_read_only_by},
-    {"only_normalized", 1, 0, is_only_normalized},
+    {"normalized_residual", 1, 0, is_normalized_residual},
     {"needless_cast", 3, 0, is_needless_cast},
 });
 

@@ -219,7 +219,7 @@ void match_skip_norm(const Graph& graph, NodeId root, Sites& sites) {
   sites.push_back({rooted(root, nodes), [=](Builder& b) { fuse_skip_norm(b, *norm, sum); }});
 }
 
-/// In the spelling that a runtime joins into a LayerNormalization, in any opset.
+/// Any opset has this spelling, and a runtime joins it into a LayerNormalization if it has a shift.
 void match_split_skip_norm(const Graph& graph, NodeId root, Sites& sites) {
   if (!graph[root].op || graph[graph[root].input()].type.dtype != DataType::f32) return;
   sites.push_back({{root}, [=](Builder& b) {
