@@ -102,12 +102,13 @@ ErrorBudget::Measurement ErrorBudget::compare(const std::vector<Outputs>& want, 
 
 double ErrorBudget::excess_when_faint(RepeatableSession& session, const Model& exact, const Laboratory& laboratory) {
   if (!faint_) {
-    faint_.emplace();
+    std::vector<std::pair<Feed, Outputs>> answered;
     RepeatableSession reference = laboratory.open(with_saturations_shown(exact));
     for (Feed& feed : faint_copies(all_feeds())) {
       if (auto outputs = reference.attempt(feed, standard_.patience))
-        faint_->emplace_back(std::move(feed), std::move(*outputs));
+        answered.emplace_back(std::move(feed), std::move(*outputs));
     }
+    faint_ = std::move(answered);
   }
   double worst = 0;
   for (const auto& [feed, want] : *faint_) worst = std::max(worst, relative_error(want, session.run(feed)));

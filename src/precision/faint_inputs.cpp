@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numeric>
 #include <ranges>
+#include <set>
 
 namespace equigraph {
 namespace {
@@ -12,17 +13,21 @@ struct Spread {
   double mean, deviation;
 };
 
-/// Nothing for a tensor that is flat, or that holds anything but finite floats.
+/// Nothing unless the tensor is a signal of finite floats. One with few values is a mask, a size or a setting.
 std::optional<Spread> spread_in(const Tensor& tensor) {
+  constexpr std::size_t fewest_levels = 16;
   if (!is_float(tensor.dtype())) return std::nullopt;
   const std::vector<double> values = tensor.values<double>();
   const auto count = static_cast<double>(values.size());
   const double mean = std::reduce(values.begin(), values.end()) / count;
   double variance = 0;
   for (const double value : values) variance += (value - mean) * (value - mean) / count;
-  const bool varies =
-      std::isfinite(variance) && std::ranges::adjacent_find(values, std::not_equal_to()) != values.end();
-  return varies ? std::optional(Spread{mean, std::sqrt(variance)}) : std::nullopt;
+  if (!std::isfinite(variance)) return std::nullopt;
+  std::set<double> levels;
+  for (const double value : values) {
+    if (levels.insert(value); levels.size() == fewest_levels) return Spread{mean, std::sqrt(variance)};
+  }
+  return std::nullopt;
 }
 
 }  // namespace

@@ -188,7 +188,7 @@ std::vector<KernelRun> Session::profile() {
 // The cap leaves room for several sessions of the model with their packed weights and activations.
 Runtime::Runtime(fs::path library, std::int64_t model_bytes)
     : library_(library.empty() ? default_ort_library() : std::move(library)),
-      memory_cap_((std::int64_t{8} << 30) + 8 * model_bytes) {
+      memory_cap_((std::int64_t{10} << 30) + 8 * model_bytes) {
   start();
 }
 

@@ -133,7 +133,7 @@ class Server {
     if (std::exchange(has_scratch_arena_, is_wanted) == is_wanted) return;
     const Ort::MemoryInfo host = Ort::MemoryInfo::CreateCpu(OrtArenaAllocator, OrtMemTypeDefault);
     if (is_wanted) {
-      // Room that is freed in one block serves a tensor of any size. Only the pages that are used take memory.
+      // Room that is freed in one block serves a tensor of any size. Only the pages that are used are resident.
       constexpr int first_block = 1 << 30, most_waste = 1 << 20, doubling = 0;
       environment_.value().CreateAndRegisterAllocator(host, Ort::ArenaCfg(0, doubling, first_block, most_waste));
     } else {
