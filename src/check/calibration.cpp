@@ -8,6 +8,7 @@
 #include "check/blind_spots.h"
 #include "check/precision.h"
 #include "check/rounding.h"
+#include "ops/facts.h"
 #include "workload/edges.h"
 
 namespace equigraph {
@@ -249,7 +250,7 @@ Calibration calibrate(const Model& original, StagedModel file, const Workloads& 
   Calibrator(result, options, runtime, stage).run(workloads);
   // What the runs did not show, such as a branch that none took, may take any extremes.
   const bool is_unseen = result.cases.empty() || result.is_blind;
-  const auto is_branching = [](const Graph&, const Node& node) { return node.op_type == "If"; };
+  const auto is_branching = [](const Graph&, const Node& node) { return has_trait(node, Trait::branches); };
   result.extremes.outliers |= !options.fast_math && (is_unseen || has_node(graph, is_branching));
   if (result.cases.empty()) {
     const InputAxes axes(graph);

@@ -28,9 +28,8 @@ bool is_never_negative(const Graph& graph, ValueId id, int depth = 6) {
   const Node& node = graph[graph[id].producer];
   if (node.is("Mul") && node.input(0) == node.input(1)) return true;
   if (node.is("Pow")) return uniform_value(graph[node.input(1)]) == 2;
-  if (node.is("Sqrt") || node.is("Exp") || node.is("Abs")) return true;
-  const bool keeps_sign = node.is("Add") || node.is("ReduceMean") || node.is("ReduceSum") || node.is("Cast");
-  return keeps_sign &&
+  if (has_trait(node, Trait::never_negative)) return true;
+  return has_trait(node, Trait::keeps_sign) &&
          std::ranges::all_of(node.inputs, [&](ValueId input) { return is_never_negative(graph, input, depth - 1); });
 }
 
@@ -69,7 +68,7 @@ ValueId add_count(Graph& graph, ValueId value) {
 
 /// Whether the node is an If whose condition follows from the elements of data, and not only from flags and sizes.
 bool branches_on_data(const Graph& graph, const Node& node) {
-  if (node.op_type != "If" || !node.domain.empty()) return false;
+  if (!has_trait(node, Trait::branches)) return false;
   std::set<ValueId> seen{no_value};
   for (std::vector pending{node.input()}; !pending.empty();) {
     const ValueId id = pending.back();

@@ -40,10 +40,8 @@ bool is_near_zero(const Output& output) {
 const Node* saturating_source(const Graph& graph, ValueId output) {
   while (graph[output].producer != no_node) {
     const Node& node = graph[graph[output].producer];
-    if (has_trait(node, Trait::saturates)) return &node;
-    const bool only_moves = node.op ? node.op->kind == OpKind::reshape || node.op->kind == OpKind::movement
-                                    : node.op_type == "Reshape" || node.op_type == "Identity";
-    if (!only_moves) break;
+    if (has_trait(node, Trait::gates)) return &node;
+    if (!only_moves(find_op(qualified_name(node))) && node.op_type != "Identity") break;
     output = node.input();
   }
   return nullptr;

@@ -59,7 +59,7 @@ class TapLifter {
  private:
   void pass_out(Graph& body, const Tap& tap) {
     const DataType dtype = body[tap.value].type.dtype;
-    const bool repeats = node_.op_type != "If";
+    const bool repeats = has_trait(node_, Trait::repeats);
     // A node may leave out its last outputs. A Loop's body has one more, for its condition.
     node_.outputs.resize(body.outputs().size() - (node_.op_type == "Loop" ? 1 : 0), no_value);
     for (auto& [name, each] : bodies_) {
@@ -84,7 +84,7 @@ class TapLifter {
       return lengthen({"scan_input_axes", "scan_input_directions"});
     }
     const std::string name = "given " + graph_[outer].name;
-    const ValueId captured = node_.op_type == "If" ? tap.value : body.add_value({name, type});
+    const ValueId captured = has_trait(node_, Trait::branches) ? tap.value : body.add_value({name, type});
     body.add_capture({name, captured});
     if (captured != tap.value)
       body.add_node({.op_type = "Gather", .inputs = {captured, body.inputs().at(0).value}, .outputs = {tap.value}});
@@ -118,9 +118,7 @@ class TapLifter {
   std::map<std::string, Graph> bodies_;
 };
 
-bool is_control_flow(const Node& node) {
-  return node.domain.empty() && (node.op_type == "If" || node.op_type == "Loop" || node.op_type == "Scan");
-}
+bool is_control_flow(const Node& node) { return has_trait(node, Trait::branches) || has_trait(node, Trait::repeats); }
 
 Taps taps_in_all_scopes(Graph& graph, const BodyPath& scope,
                         const std::function<Taps(Graph&, const BodyPath&)>& add_taps) {

@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "ops/facts.h"
 #include "simplify/foreign.h"
 
 namespace equigraph {
@@ -59,7 +60,7 @@ void observe(const Model& model, const std::vector<Feed>& feeds, std::span<Sized
   Questions questions{values_with_new_names(graph)};
   for (const NodeId id : graph.sorted()) {
     const Node& node = graph[id];
-    if (node.op_type == "If" && node.domain.empty() && node.output() != no_value) questions.branchings.push_back(id);
+    if (has_trait(node, Trait::branches) && node.output() != no_value) questions.branchings.push_back(id);
   }
   if (questions.shapes.empty() && questions.branchings.empty()) return;
   std::vector<Outputs> answers;
@@ -90,7 +91,7 @@ Model with_branches_taken(Model model, const std::map<std::string, bool>& condit
   Rewriter rewriter(graph);
   for (const NodeId id : graph.sorted()) {
     const Node& node = graph[id];
-    if (node.op_type != "If" || !node.domain.empty() || !node.alive || node.output() == no_value) continue;
+    if (!has_trait(node, Trait::branches) || !node.alive || node.output() == no_value) continue;
     const auto condition = conditions.find(graph[node.output()].name);
     if (condition == conditions.end()) continue;
     const Tensor known = Tensor::scalar(DataType::boolean, condition->second ? 1 : 0);

@@ -12,25 +12,30 @@
 namespace equigraph {
 
 enum class Trait : std::uint8_t {
-  step,           ///< Its result jumps where a float passes a threshold. So do all that make floats discrete...
-  steady,         ///< ...except these, whose result no last bit decides.
-  extents_only,   ///< It reads its operand's shape, and no element.
-  inexact,        ///< Its result is rounded even where its operands are whole numbers.
-  layer,          ///< It multiplies its first operand by weights.
-  recurrent,      ///< A layer that runs along a sequence.
-  filters,        ///< It convolves a signal or an image, or takes its spectrum.
-  passes_on,      ///< Its result holds its first operand's elements, perhaps converted or inverted.
-  pointwise,      ///< Each element of its result comes from those at the same place.
-  random,         ///< It draws numbers, from the seed in its attribute.
-  may_train,      ///< It draws numbers if it is told to.
-  refuses_empty,  ///< Some runtimes fail if its first operand is empty.
-  narrow_domain,  ///< It gives NaN for ordinary noise.
-  saturates,      ///< Large operands all give the same result.
-  selects,        ///< The data decides how many results there are.
-  picks,          ///< Its last result says which elements it chose.
-  quantized,      ///< It works on numbers with a scale, which stay packed as they are.
-  quantizes,      ///< It makes such numbers of floats...
-  dequantizes,    ///< ...or floats of them.
+  step,            ///< Its result jumps where a float passes a threshold. So do all that make floats discrete...
+  steady,          ///< ...except these, whose result no last bit decides.
+  extents_only,    ///< It reads its operand's shape, and no element.
+  inexact,         ///< Its result is rounded even where its operands are whole numbers.
+  layer,           ///< It multiplies its first operand by weights.
+  recurrent,       ///< A layer that runs along a sequence.
+  filters,         ///< It convolves a signal or an image, or takes its spectrum.
+  passes_on,       ///< Its result holds its first operand's elements, perhaps converted or inverted.
+  pointwise,       ///< Each element of its result comes from those at the same place.
+  random,          ///< It draws numbers, from the seed in its attribute.
+  may_train,       ///< It draws numbers if it is told to.
+  refuses_empty,   ///< Some runtimes fail if its first operand is empty.
+  narrow_domain,   ///< It gives NaN for ordinary noise.
+  saturates,       ///< Large operands all give the same result...
+  gates,           ///< ...and that is 0 or 1.
+  never_negative,  ///< Whatever its operands are.
+  keeps_sign,      ///< It is not negative if no operand is.
+  branches,        ///< It runs one of two bodies.
+  repeats,         ///< It runs one body many times.
+  selects,         ///< The data decides how many results there are.
+  picks,           ///< Its last result says which elements it chose.
+  quantized,       ///< It works on numbers with a scale, which stay packed as they are.
+  quantizes,       ///< It makes such numbers of floats...
+  dequantizes,     ///< ...or floats of them.
 };
 
 enum class OperandRole : std::uint8_t {

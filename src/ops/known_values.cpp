@@ -39,9 +39,7 @@ std::optional<Tensor> generated(const Graph& graph, const Node& node, const Type
 /// to node may still make use of it.
 bool overflows(const Constant& constant) {
   const Op* op = constant.call.op;
-  if (constant.type.dtype != DataType::f16 || !op || op->kind == OpKind::reshape || op->kind == OpKind::movement ||
-      op->name == "Cast")
-    return false;
+  if (constant.type.dtype != DataType::f16 || !op || only_moves(op) || op->name == "Cast") return false;
   return std::ranges::any_of(evaluate_unrounded(constant, DataType::f32).values<float>(), [](float value) {
     return std::isfinite(value) && std::abs(value) > precision_of(DataType::f16).largest;
   });

@@ -18,7 +18,7 @@ const std::map<std::string_view, Facts>& all_outlines() {
 /// Adds the facts that an operator's kind implies, and those of its outline.
 void complete_facts(Op& op) {
   Facts& facts = op.facts;
-  if (op.kind == OpKind::reshape || op.kind == OpKind::movement) {
+  if (only_moves(&op)) {
     facts.traits.push_back(Trait::passes_on);
     if (facts.magnitude == MagnitudeLaw::other) facts.magnitude = MagnitudeLaw::copy;
   }

@@ -96,6 +96,8 @@ struct Op {
 /// The operator with this name, or null if it is not defined here. Those outside ONNX's own domain are named like
 /// `com.microsoft.Gelu`.
 const Op* find_op(std::string_view name);
+/// Whether it is an operator that reshapes or moves elements, and computes none.
+inline bool only_moves(const Op* op) { return op && (op->kind == OpKind::reshape || op->kind == OpKind::movement); }
 const std::vector<Op>& all_ops();
 /// The facts of a defined operator, or of one that has only an outline. Otherwise null.
 const Facts* find_facts(std::string_view name);

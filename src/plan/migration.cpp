@@ -21,7 +21,10 @@ constexpr auto renamed_variants = std::to_array<Renaming>({{", farthest", ""}, {
 
 }  // namespace
 
-void migrate_plan(nlohmann::ordered_json& plan, const Anchors& anchors) {
+void migrate_plan(nlohmann::ordered_json& plan, const Graph& original) {
+  if (plan.at("format_version").get<std::int64_t>() != 1) return;
+  plan["format_version"] = 2;
+  const Anchors anchors(original);
   for (auto& step : plan.at("steps")) {
     std::string rule = step.at("rule"), variant = step.at("variant");
     for (const auto& [from, to] : renamed_rules) {

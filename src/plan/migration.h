@@ -8,7 +8,7 @@
 
 namespace equigraph {
 
-/// Rewrites a plan of format version 1 in today's format. Throws what the JSON library throws if it is malformed.
-void migrate_plan(nlohmann::ordered_json& plan, const Anchors& anchors);
+/// Rewrites a plan of an earlier format in today's. Throws what the JSON library throws if it is malformed.
+void migrate_plan(nlohmann::ordered_json& plan, const Graph& original);
 
 }  // namespace equigraph

@@ -46,9 +46,8 @@ std::string plan_text(const std::vector<Move>& moves, const Replayer& replay, co
 Plan read_plan(const fs::path& file, const Rules& rules, const Graph& original) try {
   using Json = nlohmann::ordered_json;
   Json json = Json::parse(map_file(file).view);
-  if (const auto version = json.at("format_version").get<std::int64_t>(); version == 1) {
-    migrate_plan(json, Anchors(original));
-  } else if (version != plan_format_version) {
+  migrate_plan(json, original);
+  if (const auto version = json.at("format_version").get<std::int64_t>(); version != plan_format_version) {
     fail<InputError>("the plan '{}' has format version {}, and this release reads up to {}; upgrade", file.string(),
                      version, plan_format_version);
   }

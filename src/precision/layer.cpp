@@ -54,7 +54,7 @@ void add_lowerable(const Graph& graph, const BodyPath& scope, std::vector<FloatL
     if (exact.contains(id) || node.outputs.empty() || node.output() == no_value) continue;
     const std::string& name = graph[node.output()].name;
     if (std::optional<FloatLayer> layer = layer_named(graph, name, scope)) layers.push_back(std::move(*layer));
-    if (node.op_type != "If" || !node.domain.empty()) continue;
+    if (!has_trait(node, Trait::branches)) continue;
     for (const char* branch : {"then_branch", "else_branch"}) {
       BodyPath inner = scope;
       inner.push_back({name, branch});
@@ -67,7 +67,7 @@ void add_lowerable(const Graph& graph, const BodyPath& scope, std::vector<FloatL
 
 /// What goes into the node, if it saturates. A softmax may be spelled out.
 ValueId saturated_operand(const Graph& graph, const Node& node) {
-  if (has_trait(node, Trait::saturates) || node.op_type == "Softmax" || node.op_type == "Tanh") return node.input();
+  if (has_trait(node, Trait::saturates)) return node.input();
   const Node* exponential = node.is("Div") ? graph.producer(node.input(), "Exp") : nullptr;
   return exponential ? exponential->input() : no_value;
 }
@@ -132,10 +132,7 @@ std::vector<std::pair<std::string, ValueId>> hidden_by_saturation(const Graph& g
     const Node& node = graph[graph[value].producer];
     const ValueId operand = saturated_operand(graph, node);
     if (operand != no_value && is_float(graph[operand].type.dtype)) hidden.emplace_back(graph[value].name, operand);
-    const bool only_moves =
-        node.op ? node.op->kind == OpKind::reshape || node.op->kind == OpKind::movement : node.op_type == "Reshape";
-    if (only_moves || has_trait(node, Trait::passes_on))
-      pending.insert(pending.end(), node.inputs.begin(), node.inputs.end());
+    if (has_trait(node, Trait::passes_on)) pending.insert(pending.end(), node.inputs.begin(), node.inputs.end());
   }
   return hidden;
 }

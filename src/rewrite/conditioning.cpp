@@ -14,8 +14,6 @@ namespace {
 
 using Constants = std::set<const Constant*>;
 
-bool only_moves(const Op* op) { return op && (op->kind == OpKind::reshape || op->kind == OpKind::movement); }
-
 /// The size of an offset whose rounding error nears the default tolerance, for values of size 1.
 double offset_limit(DataType dtype) { return dtype == DataType::f64 ? 0x1p23 : is_half(dtype) ? 16 : 1024; }
 

@@ -103,8 +103,7 @@ class RangeFinder {
       return (!mode || *mode == "nearest") && (!places || *places != "tf_crop_and_resize");
     }
     const Op* op = find_op(node.op_type);
-    return op && (op->kind == OpKind::reshape || op->kind == OpKind::movement) &&
-           op->facts.magnitude == MagnitudeLaw::copy;
+    return only_moves(op) && op->facts.magnitude == MagnitudeLaw::copy;
   }
 
   bool keeps_first_column(const Node& node, const Type& result) const {

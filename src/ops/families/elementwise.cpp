@@ -173,7 +173,8 @@ DataType cast_target(const Attributes& attributes) {
 
 Op cast() {
   Op op = define("Cast", {}, [](Algebra& a, const Attributes& at, Arrays x) { return a.cast(x[0], cast_target(at)); },
-                 {.traits = {Trait::passes_on}, .magnitude = MagnitudeLaw::copy}, {{"to"}, {"saturate", 1}});
+                 {.traits = {Trait::passes_on, Trait::keeps_sign}, .magnitude = MagnitudeLaw::copy},
+                 {{"to"}, {"saturate", 1}});
   op.infer = [](Call& call, const Setting&) { call.results = {{cast_target(call.attributes), call.inputs[0].shape}}; };
   return op;
 }
@@ -188,8 +189,8 @@ std::vector<Op> elementwise_ops() {
   const Facts step{{Trait::step}}, inexact{{Trait::inexact}}, passing{{Trait::passes_on}};
   const Facts late{.types_since = {.bfloat16 = 22}}, extreme{.types_since = {.integers = 12}};
   const Facts strict{.types_since = {.integers = 9}}, weak{.types_since = {.bfloat16 = 16}};
-  const auto binary = [](MagnitudeLaw kind, OperandRole first, OperandRole second) {
-    return Facts{{}, {{0, first}, {1, second}}, kind, {.narrow_integers = 14}};
+  const auto binary = [](MagnitudeLaw kind, OperandRole first, OperandRole second, std::vector<Trait> traits = {}) {
+    return Facts{std::move(traits), {{0, first}, {1, second}}, kind, {.narrow_integers = 14}};
   };
   using At = const Attributes&;
   return {
@@ -200,20 +201,21 @@ std::vector<Op> elementwise_ops() {
              [](Algebra& a, At, Arrays x) {
                const Array negative = with(a, Fn::less, x[0], 0);
                return a.apply(Fn::select, {negative, a.map(Fn::neg, x), with(a, Fn::add, x[0], 0)});
-             }),
+             },
+             {{Trait::never_negative}}),
       define("Relu", {1, Takes::numbers}, [](Algebra& a, At, Arrays x) { return with(a, Fn::max, x[0], 0); },
              {.magnitude = MagnitudeLaw::bounded, .types_since = {.integers = 14}}),
       define("Floor", {}, directly(Fn::floor), step),
       define("Ceil", {}, ceiling, step),
       partial(define("Reciprocal", {}, [](Algebra& a, At, Arrays x) { return reciprocal(a, x[0]); })),
-      partial(define("Sqrt", {.work = 4}, directly(Fn::sqrt), inexact)),
-      partial(define("Exp", transcendental, directly(Fn::exp))),
+      partial(define("Sqrt", {.work = 4}, directly(Fn::sqrt), {{Trait::inexact, Trait::never_negative}})),
+      partial(define("Exp", transcendental, directly(Fn::exp), {{Trait::never_negative}})),
       partial(define("Log", transcendental, directly(Fn::log), {{Trait::narrow_domain}})),
-      define("Tanh", transcendental, directly(Fn::tanh)),
+      define("Tanh", transcendental, directly(Fn::tanh), {{Trait::saturates}}),
       define("Sin", transcendental, directly(Fn::sin), late),
       define("Cos", transcendental, directly(Fn::cos), late),
       define("Erf", {.since = 9, .work = 12}, directly(Fn::erf), inexact),
-      define("Sigmoid", transcendental, sigmoid, {{Trait::saturates}}),
+      define("Sigmoid", transcendental, sigmoid, {{Trait::saturates, Trait::gates}}),
       define("LeakyRelu", {},
              [](Algebra& a, At at, Arrays x) {
                return a.apply(Fn::select, {with(a, Fn::less, x[0], 0), with(a, Fn::mul, x[0], at.real("alpha")), x[0]});
@@ -221,7 +223,8 @@ std::vector<Op> elementwise_ops() {
              weak, {{"alpha", 0.01F}}),
       define("HardSigmoid", {},
              [](Algebra& a, At at, Arrays x) { return hard_sigmoid(a, x[0], at.real("alpha"), at.real("beta")); },
-             {.traits = {Trait::saturates}, .types_since = late.types_since}, {{"alpha", 0.2F}, {"beta", 0.5F}}),
+             {.traits = {Trait::saturates, Trait::gates}, .types_since = late.types_since},
+             {{"alpha", 0.2F}, {"beta", 0.5F}}),
       define(
           "HardSwish", {.since = 14},
           [](Algebra& a, At, Arrays x) { return a.apply(Fn::mul, {x[0], hard_sigmoid(a, x[0], 1.0 / 6, 0.5)}); }, late),
@@ -230,7 +233,8 @@ std::vector<Op> elementwise_ops() {
       define("IsNaN", {.gives_boolean = true, .since = 9}, directly(Fn::is_nan), {{Trait::steady}}),
       define(
           "Not", {1, Takes::booleans}, [](Algebra& a, At, Arrays x) { return with(a, Fn::equal, x[0], 0); }, passing),
-      commuting(define("Add", arithmetic, directly(Fn::add), binary(MagnitudeLaw::sum, offset, offset))),
+      commuting(
+          define("Add", arithmetic, directly(Fn::add), binary(MagnitudeLaw::sum, offset, offset, {Trait::keeps_sign}))),
       define("Sub", arithmetic, directly(Fn::sub), binary(MagnitudeLaw::sum, offset, offset)),
       commuting(define("Mul", arithmetic, directly(Fn::mul), binary(MagnitudeLaw::product, factor, factor))),
       partial(define("Div", arithmetic, directly(Fn::div), binary(MagnitudeLaw::quotient, factor, divisor))),

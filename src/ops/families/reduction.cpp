@@ -183,10 +183,10 @@ std::vector<Op> reduction_ops() {
   const Facts extreme{.types_since = {.narrow_integers = 12, .booleans = 20}};
   const Facts pooling{.magnitude = MagnitudeLaw::bounded, .types_since = {.bfloat16 = 22}};
   return {
-      reduction("ReduceSum", 13, Fn::add, {.magnitude = MagnitudeLaw::total}),
+      reduction("ReduceSum", 13, Fn::add, {.traits = {Trait::keeps_sign}, .magnitude = MagnitudeLaw::total}),
       reduction("ReduceMax", 18, Fn::max, extreme),
       reduction("ReduceMin", 18, Fn::min, extreme),
-      reduction("ReduceMean", 18, std::nullopt),
+      reduction("ReduceMean", 18, std::nullopt, {{Trait::keeps_sign}}),
       spatial({.name = "GlobalAveragePool",
                .infer = infer_global_pool,
                .meaning = [](Algebra& a, const Call&,

@@ -314,7 +314,7 @@ std::string first_sentence(const std::string& text) {
 
 int read_version(Scanner& in) {
   const std::size_t start = in.position();
-  if (!in.take("version")) return 1;
+  if (!in.take("version")) return unstated_rules_version;
   const std::string text = in.number();
   for (int version = 1; version <= language_version; ++version) {
     if (text == std::to_string(version)) return version;

@@ -49,10 +49,8 @@ void fold_constants(RuntimeGraph& graph, Operation& operation) {
   const auto is_fixed = [&](ValueId input) { return input == no_value || graph.is_constant(input); };
   // It computes them with the CPU's kernels, which only move and convert 16-bit floats.
   const DataType dtype = graph.type(operation.input()).dtype;
-  const Op* op = find_op(operation.type);
-  const bool only_moves =
-      operation.type == "Cast" || (op && (op->kind == OpKind::reshape || op->kind == OpKind::movement));
-  const bool has_kernel = only_moves || !is_float(dtype) || bit_width(dtype) != 16;
+  const bool has_kernel =
+      operation.type == "Cast" || only_moves(find_op(operation.type)) || !is_float(dtype) || bit_width(dtype) != 16;
   if (operation.type == "Shape"
           ? has_fixed_shape(graph.type(operation.input()))
           : std::ranges::all_of(operation.inputs, is_fixed) && has_kernel && is_repeatable(operation))
