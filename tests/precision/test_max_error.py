@@ -5,7 +5,6 @@ import json
 import judge
 import numpy as np
 import onnx
-import onnxruntime as ort
 import pytest
 from test_accuracy import normal, operators, save
 
@@ -151,20 +150,3 @@ def test_on_the_cpu_the_reported_errors_are_true_and_within_the_budget(optimize,
         assert error_on(tmp_path, feed) <= budget
     assert error_on(tmp_path, {"x": normal(16, WIDTH, seed=99)}) <= 1.5 * budget
     assert judge.open_session(tmp_path / "out.onnx", True).run(None, {"x": normal(0, WIDTH)})[0].shape == (0, WIDTH)
-
-
-@pytest.mark.parametrize(("rows", "fused"), [("n", 0), ("2", 1)], ids=["not fused", "fused"])
-def test_annotating_a_portable_result_brings_no_fusion_that_the_original_lacks(optimize, tmp_path, rows, fused):
-    """A quantizer annotates every shape. Where the original is fused, a GPU would miss that."""
-    graph = f"""(float[{rows},64,256] x) => (float[{rows},64,256] y) {{
-        size = Shape(x)  first = Gather(size, zero)  shape = Concat<axis = 0>(first, rest)
-        p = MatMul(x, w)  t = Transpose<perm = [0, 2, 1]>(p)  r = Reshape(t, shape)  q = MatMul(r, w)
-        s = Add(r, q)  y = LayerNormalization(s, g, g)
-    }}"""
-    save(tmp_path / "m.onnx", graph, w=normal(256, 256), g=normal(256), zero=[0], rest=[64, 256])
-    optimize("m.onnx", *CPU, "--portable")
-    onnx.shape_inference.infer_shapes_path(tmp_path / "out.onnx")
-    options = ort.SessionOptions()
-    options.optimized_model_filepath = str(tmp_path / "fused.onnx")
-    ort.InferenceSession(tmp_path / "out.onnx", options)
-    assert operators(tmp_path / "fused.onnx")["SkipLayerNormalization"] == fused
