@@ -19,7 +19,9 @@ constexpr std::int64_t default_batch = 1, default_length = 128;
 
 /// Empty where the file gives none, or only a placeholder.
 std::string axis_name(const onnx::ValueInfoProto& input, int axis) {
-  const std::string& name = input.type().tensor_type().shape().dim(axis).dim_param();
+  const auto& shape = input.type().tensor_type().shape();
+  if (axis >= shape.dim_size()) return "";  // A body's input may declare no shape, and get its operand's.
+  const std::string& name = shape.dim(axis).dim_param();
   return name.starts_with('?') || name == "None" || name == "*" || name == "-1" ? "" : name;
 }
 

@@ -193,3 +193,11 @@ def test_bench_times_two_models_and_their_kernels(equigraph, model, tmp_path):
     report = json.loads((tmp_path / "b").read_text())
     assert [each["latency_ms"] > 0 for each in report["models"]] == [True, True]
     assert "stem/relu" in {kernel["node"] for kernel in report["models"][0]["kernels"]}
+
+
+def test_a_body_whose_inputs_declare_no_shape_is_searched(equigraph, tmp_path):
+    body = "step (state, row) => (next) { product = Mul(state, row)  next = Sin(product) }"
+    scan = f"y = Scan<num_scan_inputs = 1, body = {body}>(first, rows)"
+    save_text(tmp_path / "m.onnx", f"(float[4] first, float[3,4] rows) => (float[4] y) {{ {scan} }}")
+    equigraph("optimize", "m.onnx", "out.onnx", "--target", "static", "--no-report")
+    equigraph("compare", "m.onnx", "out.onnx")
